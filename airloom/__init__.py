@@ -1,0 +1,1 @@
+"""Airloom: an emulation testbed for learning over wireless links."""

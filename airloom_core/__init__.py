@@ -1,0 +1,1 @@
+"""What all nodes share: the scenario, the wire, the channel, learning and data."""

@@ -1,0 +1,1 @@
+"""Data sets: reading, downloading and dealing them out to devices."""

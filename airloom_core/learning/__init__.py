@@ -1,0 +1,1 @@
+"""Models, local training, federated algorithms and compression."""

@@ -1,0 +1,66 @@
+"""The whole scenario."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from airloom_core.scenario.data import Data
+from airloom_core.scenario.fleet import Devices, Faults, Recovery
+from airloom_core.scenario.learning import (
+    Aggregation,
+    Compression,
+    Evaluation,
+    ModelSettings,
+    Scheduling,
+    Training,
+)
+from airloom_core.scenario.radio import Allocation, Channel, Relay
+from airloom_core.scenario.section import Section, UserPath
+from airloom_core.scenario.twin import Twin
+from airloom_core.scenario.world import Geometry, Mobility
+
+
+class Scenario(Section):
+    """Everything that decides a run's result. Every key has a default."""
+
+    format_version: Literal[1] = 1
+    """The version of this format."""
+    description: str = ""
+    """A line about the scenario, shown in lists and reports."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Keys every random draw."""
+    loop: Literal["federated", "centralized"] = "federated"
+    """Whether models or samples go up."""
+    code_dir: UserPath | None = None
+    """Where `module:name` looks first; the scenario's folder when unset."""
+
+    data: Data = Field(default_factory=Data)
+    devices: Devices = Field(default_factory=Devices)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    training: Training = Field(default_factory=Training)
+    evaluation: Evaluation = Field(default_factory=Evaluation)
+    channel: Channel = Field(default_factory=Channel)
+    relay: Relay = Field(default_factory=Relay)
+    allocation: Allocation = Field(default_factory=Allocation)
+    scheduling: Scheduling = Field(default_factory=Scheduling)
+    aggregation: Aggregation = Field(default_factory=Aggregation)
+    compression: Compression = Field(default_factory=Compression)
+    twin: Twin = Field(default_factory=Twin)
+    mobility: Mobility = Field(default_factory=Mobility)
+    geometry: Geometry = Field(default_factory=Geometry)
+    faults: Faults = Field(default_factory=Faults)
+    recovery: Recovery = Field(default_factory=Recovery)
+
+    @property
+    def is_twin(self) -> bool:
+        return self.twin.deadline_s is not None
+
+    @property
+    def relayed_devices(self) -> list[int]:
+        """The devices that the scenario itself sends through the UAV."""
+        count = self.devices.count
+        return self.relay.devices or list(range(count - round(self.relay.share * count), count))
+
+    @property
+    def uses_relay(self) -> bool:
+        return self.is_twin or bool(self.relayed_devices)

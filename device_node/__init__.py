@@ -1,0 +1,1 @@
+"""A host of one or many devices: local data, local training and sending."""
