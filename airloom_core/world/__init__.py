@@ -1,0 +1,1 @@
+"""Where devices are at each moment, and the mean gain of their links."""
