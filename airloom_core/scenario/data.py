@@ -1,8 +1,8 @@
 """The `[data]` table."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from airloom_core.scenario.section import Section, UserPath
 
@@ -13,10 +13,53 @@ class Data(Section):
     name: Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist"] | None = None
     """A named data set; `digits` when there is no `path` either."""
     path: UserPath | None = None
-    """Your own file or folder."""
-    label: str | None = None
-    """The label column of `path`."""
-    partition: Literal["iid", "shards", "dirichlet", "natural"] = "iid"
-    """How training samples are dealt out."""
-    alpha: PositiveFloat = 0.5
+    """Your own data: a CSV, TSV, `.npz`, IDX or LEAF JSON file, or a folder of IDX or LEAF files."""
+    label: str | list[str] | None = None
+    """The label column of `path` (a list, for several numbers to predict), or the label array of an
+    `.npz`."""
+    task: Literal["classification", "regression"] | None = None
+    """Unset, labels are classes if they are text, or whole numbers with few distinct values."""
+    test_path: UserPath | None = None
+    """Test data, in the format of `path`."""
+    test_share: float = Field(0.2, gt=0, lt=1)
+    """The share of `path` held out for testing when there is no other test data."""
+    validation: NonNegativeInt | None = None
+    """Rows held out from the end of the training set. Unset, it is none, or the last sixth when
+    `evaluation.split` is `validation`."""
+    device_column: str | None = None
+    """The column or array that says whose row it is, for the `natural` partition. It is not a feature."""
+    ignore: list[str] = Field(default_factory=list)
+    """Columns that are not features."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a table that leaves it in doubt."""
+    scaling: Literal["auto", "standard", "none"] = "auto"
+    """For your own data. `standard` gives each feature mean 0 and variance 1 on the training rows. `auto`
+    does so too, but divides image bytes by 255 and keeps arrays that lie within 0..1."""
+    partition: Literal["iid", "shards", "dirichlet", "classes", "natural"] | None = None
+    """How training samples are dealt out. Unset, it is `natural` with a `device_column`, else `iid`."""
+    sizes: Literal["equal", "random"] | list[PositiveInt] = "equal"
+    """Samples of each device: `equal`, `random` (100 each and Dirichlet(1) shares of the rest), or a list of
+    counts, which may leave data unused. With `natural`, the owners decide."""
+    alpha: float = Field(0.5, ge=1e-6, le=1e9)
     """Concentration of the `dirichlet` partition; smaller is less alike."""
+    shards_per_device: int = Field(2, ge=1, le=1000)
+    """`shards`: how many runs of the rows, sorted by label, a device holds."""
+    classes_per_device: PositiveInt = 3
+    """`classes`: device k holds this many classes, from class k on."""
+    spare_owners: Literal["shared", "unused"] | None = None
+    """`natural` with more owners than devices: whether devices take several owners each, or one each and
+    the rest go unused. Unset, it is `unused` for `femnist` and `shared` for your own data."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.name and self.path:
+            raise ValueError("data.name and data.path are both set; keep one")
+        for key in ("label", "task", "test_path", "device_column", "ignore"):
+            if getattr(self, key) and not self.path:
+                raise ValueError(f"data.{key} describes your own data; set data.path, or remove it")
+        return self
+
+    @property
+    def dealing(self) -> str:
+        """The partition in force."""
+        return self.partition or ("natural" if self.device_column else "iid")

@@ -1,0 +1,77 @@
+"""From a scenario to its data set."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from airloom_core.datasets import named
+from airloom_core.datasets.dataset import Dataset
+from airloom_core.datasets.partition import leaves_owners_out
+from airloom_core.datasets.splits import training_rows
+from airloom_core.errors import BadInput
+from airloom_core.scenario.schema import Scenario
+
+
+def fetch(scenario: Scenario) -> None:
+    """Check that the data is there, downloading it if need be, before any node starts."""
+    data = scenario.data
+    for key, path in (("path", data.path), ("test_path", data.test_path)):
+        if path and not path.exists():
+            raise BadInput(f"data.{key}: there is no file or folder {path}; check the path")
+    if data.name in ("mnist", "fashion-mnist"):
+        named.fetch_mnist(data.name)
+    elif data.name == "femnist":
+        from airloom_core.datasets.femnist import fetch_femnist
+
+        fetch_femnist()
+
+
+def load(scenario: Scenario) -> Dataset:
+    """The scenario's data set: the same bits on every node."""
+    fetch(scenario)
+    data = scenario.data
+    if data.path:
+        from airloom_core.datasets.own import load_own
+
+        dataset = load_own(data.path, scenario)
+    else:
+        dataset = _with_validation(_named(scenario), scenario)
+    return replace(dataset, notes=dataset.notes + _owner_notes(dataset, scenario))
+
+
+def _named(scenario: Scenario) -> Dataset:
+    name = scenario.data.name or "digits"
+    if name == "femnist":
+        from airloom_core.datasets.femnist import femnist
+
+        return femnist()
+    if name == "synthetic":
+        return named.synthetic(scenario.seed, scenario.devices.count)
+    return named.digits() if name == "digits" else named.mnist(name)
+
+
+def _with_validation(dataset: Dataset, scenario: Scenario) -> Dataset:
+    kept = training_rows(len(dataset.train), scenario)
+    if kept == len(dataset.train):
+        return dataset
+    return replace(
+        dataset,
+        train=dataset.train.take(slice(kept)),
+        validation=dataset.train.take(slice(kept, None)),
+        owners=None if dataset.owners is None else dataset.owners[:kept],
+    )
+
+
+def _owner_notes(dataset: Dataset, scenario: Scenario) -> tuple[str, ...]:
+    if scenario.data.dealing != "natural" or dataset.owners is None:
+        return ()
+    owners, devices = len(np.unique(dataset.owners)), scenario.devices.count - scenario.devices.external
+    if owners == devices:
+        return ()
+    if owners < devices:
+        rule = "the largest owners are split over several devices"
+    elif leaves_owners_out(scenario.data):
+        rule = "each device is one owner, drawn from the seed, and the others are not trained on"
+    else:
+        rule = "owners are dealt out whole, several to a device"
+    return (f"{owners:,} owners for {devices:,} devices: {rule}.",)
