@@ -1,0 +1,1 @@
+"""The one-vs-one linear hinge SVM, solved exactly."""
