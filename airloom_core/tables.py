@@ -22,10 +22,14 @@ _NO_TEXT = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n"
 _NO_NUMBER = _NO_TEXT | {"-", "--", "–", "—", ".", "none", "#div/0!", "#value!", "#num!"}
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][+-]?\d+)?(?:\s?%)?"
     )
     for mark, group in (".,", ",.")
 }
+_NOT_PART = {mark: re.compile(rf"[^\deE+\-{mark}]") for mark in ".,"}
+_CURRENCIES = str.maketrans("", "", "$€£¥₹")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _SAMPLE_ROWS = 200
 
 Row = tuple[int, list[str]]
@@ -50,6 +54,8 @@ class Table:
     """Each row's line in the file."""
     decimal: str | None = "."
     """The decimal mark of a column that could be read either way; None if the file does not tell."""
+    notes: tuple[str, ...] = ()
+    """What was left out of the file."""
 
     @classmethod
     def of(cls, columns: Mapping[Any, Any]) -> Self:
@@ -140,14 +146,15 @@ class Table:
 
 
 def _bare(cell: str) -> str:
-    return cell.strip().replace("−", "-")
+    return cell.replace("−", "-").translate(_CURRENCIES).strip()
 
 
 def _number(text: str, mark: str) -> float:
     """Infinity stands for text that is no number."""
     if not _NUMBER[mark].fullmatch(text):
         return np.inf
-    return float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(",", "."))
+    value = float(_NOT_PART[mark].sub("", text).replace(",", "."))
+    return value / 100 if text.endswith("%") else value
 
 
 def _is_number(cell: str) -> bool:
@@ -222,6 +229,23 @@ def _body(path: Path, header: list[str], rows: Iterator[Row]) -> tuple[Array, In
     return np.concatenate(blocks), np.array(lines, np.int64)
 
 
+def _without_footer(table: Table) -> Table:
+    """Leave out the remarks and the total below the data. A row is data if others begin as it does."""
+    end = len(table)
+    while end > max(1, len(table) - 10):
+        filled = [cell for cell in map(str.strip, table.cells[end - 1].tolist()) if cell]
+        remark = len(filled) == 1 and not _is_number(filled[0]) and (len(table.names) > 2 or " " in filled[0])
+        if not (remark or _TOTAL.fullmatch(filled[0])) or len(table.names) == 1:
+            break
+        if (table.cells[: end - 1, 0] == filled[0]).any():
+            break
+        end -= 1
+    if end == len(table):
+        return table
+    note = f"{Path(table.source).name}: the remarks or totals from line {table.lines[end]} on are left out."
+    return replace(table, cells=table.cells[:end], lines=table.lines[:end], notes=(note,))
+
+
 def read_table(path: Path | str, decimal: str | None = None) -> Table:
     """Read a delimited text file, gzipped or not, that has a row of column names."""
     from charset_normalizer import from_bytes
@@ -254,4 +278,5 @@ def read_table(path: Path | str, decimal: str | None = None) -> Table:
     names = tuple(header[n].strip() or f"unnamed {n + 1}" for n in used)
     shown = _evident_mark([_bare(cell) for cell in cells[:_SAMPLE_ROWS, :50].ravel().tolist()])
     decimal = decimal or shown or ("." if delimiter == "," else None)
-    return Table(str(path), names, cells if len(used) == len(header) else cells[:, used], lines, decimal)
+    cells = cells if len(used) == len(header) else cells[:, used]
+    return _without_footer(Table(str(path), names, cells, lines, decimal))

@@ -17,6 +17,22 @@ def category(text: str) -> str:
     return text if len(text) == 1 else " ".join(text.casefold().split())
 
 
+def moments(rows: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each column's mean and deviation, without its NaNs. A constant column's deviation is given as 1."""
+    means, deviations = [], []
+    step = 1 + 4_000_000 // len(rows)
+    for start in range(0, rows.shape[1], step):
+        block = rows[:, start : start + step].astype(np.float64)
+        block[:, np.isnan(block).all(axis=0)] = 0.0
+        if np.nanmax(np.abs(block)) > 1e100:
+            raise BadInput("data: a value is beyond 1e100; if it stands for a missing one, leave it empty")
+        deviation = np.nanstd(block, axis=0)
+        varies = (np.nanmin(block, axis=0) < np.nanmax(block, axis=0)) & (deviation > 0)
+        means += np.nanmean(block, axis=0).tolist()
+        deviations += np.where(varies, deviation, 1.0).tolist()
+    return tuple(means), tuple(deviations)
+
+
 @dataclass(frozen=True)
 class Column:
     """A column of a table: one feature if it holds numbers, else one for each category."""

@@ -21,9 +21,9 @@ def fetch(scenario: Scenario) -> None:
     if data.name in ("mnist", "fashion-mnist"):
         named.fetch_mnist(data.name)
     elif data.name == "femnist":
-        from airloom_core.datasets.femnist import fetch_femnist
+        from airloom_core.datasets.femnist import femnist
 
-        fetch_femnist()
+        femnist()  # parsed here, so that no node waits for it
 
 
 def load(scenario: Scenario) -> Dataset:

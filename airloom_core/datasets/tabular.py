@@ -1,0 +1,128 @@
+"""A table's columns as labels, owners and features."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from airloom_core.arrays import Array, FloatArray
+from airloom_core.datasets import limits
+from airloom_core.datasets.encoding import Column, Encoding, category, moments
+from airloom_core.datasets.raw import Raw
+from airloom_core.errors import BadInput
+from airloom_core.scenario.data import Data
+from airloom_core.tables import Table, name_key, read_table
+
+_ROW_NAME = re.compile(r"unnamed:?_\d+|index|row|rownames|no\.?|#|.*id")
+
+
+def label_names(data: Data) -> list[str]:
+    return [data.label] if isinstance(data.label, str) else data.label or []
+
+
+def read_rows(path: Path, data: Data, training: Raw | None = None) -> Raw:
+    """A table with its labels. A test table's labels are read as those of `training` were."""
+    table, names = read_table(path, data.decimal), label_names(data)
+    if not names:
+        raise BadInput(f"data.label: name the column to predict, one of {', '.join(table.names)[:300]}")
+    labels: Array | None
+    if len(names) > 1:
+        labels = np.column_stack([table.numbers(name) for name in names])
+    elif training:
+        labels = None if training.y.dtype == object else table.numbers(names[0])
+    else:
+        labels = table.numbers(names[0]) if data.task == "regression" else _numbers(table, names[0])
+    if labels is None:
+        labels = np.array(table.text(names[0]), object)
+    owned = data.device_column and not training
+    return Raw(table, labels, np.array(table.text(str(data.device_column)), object) if owned else None)
+
+
+def _numbers(table: Table, name: str) -> FloatArray | None:
+    """None for a column of text. A slip among numbers is an error, not a reason to call them all text."""
+    values, strays = table.parse(name)
+    if not strays:
+        return values
+    text, numbers = table.text(name), values[~np.isnan(values)]
+    distinct = len(np.unique(numbers))
+    measured = distinct > 10 or (numbers != np.round(numbers)).any() or 20 * len(strays) < len(numbers)
+    if measured and distinct > len({text[row] for row in strays}):
+        try:
+            table.numbers(name)
+        except BadInput as error:
+            raise BadInput(f"{error}, or list the column in data.ignore") from None
+    return None
+
+
+def fit_columns(table: Table, data: Data, notes: list[str]) -> Encoding:
+    """Learn the encoding from the training rows alone."""
+    taken = [*label_names(data), *data.ignore, *filter(None, [data.device_column])]
+    left_out = {table.find(name) for name in taken}
+    columns: list[Column] = []
+    centre: list[float] = []
+    spread: list[float] = []
+    for name in (name for name in table.names if name not in left_out):
+        values = _numbers(table, name)
+        if values is None:
+            if categories := _categories(table, name, notes):
+                columns.append(Column(name, categories=categories))
+                centre += [0.0] * len(categories)
+                spread += [1.0] * len(categories)
+        elif np.isnan(values).all():
+            notes.append(f"Column {name} is dropped: it has no values.")
+        elif _numbers_the_rows(name, values):
+            notes.append(f"Column {name} is dropped: it numbers the rows.")
+        else:
+            (mean,), (deviation,) = moments(values[:, None])
+            columns.append(Column(name, fill=mean))
+            centre.append(mean)
+            spread.append(deviation)
+            if missing := int(np.isnan(values).sum()):
+                notes.append(
+                    f"Column {name}: missing values ({missing:,} in training) become the mean, {mean:g}."
+                )
+    if not columns:
+        raise BadInput(
+            f"{table.source}: no column is left to learn from; check data.ignore and the separator"
+        )
+    fix = f"list {max(columns, key=lambda column: column.width).name} or other columns in data.ignore"
+    limits.check(table.source, "features", len(centre), limits.MAX_FEATURES, fix)
+    limits.check(table.source, "bytes of features", 4 * len(centre) * len(table), limits.MAX_ARRAY_BYTES, fix)
+    encoding = Encoding(len(centre), columns=tuple(columns))
+    if data.scaling == "none":
+        return encoding
+    if not all(column.categories for column in columns):
+        notes.append("Numeric columns are standardised to mean 0 and variance 1 on the training rows.")
+    return replace(encoding, centre=tuple(centre), spread=tuple(spread))
+
+
+def held_out_notes(table: Table, encoding: Encoding, split: str) -> list[str]:
+    """What test or validation rows lack."""
+    lacking = []
+    for column in encoding.columns:
+        gaps = (
+            ~column.encode(table).any(axis=1) if column.categories else np.isnan(table.numbers(column.name))
+        )
+        if gaps.any():
+            lacking.append(f"{column.name} ({gaps.sum():,})")
+    rule = "become the training mean, or all zeros for text"
+    return [f"Missing or unknown values in the {split} rows {rule}: {', '.join(lacking)}."] if lacking else []
+
+
+def _numbers_the_rows(name: str, values: FloatArray) -> bool:
+    """An index would give away the label of a sorted file."""
+    named = _ROW_NAME.fullmatch(name_key(name))
+    return bool(named and (values == np.round(values)).all() and len(np.unique(values)) == len(values))
+
+
+def _categories(table: Table, name: str, notes: list[str]) -> tuple[str, ...]:
+    texts = [text for text in table.text(name) if text]
+    categories = tuple(sorted(set(map(category, set(texts)))))
+    if len(categories) == len(texts) or len(categories) > max(20, len(texts) / 2):
+        notes.append(f"Column {name} is dropped: it is text that seldom repeats, like a name or a date.")
+        return ()
+    missing = len(table) - len(texts)
+    gaps = f"; missing values ({missing:,} in training) are all zeros" if missing else ""
+    notes.append(f"Column {name} is one-hot encoded as {len(categories):,} features{gaps}.")
+    return categories
