@@ -52,4 +52,5 @@ def power_law(paths: Paths, carrier_hz: float, exponent: float) -> FloatArray:
 def elevation(paths: Paths) -> FloatArray:
     """The slides' link to the UAV, with gain (P + 0.2(1−P))·10⁻⁵·d^−2.3; P is the chance of line of sight."""
     clear = line_of_sight_chance(paths.elevation_deg, a=15, b=0.5)
-    return 50 + 23 * np.log10(paths.distance_m) - 10 * np.log10(clear + 0.2 * (1 - clear))
+    loss_db: FloatArray = 50 + 23 * np.log10(paths.distance_m) - 10 * np.log10(clear + 0.2 * (1 - clear))
+    return loss_db

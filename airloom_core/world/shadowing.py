@@ -21,7 +21,7 @@ class Shadowing:
         turns_per_m = np.sqrt(above**-2 - 1) / (2 * np.pi * distance_m)
         self._east = turns_per_m * np.cos(2 * np.pi * direction)
         self._north = turns_per_m * np.sin(2 * np.pi * direction)
-        self._amplitude_db = deviation_db * (2 / WAVES) ** 0.5
+        self._amplitude_db: float = deviation_db * (2 / WAVES) ** 0.5
 
     def loss_db(self, xy_m: FloatArray) -> FloatArray:
         total = np.empty(len(xy_m))

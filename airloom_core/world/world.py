@@ -14,6 +14,7 @@ from airloom_core.world.al_hourani import al_hourani
 from airloom_core.world.path_loss import PathLoss, Paths, elevation, power_law
 from airloom_core.world.roads import Roads
 from airloom_core.world.shadowing import Shadowing
+from airloom_core.world.snr_trace import SnrTrace
 from airloom_core.world.uma import uma
 from airloom_core.world.vehicle_trace import VehicleTrace
 
@@ -102,7 +103,7 @@ class World:
         )
 
         self._snr_db = channel.snr_db
-        self._snr_trace = None
+        self._snr_trace = SnrTrace(channel, self._count) if channel.trace else None
         self._gain_at_0_db = channel.noise_w_per_hz * channel.bandwidth_hz / scenario.devices.power_w
         still = self._snr_db is not None or mobility.speed_km_per_h == 0
         self._constant = self._links(0.0) if still and not (mobility.trace or channel.trace) else None
@@ -125,10 +126,8 @@ class World:
 
     def notes(self, time_s: float) -> list[str]:
         """What a run that lasted until `time_s` must tell its user."""
-        traces = (self._vehicles, self._snr_trace)
-        return [
-            note for trace in traces if trace and not isinstance(trace, Roads) for note in trace.notes(time_s)
-        ]
+        notes = self._vehicles.notes(time_s) if isinstance(self._vehicles, VehicleTrace) else []
+        return notes + (self._snr_trace.notes(time_s) if self._snr_trace else [])
 
     def _links(self, time_s: float) -> Links:
         gain, distance_m = np.zeros((2, self._count)), np.zeros((2, self._count))

@@ -1,0 +1,114 @@
+"""A table's column of times, as seconds since the earliest."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+
+from airloom_core.arrays import FloatArray
+from airloom_core.errors import BadInput
+from airloom_core.tables import Table
+
+_UNITS_S = {"ms": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_UNITS_S |= {"s": 1.0, "sec": 1.0, "seconds": 1.0, "min": 60.0, "minutes": 60.0}
+_UNITS_S |= {"h": 3600.0, "hours": 3600.0, "days": 86_400.0}
+_CLOCK = re.compile(r"(\d{1,3})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*([ap]m)?", re.IGNORECASE)
+_DATED = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4}),?[\s_T]+(.+)")
+_DAY_S = 86_400.0
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers in a column's name, in lower case."""
+    return re.findall(r"[^\W\d_]+|\d+", name.casefold())
+
+
+def elapsed_s(table: Table, column: str) -> FloatArray:
+    values, strays = table.parse(column)
+    if 2 * len(strays) > len(table):
+        return _from_text(table, column)
+    values = table.numbers(column)
+    if np.isnan(values).any():
+        raise _no_time(table, column, int(np.isnan(values).argmax()))
+    unit_s = next((_UNITS_S[word] for word in words(column) if word in _UNITS_S), None)
+    if unit_s is None and _like_spreadsheet_dates(values):
+        raise BadInput(
+            f"{table.source}: column {column} may hold seconds or a spreadsheet's days; "
+            "call it time_s or time_days"
+        )
+    if unit_s is None:  # Unix time shows its unit by its size
+        unit_s = next((unit for unit in (1e-9, 1e-6, 1e-3) if values.min() * unit > 1e8), 1.0)
+    return (values - values.min()) * unit_s  # type: ignore[no-any-return]
+
+
+def _like_spreadsheet_dates(values: FloatArray) -> bool:
+    """Spreadsheets count days from 1900, so measurements come at tiny fractions of a unit."""
+    steps = np.diff(np.unique(values))
+    return bool(len(steps) and values.min() > 30_000 and values.max() < 70_000 and np.median(steps) < 0.05)
+
+
+def _no_time(table: Table, column: str, row: int) -> BadInput:
+    return BadInput(
+        f"{table.source}, line {table.lines[row]}: {table.text(column)[row][:40]!r} in column {column} "
+        "is not a time; write seconds, or a date and time such as 2019-12-14T10:16:30"
+    )
+
+
+def _clock(text: str) -> float:
+    match = _CLOCK.fullmatch(text)
+    if not match:
+        raise ValueError(text)
+    hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
+    if minute > 59 or second > 60:
+        raise ValueError(text)
+    if match[4]:
+        hour = hour % 12 + 12 * (match[4].lower() == "pm")
+    return 3600 * hour + 60 * minute + second
+
+
+def _dated(text: str, day_first: bool) -> float:
+    match = _DATED.fullmatch(text)
+    if not match:
+        raise ValueError(text)
+    year, month, day = map(int, match.groups()[:3])
+    if len(match[1]) < 4:
+        year, month, day = (day, month, year) if day_first else (day, year, month)
+    midnight = datetime(year + 2000 * (year < 100), month, day, tzinfo=UTC)
+    return midnight.timestamp() + _clock(match[4])
+
+
+def _iso(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _from_text(table: Table, column: str) -> FloatArray:
+    """Every way to read the whole column must give the same intervals, so 01/02 needs no guess."""
+    texts = table.text(column)
+    if "date" in table and table.find("date") != column and _CLOCK.fullmatch(texts[0]):
+        texts = [f"{date} {clock}" for date, clock in zip(table.text("date"), texts, strict=True)]
+    readers: list[Callable[[str], float]] = [partial(_dated, day_first=first) for first in (True, False)]
+    readings: list[FloatArray] = []
+    furthest = 0
+    for read in (_iso, _clock, *readers):
+        seconds: list[float] = []
+        with suppress(ValueError):
+            seconds.extend(map(read, texts))
+        furthest = max(furthest, len(seconds))
+        if len(seconds) == len(texts):
+            values = np.array(seconds)
+            if read is _clock:  # a fall of over half a day is midnight
+                values[1:] += _DAY_S * np.cumsum(np.diff(values) < -_DAY_S / 2)
+            readings.append(values - values.min())
+            if read is _iso:
+                break
+    if not readings:
+        raise _no_time(table, column, furthest)
+    if not np.allclose(readings[0], readings[-1], rtol=0, atol=1e-3):
+        raise BadInput(
+            f"{table.source}: the dates in column {column} may have the day or the month first; "
+            "write them as 2019-12-14T10:16:30"
+        )
+    return readings[0]

@@ -1,0 +1,128 @@
+import csv
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from airloom_core.errors import BadInput
+from tests import needs
+from tests.world.helpers import world
+
+
+@pytest.fixture(scope="module")
+def replay(tmp_path_factory):
+    path = tmp_path_factory.mktemp("snr") / "drive.csv"
+
+    def load(text, count=1, **channel):
+        path.write_text(text, encoding="utf-8")
+        return world(count, channel={"trace": path, **channel})
+
+    return load
+
+
+def snr_db(trace, times_s):
+    """(times, devices), at the default 100 mW, -174 dBm/Hz and 1 MHz."""
+    return np.array([10 * np.log10(100 * trace.at(time_s).gain[0]) + 174 - 60 for time_s in times_s])
+
+
+def test_values_hold_through_gaps_repeats_are_averaged_and_the_trace_starts_again(replay):
+    trace = replay("time,snr\n5,-\n6,2\n7,4\n7,8\n9,-3\n8,NA\n", snr_db=30)
+    assert_allclose(snr_db(trace, [0, 1.9, 2, 3.5, 4.9, 5, 5e12 + 2])[:, 0], [2, 2, 6, 6, -3, 2, 6])
+    assert_allclose(*trace.at(2).gain)
+    assert not trace.at(2).distance_m.any()
+    gaps, repeats, ended = trace.notes(5.1)
+    assert "2 of 6" in gaps and "in 1 " in repeats and "ended at 5 s" in ended
+
+
+def test_devices_start_evenly_spread_over_a_shared_trace(replay):
+    trace = replay("t,SINR (dB)\n0,1\n1,2\n2,3\n3,4\n", 2)
+    assert_allclose(snr_db(trace, range(3)), [[1, 3], [2, 4], [3, 1]])
+
+
+@pytest.mark.parametrize(
+    "text", ["t,snr_10,snr_2\n0,7,1\n1,8,2\n", "t,Device ID,snr\n0,car10,7\n1,car10,8\n0,car2,1\n1,car2,2\n"]
+)
+def test_devices_follow_their_own_columns_or_rows_in_turn(replay, text):
+    assert_allclose(snr_db(replay(text, 3), [0, 1]), [[1, 7, 2], [2, 8, 1]])
+    assert "1 more series" in replay(text, 1).notes(0)[0]
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "second"),
+    [
+        ("Time", "10,5", "12,5"),
+        ("time_ms", "500", "2500"),
+        ("Timestamp", "1576318590000", "1576318592000"),
+        ("Timestamp", "2019.12.31_23.59.59", "2020.01.01_00.00.01"),
+        ("datetime", "2019-12-14T10:16:30.5Z", "2019-12-14T11:16:32.5+01:00"),
+        ("Date", "01/02/2020 11:59:59 AM", "01/02/2020 12:00:01 PM"),
+        ("Date", "13.02.2020 23:59:59", "14.02.2020 00:00:01"),
+        ("time", "23:59:59", "00:00:01"),
+        ("time_days", "45356,5", "45356,500023148"),
+    ],
+)
+def test_every_way_of_writing_two_seconds_gives_the_same_trace(replay, column, first, second):
+    trace = replay(f"\ufeff{column};SNR\n{first};1,5\n\n{second};9\n")
+    assert_allclose(snr_db(trace, [1.99, 2, 3.99, 4])[:, 0], [1.5, 9, 9, 1.5])
+
+
+def test_a_date_column_beside_the_time_counts(replay):
+    trace = replay("Date,Time,SNR\n2020-01-01,10:00:00,1\n2020-01-02,10:00:01,2\n")
+    assert_allclose(snr_db(trace, [86_400, 86_401])[:, 0], [1, 2])
+
+
+def test_named_columns_are_used(replay):
+    trace = replay("a,snr,b\n0,1,5\n1,1,6\n", trace_column="B", trace_time_column="a")
+    assert_allclose(snr_db(trace, [0, 1])[:, 0], [5, 6])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,rsrp\n0,1\n", "no column could be channel.trace_column"),
+        ("t,ul_snr,dl_snr\n0,1,2\n", "one of ul_snr, dl_snr"),
+        ("n,snr\n0,1\n", "trace_time_column"),
+        ("t,snr\n0,-\n1,-\n", "no SNR at all"),
+        ("t,snr\n0,1\n1,good\n", "line 3: 'good'"),
+        ("t,snr\n0,1\n1,2147483647\n", "line 3: an SNR beyond"),
+        ("t,snr\n0,1\n,2\n", "line 3: .* not a time"),
+        ("t,snr\n10:00:00,1\nnoon,2\n", "line 3: 'noon'"),
+        ("t,snr\n01/02/2020 23:59:59,1\n02/02/2020 00:00:01,2\n", "day or the month first"),
+        ("t,snr\n45356.5,1\n45356.50001,2\n", "time_s or time_days"),
+        ("t,snr\n0,1\n1e300,2\n", "over a year"),
+        ("t,ue,snr\n0,a,1\n1,,2\n", "line 3: no ue"),
+    ],
+)
+def test_a_bad_or_ambiguous_table_is_refused_with_its_cause(replay, text, message):
+    with pytest.raises(BadInput, match=rf"channel\.trace: .*drive\.csv.*{message}"):
+        replay(text)
+
+
+def test_a_real_drive_is_replayed_second_by_second():
+    path = needs.data("channel/raca5g_driving_B_2019.12.14_10.16.30.csv")
+    measured = {}
+    for row in csv.DictReader(path.read_text().splitlines()):
+        if row["SNR"] != "-":
+            minute, second = map(int, row["Timestamp"].split(".")[-2:])
+            measured.setdefault(60 * (minute - 16) + second - 30, []).append(float(row["SNR"]))
+    trace = world(1, channel={"trace": path})
+    assert_allclose(snr_db(trace, measured)[:, 0], [np.mean(v) for v in measured.values()], atol=1e-9)
+    assert "433 of 1,155" in trace.notes(0)[0]
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["t,ue,snr\n0,a,1\n1,b,2\n2,a,-\n", "time,snr1,snr2\n2019.12.14_10.16.30,1,2\n"]),
+    st.lists(st.tuples(st.integers(0, 45), st.text('0123456789e-.,:;"\n ²', max_size=4)), max_size=3),
+)
+def test_a_damaged_table_gives_usable_links_or_a_clear_error(replay, text, edits):
+    for start, piece in edits:
+        text = text[:start] + piece + text[start + 1 :]
+    try:
+        trace = replay(text, 3)
+    except BadInput as error:
+        assert "drive.csv" in str(error)
+    else:
+        assert np.isfinite(snr_db(trace, [0, 1.5, 1e9])).all()
