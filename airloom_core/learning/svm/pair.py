@@ -6,7 +6,17 @@ from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
 from airloom_core.errors import BadInput
 from airloom_core.learning.svm import working_set
 from airloom_core.learning.svm.smo import LANES, MOST_SAMPLES
-from airloom_core.learning.svm.working_set import BETA, CACHED, HIGH, LOW, NORM, RESIDUAL, SIZE, SLACK, WORKING
+from airloom_core.learning.svm.working_set import (
+    BETA,
+    CACHED,
+    HIGH,
+    LOW,
+    NORM,
+    RESIDUAL,
+    SIZE,
+    SLACK,
+    WORKING,
+)
 
 _SINGLE_PRECISION_LIMIT = 4000.0
 """Past this C·‖x‖², the rounding of float32 products could reach the tolerance."""
@@ -34,7 +44,7 @@ class Pair:
         self._rows = np.zeros(0, np.int64)
         self._table = np.zeros((WORKING + 1, 0))
         self._work = np.zeros(0, np.int64)
-        self._status = np.array([0, 0, 0, working_set.TOLERANCE])
+        self._status = np.array([0, 0, 0, working_set.TOLERANCE, 0])
         self._gram: Array = np.zeros((0, 0), np.float32)
 
     @property

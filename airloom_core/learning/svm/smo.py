@@ -18,6 +18,8 @@ LANES = 16
 """Loops run over a multiple of this many samples, so they need no scalar tail."""
 
 _INDEX = MOST_SAMPLES - 1
+_OVERSHOOT = 1.3
+"""Over-relaxation: any factor below 2 still descends, and this one takes fewer steps than 1."""
 
 
 @njit(inline="always")
@@ -33,13 +35,14 @@ def smo(
     beta: FloatArray,
     low: FloatArray,
     high: FloatArray,
-    start: FloatArray,
+    residuals: FloatArray,
     tolerance: float,
     most_steps: int,
 ) -> bool:
-    """Improve `beta` in place from the residuals `start`; say whether the gap fell below `tolerance`.
+    """Improve `beta` and its `residuals` in place; say whether the gap fell below `tolerance`.
 
-    `gram` is padded with finite values to a multiple of `LANES`, and sets the precision.
+    `gram` is padded with finite values to a multiple of `LANES`, and sets the precision. If the steps run out,
+    `residuals` are left as they were.
     """
     real = gram.dtype.type
     size = len(beta)
@@ -47,7 +50,7 @@ def smo(
     scratch = np.empty((4, width), gram.dtype)
     residual, diagonal, no_rise, no_fall = scratch[0], scratch[1], scratch[2], scratch[3]
     for k in range(width):
-        residual[k] = start[k] if k < size else 0.0
+        residual[k] = residuals[k] if k < size else 0.0
         diagonal[k] = gram[k, k] if k < size else 0.0
         no_rise[k] = 0.0 if k < size and beta[k] < high[k] else np.inf
         no_fall[k] = 0.0 if k < size and beta[k] > low[k] else np.inf
@@ -57,25 +60,28 @@ def smo(
     for _ in range(most_steps):
         best = np.int32(-(2**31))
         moved = real(step)
+        rising, falling = gram[i], gram[j]
         for k in range(width):
-            residual[k] -= moved * (gram[i, k] - gram[j, k])
+            residual[k] -= moved * (rising[k] - falling[k])
             best = max(best, _key(residual[k] - no_rise[k], k))
         i = best & _INDEX
-        top, own = residual[i] - no_rise[i], diagonal[i]
+        top, own, rising = residual[i] - no_rise[i], diagonal[i], gram[i]
 
         best = widest = np.int32(0)
         for k in range(width):
             gap = max(top - residual[k] - no_fall[k], real(0))
-            curvature = max(own + diagonal[k] - real(2) * gram[i, k], real(1e-12))
+            curvature = max(own + diagonal[k] - real(2) * rising[k], real(1e-12))
             best = max(best, np.int32((np.float32(gap * gap / curvature).view(np.int32) & ~_INDEX) | k))
             widest = max(widest, np.float32(gap).view(np.int32))
         if np.int32(widest).view(np.float32) < tolerance:
+            for k in range(size):
+                residuals[k] = residual[k]
             return True
         j = best & _INDEX
 
         curvature = max(own + diagonal[j] - real(2) * gram[i, j], real(1e-12))
         rise, fall = high[i] - beta[i], beta[j] - low[j]
-        step = min((top - residual[j]) / curvature, rise, fall)
+        step = min(_OVERSHOOT * (top - residual[j]) / curvature, rise, fall)
         # A β left a rounding error from its bound would count as free, and pin the bias.
         reach = step + 1e-13 * (abs(beta[i]) + abs(beta[j]))
         beta[i] = high[i] if rise <= reach else beta[i] + step

@@ -16,15 +16,16 @@ TOLERANCE = 1e-3
 LOW, HIGH, BETA, RESIDUAL, SLACK, NORM, WORKING = range(7)
 """The rows of a pair's table, which has a column for each sample."""
 
-SIZE, CACHED, PINNED, AIM = range(4)
+SIZE, CACHED, PINNED, AIM, ROUNDING = range(5)
 """A pair's status: the working set's size, how many of it have Gram rows, whether a support vector fixes
-the bias, and the next round's tolerance."""
+the bias, the next round's tolerance, and the error that residuals may have gathered since they came from w."""
 
 SOLVED, NEEDS_ROOM, STALLED = range(3)
 
-_KEPT_SLACK = 0.1
+_KEPT_SLACK = 0.05
 _LEAST_INTAKE = 64
 _TILE = 64
+_EPSILON = 2.0**-24
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -41,6 +42,23 @@ def _dots(data: Float32Array, rows: IntArray, vector: Array, out: Array) -> None
             sum_c += data[c, f] * vector[f]
             sum_d += data[d, f] * vector[f]
         out[k3], out[k2], out[k1], out[k] = sum_d, sum_c, sum_b, sum_a
+
+
+@njit(inline="always")
+def _combine(data: Float32Array, rows: IntArray, factors: Array, out: Array) -> None:
+    """factors @ data[rows], four rows to a pass."""
+    for f in range(len(out)):
+        out[f] = 0
+    whole = len(rows) // 4 * 4
+    for k in range(0, whole, 4):
+        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        for f in range(len(out)):
+            out[f] += (p * data[a, f] + q * data[b, f]) + (r * data[c, f] + s * data[d, f])
+    for k in range(whole, len(rows)):
+        a, p = rows[k], factors[k]
+        for f in range(len(out)):
+            out[f] += p * data[a, f]
 
 
 @njit(cache=True, nogil=True)
@@ -163,7 +181,6 @@ def solve(
     """Run rounds until the pair is SOLVED, `gram` NEEDS_ROOM, or SMO has STALLED. Call again to go on."""
     features = data.shape[1]
     vector, products = np.empty(features, gram.dtype), np.empty(count, gram.dtype)
-    change = np.empty(features, np.float64)
     due, due_rows = np.empty(count, np.int64), np.empty(count, np.int64)
     while True:
         size = int(status[SIZE])
@@ -178,25 +195,24 @@ def solve(
         _fill_gram(data, due_rows[:size], gram, int(status[CACHED]), vector)
         converged = smo(gram, local[0], local[1], local[2], local[3], 0.8 * status[AIM], 2000 + 100 * size)
 
-        for f in range(features):
-            change[f] = 0.0
         for k in range(size):
-            step, x = local[0, k] - table[BETA, work[k]], data[due_rows[k]]
-            if step:
-                table[BETA, work[k]] = local[0, k]
-                for f in range(features):
-                    change[f] += step * x[f]
+            s = work[k]
+            products[k] = local[0, k] - table[BETA, s]
+            status[ROUNDING] += _EPSILON * (1 + abs(products[k]) * table[NORM, s] ** 2)
+            table[BETA, s], table[RESIDUAL, s] = local[0, k], local[3, k] + weights[features]
+        _combine(data, due_rows[:size], products, vector)
         moved = 0.0
         for f in range(features):
-            weights[f] += change[f]
+            moved += vector[f] * vector[f]
+            weights[f] += vector[f]
             vector[f] = weights[f]
-            moved += change[f] * change[f]
         moved = np.sqrt(moved)
 
-        # Residuals come afresh from w, so the rounding of SMO's updates never builds up.
-        _dots(data, due_rows[:size], vector, products)
-        for k in range(size):
-            table[RESIDUAL, work[k]] = (1.0 if local[2, k] > 0 else -1.0) - products[k]
+        if not converged or status[ROUNDING] > TOLERANCE / 20:
+            status[ROUNDING] = 0.0
+            _dots(data, due_rows[:size], vector, products)
+            for k in range(size):
+                table[RESIDUAL, work[k]] = (1.0 if local[2, k] > 0 else -1.0) - products[k]
         top, bottom, highest, lowest = _extremes(table, work[:size])
         bias = top if lowest < 0 else bottom if highest < 0 else (top + bottom) / 2
         pinned = top >= bottom
