@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -30,6 +31,9 @@ _NUMBER = {
 _NOT_PART = {mark: re.compile(rf"[^\deE+\-{mark}]") for mark in ".,"}
 _CURRENCIES = str.maketrans("", "", "$€£¥₹")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_ACCOUNTED = re.compile(r"\((.*)\)|(.*\d)-")
+_WITH_UNIT = re.compile(r"([+-]?[\d.,]+)(\s*[^\d\s.,%+-][^\d\s]{0,11})")
+_ENCODINGS = ["utf_8", "cp1252", "utf_16"]
 _SAMPLE_ROWS = 200
 
 Row = tuple[int, list[str]]
@@ -38,7 +42,7 @@ Row = tuple[int, list[str]]
 
 def name_key(name: str) -> str:
     """What is compared when columns are looked up."""
-    return re.sub(r"[\s_]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_]+", "_", normalize("NFKC", name).strip().casefold())
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,7 @@ class Table:
                 pass
         bare = {cell: _bare(cell) for cell in dict.fromkeys(cells)}
         present = {cell: text for cell, text in bare.items() if text.casefold() not in _NO_NUMBER}
+        present = _without_unit(present)
         mark = self._mark(name, list(present.values()))
         known = dict.fromkeys(bare, np.nan) | {cell: _number(text, mark) for cell, text in present.items()}
         values = np.array([known[cell] for cell in cells], np.float64)
@@ -119,10 +124,10 @@ class Table:
         if mark := _evident_mark(cells) or self.decimal:
             return mark
         for cell in cells:
-            if "," in cell and _NUMBER[","].fullmatch(cell):
+            if _number(cell, ",") != _number(cell, "."):
                 raise BadInput(
-                    f"{self.source}: the comma of {cell!r} in column {name} may mark decimals or thousands; "
-                    "save the file without thousands separators and with decimal points, or set data.decimal"
+                    f"{self.source}: the mark in {cell!r} in column {name} may be for decimals or thousands; "
+                    "save the file with commas between cells and decimal points, or set data.decimal"
                 )
         return "."
 
@@ -146,7 +151,21 @@ class Table:
 
 
 def _bare(cell: str) -> str:
-    return cell.replace("−", "-").translate(_CURRENCIES).strip()
+    """Without currency, and with an accountant's minus, (5) or 5-, in front."""
+    cell = normalize("NFKC", cell).replace("−", "-").translate(_CURRENCIES).strip()
+    negative = _ACCOUNTED.fullmatch(cell)
+    return f"-{negative[1] or negative[2]}" if negative else cell
+
+
+def _without_unit(cells: dict[str, str]) -> dict[str, str]:
+    """Strip a unit that the whole column shares. A few codes such as 4G and 5G stay text."""
+    found = {cell: match for cell, text in cells.items() if (match := _WITH_UNIT.fullmatch(text))}
+    units = {match[2] for match in found.values()}
+    if len(set(map(str.strip, units))) != 1 or 2 * len(found) <= len(cells):
+        return cells
+    if len(found) <= 10 and not units.pop()[0].isspace():
+        return cells
+    return cells | {cell: match[1] for cell, match in found.items()}
 
 
 def _number(text: str, mark: str) -> float:
@@ -251,13 +270,12 @@ def read_table(path: Path | str, decimal: str | None = None) -> Table:
     from charset_normalizer import from_bytes
 
     path = Path(path)
-    decoded = from_bytes(
-        limits.text_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9
-    ).best()
+    readings = from_bytes(limits.text_bytes(path), cp_isolation=_ENCODINGS, threshold=np.inf)
+    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None or "\0" in str(decoded):
         raise BadInput(f"{path}: this is not a text file; save it as CSV in UTF-8")
     text = io.StringIO(str(decoded), newline=None)
-    del decoded
+    del decoded, readings
     delimiter = _delimiter(text)
     rows = _rows(text, delimiter, strict=True)
     try:
@@ -276,7 +294,8 @@ def read_table(path: Path | str, decimal: str | None = None) -> Table:
         raise BadInput(f"{path}: no rows below the column names; add some")
     used = [n for n, name in enumerate(header) if name.strip() or (np.strings.strip(cells[:, n]) != "").any()]
     names = tuple(header[n].strip() or f"unnamed {n + 1}" for n in used)
-    shown = _evident_mark([_bare(cell) for cell in cells[:_SAMPLE_ROWS, :50].ravel().tolist()])
-    decimal = decimal or shown or ("." if delimiter == "," else None)
+    seen = [_bare(cell) for cell in set(cells[:_SAMPLE_ROWS, :50].ravel().tolist())]
+    doubt = delimiter == ";" or (delimiter != "," and any("," in cell for cell in filter(_is_number, seen)))
+    decimal = decimal or _evident_mark(seen) or (None if doubt else ".")
     cells = cells if len(used) == len(header) else cells[:, used]
     return _without_footer(Table(str(path), names, cells, lines, decimal))

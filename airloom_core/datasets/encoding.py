@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from airloom_core.tables import Table, read_table
 
 def category(text: str) -> str:
     """Letter case does not tell words apart; it does single characters, which may be the classes."""
+    text = normalize("NFKC", text)
     return text if len(text) == 1 else " ".join(text.casefold().split())
 
 
@@ -63,6 +65,7 @@ class Encoding:
     classes: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     """Empty unless the data came from a table."""
+    decimal: str | None = None
     centre: tuple[float, ...] = ()
     """One for each feature, or empty to leave them as they are."""
     spread: tuple[float, ...] = ()
@@ -80,7 +83,7 @@ class Encoding:
         to be scaled already.
         """
         if isinstance(rows, str | Path):
-            rows = read_table(rows)
+            rows = read_table(rows, self.decimal)
         if not self.columns:
             return self._from_array(rows)
         if isinstance(rows, Mapping) or hasattr(rows, "columns"):

@@ -165,7 +165,7 @@ def _hand_out(labels: IntArray, devices: IntArray, classes: IntArray, counts: In
 
 
 def _natural(owners: IntArray, devices: int, leave_out: bool, rng: np.random.Generator) -> IntArray:
-    """A device for each owner. Spare owners are dealt in turn or left out; spare devices split the largest."""
+    """A device an owner. Spare owners are dealt in turn or left out; spare devices split the largest."""
     _, owners, counts = np.unique(owners, return_inverse=True, return_counts=True)
     if len(counts) > devices:
         turn = rng.permutation(len(counts))[owners]

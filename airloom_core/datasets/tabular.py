@@ -12,9 +12,10 @@ from airloom_core.datasets.encoding import Column, Encoding, category, moments
 from airloom_core.datasets.raw import Raw
 from airloom_core.errors import BadInput
 from airloom_core.scenario.data import Data
-from airloom_core.tables import Table, name_key, read_table
+from airloom_core.tables import Table, read_table
 
-_ROW_NAME = re.compile(r"unnamed:?_\d+|index|row|rownames|no\.?|#|.*id")
+_ROW_NAME = re.compile(r"(?i:unnamed:? \d+|index|row|rownames|no\.?|#|(.*[ _])?id)|.*[a-z]I[dD]")
+_MEASUREMENT = re.compile(r"[^\w\s]{0,2}\d[\d.,]*\s?[^\d\s]{0,12}")
 
 
 def label_names(data: Data) -> list[str]:
@@ -89,7 +90,7 @@ def fit_columns(table: Table, data: Data, notes: list[str]) -> Encoding:
     fix = f"list {max(columns, key=lambda column: column.width).name} or other columns in data.ignore"
     limits.check(table.source, "features", len(centre), limits.MAX_FEATURES, fix)
     limits.check(table.source, "bytes of features", 4 * len(centre) * len(table), limits.MAX_ARRAY_BYTES, fix)
-    encoding = Encoding(len(centre), columns=tuple(columns))
+    encoding = Encoding(len(centre), columns=tuple(columns), decimal=data.decimal)
     if data.scaling == "none":
         return encoding
     if not all(column.categories for column in columns):
@@ -112,13 +113,18 @@ def held_out_notes(table: Table, encoding: Encoding, split: str) -> list[str]:
 
 def _numbers_the_rows(name: str, values: FloatArray) -> bool:
     """An index would give away the label of a sorted file."""
-    named = _ROW_NAME.fullmatch(name_key(name))
+    named = _ROW_NAME.fullmatch(name)
     return bool(named and (values == np.round(values)).all() and len(np.unique(values)) == len(values))
 
 
 def _categories(table: Table, name: str, notes: list[str]) -> tuple[str, ...]:
     texts = [text for text in table.text(name) if text]
     categories = tuple(sorted(set(map(category, set(texts)))))
+    if len(categories) > 20 and all(map(_MEASUREMENT.fullmatch, categories)):
+        raise BadInput(
+            f"{table.source}: column {name} holds numbers in mixed units or forms, such as {texts[0]!r}; "
+            "make them plain numbers, or list the column in data.ignore"
+        )
     if len(categories) == len(texts) or len(categories) > max(20, len(texts) / 2):
         notes.append(f"Column {name} is dropped: it is text that seldom repeats, like a name or a date.")
         return ()
