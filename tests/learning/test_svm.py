@@ -173,13 +173,13 @@ def test_weights_are_current_after_every_add_and_add_says_when_they_change():
     assert set(changes) == {True, False}
 
 
-@pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.parametrize(("features", "scale"), [(101, 1), (101, 100), (30, 3)])
 @pytest.mark.parametrize("pause", [0, 1, 150, 401])
-def test_a_restored_svm_goes_on_with_the_same_bits(tmp_path, pause, scale):
-    x, labels = blobs(500, 101, 3, spread=0.2)
+def test_a_restored_svm_goes_on_with_the_same_bits(tmp_path, pause, features, scale):
+    x, labels = blobs(500, features, 3, spread=0.2)
     x *= scale
     np.savez(tmp_path / "svm.npz", **added(x[:pause], labels[:pause], 3).state())
-    svm = IncrementalSvm(101, 3)
+    svm = IncrementalSvm(features, 3)
     svm.restore(dict(np.load(tmp_path / "svm.npz")))
     assert svm.weights.tobytes() == one_by_one(x[:pause], labels[:pause], 3).tobytes()
     for sample in zip(x[pause:], labels[pause:], strict=True):

@@ -5,8 +5,10 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
 from airloom_core.errors import BadInput
 from airloom_core.learning.svm import working_set
+from airloom_core.learning.svm.newton import newton
 from airloom_core.learning.svm.smo import LANES, MOST_SAMPLES
 from airloom_core.learning.svm.working_set import (
+    AIM,
     BETA,
     CACHED,
     HIGH,
@@ -21,7 +23,6 @@ from airloom_core.learning.svm.working_set import (
 _SINGLE_PRECISION_LIMIT = 4000.0
 """Past this C·‖x‖², the rounding of float32 products could reach the tolerance."""
 
-_MOST_NEWTON_SAMPLES = 96
 _MOST_STALLS = 20_000
 
 
@@ -44,7 +45,7 @@ class Pair:
         self._rows = np.zeros(0, np.int64)
         self._table = np.zeros((WORKING + 1, 0))
         self._work = np.zeros(0, np.int64)
-        self._status = np.array([0, 0, 0, working_set.TOLERANCE, 0])
+        self._status = np.array([0, 0, 0, working_set.TOLERANCE, 0, 0])
         self._gram: Array = np.zeros((0, 0), np.float32)
 
     @property
@@ -122,41 +123,20 @@ class Pair:
                 raise BadInput("the SVM does not converge; scale the features to about 1, or lower C")
 
     def _newton(self, data: Float32Array) -> None:
-        """Minimise over the free β by Newton steps, each as far as the first bound.
-
-        On a few features of very unequal scales, SMO alone zigzags for many millions of steps.
-        """
+        """Move to the active-set method's solution, if it is better. SMO then checks and finishes it."""
         table, work = self._table, self._work[: int(self._status[SIZE])]
-        free = work[(table[LOW, work] < table[BETA, work]) & (table[BETA, work] < table[HIGH, work])]
-        if len(free) > _MOST_NEWTON_SAMPLES:
-            return
-        total = np.zeros(data.shape[1])
-        while len(free) > 1:
-            x = data[self._rows[free]].astype(np.float64)
-            x -= x.mean(axis=0)
-            low, high, beta = table[LOW, free], table[HIGH, free], table[BETA, free]
-            residual = np.sign(low + high) - np.einsum("sf,f", x, self.weights[:-1] + total)
-            residual -= residual.mean()
-            gram = np.einsum("sf,tf", x, x)
-            direction = np.linalg.solve(gram + (1e-14 * gram.trace() + 1e-30) * np.eye(len(x)), residual)
-            direction -= direction.mean()
-            change = np.einsum("s,sf", direction, x)
-            descent, curvature = residual @ direction, np.square(change).sum()
-            if descent <= 0:
-                break
-            ends = np.where(direction > 0, high, low)
-            room = np.divide(ends - beta, direction, out=np.full(len(x), np.inf), where=direction != 0)
-            blocked = descent >= room.min() * curvature
-            step = room.min() if blocked else descent / curvature
-            reached = room <= step * (1 + 1e-12)
-            table[BETA, free] = np.where(reached, ends, beta + step * direction)
-            total += step * change
-            if not blocked:
-                break
-            free = free[~reached]
-        self.weights[:-1] += total
-        table[RESIDUAL, work] -= np.einsum("sf,f", data[self._rows[work]], total)
-        table[SLACK] = -np.inf
+        beta, residuals = table[BETA, work], table[RESIDUAL, work]
+        bounds, precision = (table[LOW, work], table[HIGH, work]), float(np.finfo(self._gram.dtype).eps)
+        newton(self._gram, beta, *bounds, residuals, float(self._status[AIM]), precision)
+        # einsum, as BLAS would make the bits depend on its number of threads.
+        x, step = data[self._rows[work]].astype(np.float64), beta - table[BETA, work]
+        change = np.einsum("s,sf", step, x)
+        squared = np.square(change).sum()
+        if (step * (table[RESIDUAL, work] - self.weights[-1])).sum() > squared / 2:
+            self.weights[:-1] += change
+            table[BETA, work] = beta
+            table[RESIDUAL, work] -= np.einsum("sf,f", x, change)
+            table[SLACK] -= np.sqrt(squared) * table[NORM]
 
 
 def _padded(array: Array, shape: tuple[int, ...]) -> Array:

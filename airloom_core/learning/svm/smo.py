@@ -41,8 +41,8 @@ def smo(
 ) -> bool:
     """Improve `beta` and its `residuals` in place; say whether the gap fell below `tolerance`.
 
-    `gram` is padded with finite values to a multiple of `LANES`, and sets the precision. If the steps run out,
-    `residuals` are left as they were.
+    `gram` is padded with finite values to a multiple of `LANES`, and sets the precision.
+    If the steps run out, `residuals` are left as they were.
     """
     real = gram.dtype.type
     size = len(beta)
@@ -64,7 +64,7 @@ def smo(
         for k in range(width):
             residual[k] -= moved * (rising[k] - falling[k])
             best = max(best, _key(residual[k] - no_rise[k], k))
-        i = best & _INDEX
+        i = int(best & _INDEX)
         top, own, rising = residual[i] - no_rise[i], diagonal[i], gram[i]
 
         best = widest = np.int32(0)
@@ -77,7 +77,7 @@ def smo(
             for k in range(size):
                 residuals[k] = residual[k]
             return True
-        j = best & _INDEX
+        j = int(best & _INDEX)
 
         curvature = max(own + diagonal[j] - real(2) * gram[i, j], real(1e-12))
         rise, fall = high[i] - beta[i], beta[j] - low[j]

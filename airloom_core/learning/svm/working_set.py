@@ -16,9 +16,10 @@ TOLERANCE = 1e-3
 LOW, HIGH, BETA, RESIDUAL, SLACK, NORM, WORKING = range(7)
 """The rows of a pair's table, which has a column for each sample."""
 
-SIZE, CACHED, PINNED, AIM, ROUNDING = range(5)
+SIZE, CACHED, PINNED, AIM, ROUNDING, STUCK = range(6)
 """A pair's status: the working set's size, how many of it have Gram rows, whether a support vector fixes
-the bias, the next round's tolerance, and the error that residuals may have gathered since they came from w."""
+the bias, the next round's tolerance, the error that residuals may have gathered since they came from w,
+and whether SMO ran out of steps."""
 
 SOLVED, NEEDS_ROOM, STALLED = range(3)
 
@@ -193,7 +194,10 @@ def solve(
             local[0, k], local[1, k], local[2, k] = table[BETA, s], table[LOW, s], table[HIGH, s]
             local[3, k] = table[RESIDUAL, s] - weights[features]
         _fill_gram(data, due_rows[:size], gram, int(status[CACHED]), vector)
-        converged = smo(gram, local[0], local[1], local[2], local[3], 0.8 * status[AIM], 2000 + 100 * size)
+        if status[STUCK]:
+            status[STUCK], status[CACHED] = False, size
+            return STALLED
+        converged = smo(gram, local[0], local[1], local[2], local[3], 0.8 * status[AIM], 4000 + 12 * size)
 
         for k in range(size):
             s = work[k]
@@ -250,7 +254,6 @@ def solve(
                 top, bottom, highest, lowest = _extremes(table, due)
                 weights[features] = (top + bottom) / 2
                 for s in range(count):
-                    table[SLACK, s] = _slack(table, s, weights[features])
+                    table[SLACK, s] = _slack(table, s, float(weights[features]))
             return SOLVED
-        if not converged:
-            return STALLED
+        status[STUCK] = not converged
