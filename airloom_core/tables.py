@@ -5,7 +5,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -60,6 +61,9 @@ class Table:
     """The decimal mark of a column that could be read either way; None if the file does not tell."""
     notes: tuple[str, ...] = ()
     """What was left out of the file."""
+    _taken: IntArray | None = None
+    """Which rows of `cells` these are. A part shares the whole's numbers, so all parts read alike."""
+    _parsed: dict[int, FloatArray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, columns: Mapping[Any, Any]) -> Self:
@@ -71,13 +75,16 @@ class Table:
         return cls("the given rows", tuple(map(str, columns)), cells, np.arange(1, len(cells) + 1))
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
         return name_key(name) in self._positions
 
     def take(self, rows: Array) -> Self:
-        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        return replace(self, lines=self.lines[rows], _taken=self._own(np.arange(len(self.cells)))[rows])
+
+    def _own(self, column: Array) -> Array:
+        return column if self._taken is None else column[self._taken]
 
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
@@ -85,7 +92,7 @@ class Table:
 
     def text(self, name: str) -> list[str]:
         """A column without surrounding spaces; a missing value is the empty string."""
-        cells = self.cells[:, self._position(name)].tolist()
+        cells = self._own(self.cells[:, self._position(name)]).tolist()
         clean = {cell: "" if cell.strip().casefold() in _NO_TEXT else cell.strip() for cell in set(cells)}
         return [clean[cell] for cell in cells]
 
@@ -102,23 +109,26 @@ class Table:
 
     def parse(self, name: str) -> tuple[FloatArray, list[int]]:
         """A column's numbers, with NaN elsewhere, and the rows that hold something else."""
-        cells = self.cells[:, self._position(name)].tolist()
-        if self.decimal == ".":
-            try:
-                values = np.array(cells, np.float64)
-                if np.isfinite(values).all() and "_" not in "".join(cells):  # Python reads 1_2 as 12
-                    return values, []
-            except ValueError:
-                pass
+        position = self._position(name)
+        if position not in self._parsed:
+            self._parsed[position] = self._convert(name, self.cells[:, position].tolist())
+        values = self._own(self._parsed[position])
+        strays = np.isinf(values)
+        return np.where(strays, np.nan, values), np.flatnonzero(strays).tolist()
+
+    def _convert(self, name: str, cells: list[str]) -> FloatArray:
+        """Infinity stands for text that is no number."""
+        if self.decimal == "." and "_" not in "".join(cells):  # Python reads 1_2 as 12
+            with suppress(ValueError):
+                return np.array(cells, np.float64)
+            with suppress(ValueError):
+                return np.array(["nan" if cell.lower() in _NO_NUMBER else cell for cell in cells], np.float64)
         bare = {cell: _bare(cell) for cell in dict.fromkeys(cells)}
         present = {cell: text for cell, text in bare.items() if text.casefold() not in _NO_NUMBER}
         present = _without_unit(present)
         mark = self._mark(name, list(present.values()))
         known = dict.fromkeys(bare, np.nan) | {cell: _number(text, mark) for cell, text in present.items()}
-        values = np.array([known[cell] for cell in cells], np.float64)
-        strays = np.isinf(values)
-        values[strays] = np.nan
-        return values, np.flatnonzero(strays).tolist()
+        return np.array([known[cell] for cell in cells], np.float64)
 
     def _mark(self, name: str, cells: list[str]) -> str:
         if mark := _evident_mark(cells) or self.decimal:
@@ -169,7 +179,6 @@ def _without_unit(cells: dict[str, str]) -> dict[str, str]:
 
 
 def _number(text: str, mark: str) -> float:
-    """Infinity stands for text that is no number."""
     if not _NUMBER[mark].fullmatch(text):
         return np.inf
     value = float(_NOT_PART[mark].sub("", text).replace(",", "."))
@@ -231,7 +240,8 @@ def _header(sample: list[Row]) -> int:
 
 def _body(path: Path, header: list[str], rows: Iterator[Row]) -> tuple[Array, IntArray]:
     width = len(header)
-    blocks, lines = [np.empty((0, width), _TEXT)], []
+    blocks: list[Array] = [np.empty((0, width), _TEXT)]
+    lines = []
     while chunk := list(islice(rows, 1 + 100_000 // width)):
         chunk = [(line, row) for line, row in chunk if row != header]
         for line, row in chunk:

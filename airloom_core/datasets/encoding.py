@@ -143,4 +143,5 @@ class Encoding:
         def frozen(fields: Mapping[str, Any]) -> dict[str, Any]:
             return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
-        return cls(**frozen(stored) | {"columns": tuple(Column(**frozen(c)) for c in stored["columns"])})
+        columns = [Column(**frozen(column)) for column in stored["columns"]]
+        return cls(**frozen({**stored, "columns": columns}))

@@ -49,7 +49,7 @@ def _ink(pixels: Array) -> Array:
     """Bytes in which paper is 0: the files have it as 1, which would spend the radio's power on nothing."""
     if pixels.size != 784 * len(pixels) or not ((pixels >= 0) & (pixels <= 1)).all():
         raise ValueError("FEMNIST images have 784 pixels within 0..1")
-    return np.rint(255 * (1 - pixels.reshape(-1, 784))).astype(np.uint8)
+    return np.asarray(np.rint(255 * (1 - pixels.reshape(-1, 784))), np.uint8)
 
 
 def _part(where: Path, name: str, arrays: Arrays) -> Arrays:

@@ -15,7 +15,7 @@ _FEW_CLASSES = 20
 def present(labels: Array) -> BoolArray:
     if labels.dtype.kind in "UO":
         return labels != ""  # type: ignore[no-any-return]
-    return ~np.isnan(labels.reshape(len(labels), -1)).any(axis=1)
+    return np.asarray(~np.isnan(labels.reshape(len(labels), -1)).any(axis=1))
 
 
 def without_one_hot(labels: Array) -> Array:

@@ -33,7 +33,8 @@ def digits() -> Dataset:
 def synthetic(seed: int, devices: int) -> Dataset:
     """Linear regression from 3 inputs to 5 outputs, with noise of deviation 0.1.
 
-    The inputs' deviations are 1, 0.5 and 0.2, so that gradient descent has a slow direction.
+    The inputs' deviations are 1, 0.5 and 0.2, so that gradient descent has a slow direction: at
+    30 steps a round and a rate of 0.05, the loss is within 1% of its least after about 50 rounds.
     """
     rng, tests = generator(seed, Purpose.DATA), 500
     weights, bias = rng.standard_normal((3, 5)), rng.standard_normal(5)

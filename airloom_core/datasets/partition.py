@@ -147,7 +147,7 @@ def _classes(labels: IntArray, sizes: IntArray, classes: int, data: Data) -> Int
                 )
         elif len(claims):
             floor = int(supply[label] >= len(claims))
-            counts[claims] = floor + _apportion(supply[label] - floor * len(claims), counts[claims])
+            counts[claims] = floor + _apportion(int(supply[label]) - floor * len(claims), counts[claims])
     if not np.bincount(devices, counts).all():
         raise BadInput("devices.count: a class has too few samples for all of its devices; use fewer devices")
     return _hand_out(labels, devices, held, counts)
@@ -177,4 +177,4 @@ def _natural(owners: IntArray, devices: int, leave_out: bool, rng: np.random.Gen
         parts[owner] += 1
         heapq.heapreplace(largest, (-counts[owner] / parts[owner], owner))
     rank = np.argsort(np.argsort(owners, kind="stable"))
-    return (np.cumsum(parts) - parts)[owners] + rank % parts[owners]  # type: ignore[no-any-return]
+    return (np.cumsum(parts) - parts)[owners] + rank % parts[owners]
