@@ -1,0 +1,129 @@
+"""Reading an energy problem from a file or mapping, and solving it."""
+
+import json
+import os
+import reprlib
+import tomllib
+from collections.abc import Mapping
+from dataclasses import fields
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from airloom_core.errors import BadInput, suggest
+from airloom_core.scenario.fleet import MAX_DEVICES, Devices
+from airloom_core.scenario.radio import Channel, Relay
+from airloom_core.scenario.twin import Twin
+from ap_server.energy import Plan, Problem, solve
+from ap_server.energy.problem import checked
+
+MAX_FILE_BYTES = 64 * 2**20
+_KEYS = [field.name for field in fields(Problem)]
+
+ProblemSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def optimize(problem: ProblemSource, method: str = "optimal", continuous: bool = False) -> Plan:
+    """The plan of least energy for a problem, given as a JSON or TOML file or as a mapping.
+
+    `method` is `optimal`, `alternating`, `bs_only`, `uav_only`, `fixed_eta` or `max_power`. With
+    `continuous`, local steps and rounds need not be whole. If no plan meets the deadline, the `Infeasible`
+    error that is raised has `shortest_deadline_s` and `vehicle`.
+    """
+    return solve(read_problem(problem), method, continuous)
+
+
+def read_problem(source: ProblemSource) -> Problem:
+    """The problem in a file or mapping, bare or under a `problem` key, with a scenario's defaults."""
+    if isinstance(source, Mapping):
+        return _problem(source)
+    path = Path(source).expanduser()
+    try:
+        return _problem(_parse(path))
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def _parse(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise BadInput(
+                f"larger than {MAX_FILE_BYTES >> 20} MiB; write a list of equal values as one number"
+            )
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"{error.strerror}; give the path of a JSON or TOML file") from None
+    except UnicodeDecodeError:
+        raise BadInput("not UTF-8 text; save it as UTF-8") from None
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"not valid {'JSON' if is_json else 'TOML'}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise BadInput(f"{key}: given twice; keep one")
+        table[key] = value
+    return table
+
+
+def _problem(table: Any) -> Problem:
+    if isinstance(table, Mapping) and "problem" in table:
+        for key in _KEYS:
+            if key in table:
+                raise BadInput(f"{key}: stands outside `problem`; move it inside")
+        table = table["problem"]
+    if not isinstance(table, Mapping):
+        raise BadInput("expected one problem: a table with keys such as deadline_s and samples")
+    for key in table:
+        if key not in _KEYS:
+            raise BadInput(f"{key}: no such key; {suggest(str(key), _KEYS)}")
+    given = {key: _numbers(key, value) for key, value in table.items()}
+    devices, channel, twin = Devices.model_validate({}), Channel.model_validate({}), Twin()
+    bandwidth_hz = checked("bandwidth_hz", given.get("bandwidth_hz", channel.bandwidth_hz))
+    values: dict[str, Any] = {
+        "a": twin.a,
+        "v": twin.v,
+        "cycles_per_sample": devices.cycles_per_sample,
+        "kappa": devices.kappa,
+        "f_max_hz": devices.cpu_hz,
+        "p_max_w": devices.power_w,
+        "bandwidth_hz": bandwidth_hz,
+        "noise_w": channel.noise_w_per_hz * bandwidth_hz,
+        "relay_delay_s": Relay().delay_s,
+        "max_relayed": None,
+    } | given
+    if missing := [key for key in _KEYS if key not in values]:
+        raise BadInput(
+            f"{', '.join(missing)}: missing, with no default; add {'them' if missing[1:] else 'it'}"
+        )
+    return Problem(**values)
+
+
+def _numbers(key: str, value: Any) -> Any:
+    """`value` as floats. Text and truth values are refused, which numpy would quietly convert."""
+    if key == "max_relayed" and value is None:
+        return None
+    listed = not isinstance(value, str | bytes | Mapping) and np.iterable(value)
+    items = list(value) if listed else [value]
+    if len(items) > MAX_DEVICES:
+        raise BadInput(f"{key}: {len(items):,} vehicles; give at most {MAX_DEVICES:,}")
+    wrong = {kind for kind in set(map(type, items)) if kind is bool or not issubclass(kind, Real)}
+    if wrong:
+        index = next(index for index, item in enumerate(items) if type(item) in wrong)
+        where = f"{key}[{index}]" if listed else key
+        raise BadInput(
+            f"{where}: {reprlib.repr(items[index])} is not a number; give one, without quotes or units"
+        )
+    try:
+        return np.array(items, dtype=float) if listed else float(value)
+    except OverflowError:
+        raise BadInput(f"{key}: the number is too large; check its unit") from None

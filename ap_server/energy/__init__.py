@@ -1,0 +1,20 @@
+"""Least energy within a deadline, after Pham's slides on UAV-aided digital twin edge networks (2023)."""
+
+from ap_server.energy.deadline import DeadlineTooShort, Shortest, shortest_deadline
+from ap_server.energy.methods import METHODS, solve
+from ap_server.energy.plan import Plan
+from ap_server.energy.problem import Problem
+from ap_server.energy.round import Round, cheapest_round, fastest_round
+
+__all__ = [
+    "METHODS",
+    "DeadlineTooShort",
+    "Plan",
+    "Problem",
+    "Round",
+    "Shortest",
+    "cheapest_round",
+    "fastest_round",
+    "shortest_deadline",
+    "solve",
+]

@@ -1,0 +1,50 @@
+"""The global optimum over η, CPU speed, power and route."""
+
+import math
+
+import numpy as np
+
+from airloom_core.arrays import FloatArray
+from ap_server.energy.deadline import shortest_deadline
+from ap_server.energy.plan import Plan, plan_with
+from ap_server.energy.problem import Problem
+from ap_server.energy.round import cheapest_routes, taken
+from ap_server.energy.search import Floor, best_steps, least_time_s
+from ap_server.energy.split import ROUNDING, Splitter, cheapest_split
+
+TOLERANCE = 1e-9
+"""No plan is cheaper than the one returned by more than this share."""
+
+
+def optimal(problem: Problem, continuous: bool, splitter: Splitter = cheapest_split) -> Plan:
+    """The plan of least energy. Given i and n the vehicles separate, so only i is searched."""
+
+    def total_j(by_route: FloatArray) -> FloatArray:
+        return np.asarray(taken(by_route, cheapest_routes(by_route, problem.max_relayed)).sum(axis=-1))
+
+    def energy_j(steps: FloatArray, rounds: FloatArray) -> FloatArray:
+        return rounds * total_j(splitter(problem, steps, problem.deadline_s / rounds).energy_j)
+
+    def bound_j(floor: Floor) -> FloatArray:
+        # On one route a vehicle's energy is convex in (total steps, rounds), so its tangent plane at the
+        # corner lies below it. The best choice among planes is concave, and so least at an end of a line.
+        split = splitter(problem, floor.total_steps / floor.rounds, problem.deadline_s / floor.rounds)
+        possible = split.fits & (least_time_s(problem, floor) <= problem.deadline_s * ROUNDING)
+        corner_j = np.where(possible, floor.rounds[:, None] * split.energy_j, np.inf)
+        step_j = problem.cycles_per_step * (problem.kappa * split.cpu_hz**2 + split.price_w / split.cpu_hz)
+        airtime_s = np.where(possible, split.airtime_s, 0)
+        round_j = split.power_w * airtime_s + split.price_w * (airtime_s + problem.delay_s[:, None])
+        more_steps, more_rounds = (
+            floor.tangent_total_steps - floor.total_steps,
+            floor.tangent_rounds - floor.rounds,
+        )
+        left, right = (
+            total_j(corner_j + steps[:, None] * step_j + rounds[:, None] * round_j)
+            for steps, rounds in zip(more_steps, more_rounds, strict=True)
+        )
+        return np.maximum(total_j(corner_j), np.minimum(left, right))
+
+    steps, least_j = best_steps(problem, continuous, energy_j, bound_j, TOLERANCE)
+    if math.isinf(least_j):  # Either nothing fits, or only the very fastest plan does.
+        steps = shortest_deadline(problem, continuous).local_steps
+    return plan_with(problem, steps, continuous, splitter)
