@@ -9,4 +9,4 @@ Array = NDArray[Any]
 BoolArray = NDArray[np.bool_]
 IntArray = NDArray[np.int64]
 FloatArray = NDArray[np.float64]
-Float32Array = NDArray[np.float32]
+Float32Array = NDArray[np.floating[Any]]  # numpy's stubs wrongly widen float32 × float to float64

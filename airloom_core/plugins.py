@@ -52,7 +52,7 @@ def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: Any) -> Callable[..., Any]:
+def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: Any) -> functools.partial[Any]:
     """`target` with the parameters it names filled in from the section, its `settings` and `offered`."""
     parameters = inspect.signature(target).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -80,4 +80,8 @@ def build(key: str, name: str, builtins: Builtins, section: Pluggable, **offered
     """A policy ready to call: an instance of the named class, or the named function with its settings."""
     target = find(key, name, builtins)
     bound = bind(key, target, section, **offered)
-    return call(key, bound) if inspect.isclass(target) else bound
+    if inspect.isclass(target):
+        return call(key, bound)
+    # The first parameter is what the loop passes, even if it shares its name with a key.
+    bound.keywords.pop(next(iter(inspect.signature(target).parameters), ""), None)
+    return bound

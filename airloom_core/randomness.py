@@ -67,7 +67,7 @@ def _mix(z: Array) -> Array:
     """The SplitMix64 finaliser (Steele, Lea and Flood, 2014)."""
     z = (z ^ (z >> 30)) * _MULTIPLIERS[0]
     z = (z ^ (z >> 27)) * _MULTIPLIERS[1]
-    return z ^ (z >> 31)  # type: ignore[no-any-return]
+    return z ^ (z >> 31)
 
 
 def uniform(

@@ -21,7 +21,7 @@ class Data(Section):
     """Unset, labels are classes if they are text, or whole numbers with few distinct values."""
     test_path: UserPath | None = None
     """Test data, in the format of `path`."""
-    test_share: float = Field(0.2, gt=0, lt=1)
+    test_share: float = Field(default=0.2, gt=0, lt=1)
     """The share of `path` held out for testing when there is no other test data."""
     validation: NonNegativeInt | None = None
     """Rows held out from the end of the training set. Unset, it is none, or the last sixth when
@@ -40,9 +40,9 @@ class Data(Section):
     sizes: Literal["equal", "random"] | list[PositiveInt] = "equal"
     """Samples of each device: `equal`, `random` (100 each and Dirichlet(1) shares of the rest), or a list of
     counts, which may leave data unused. With `natural`, the owners decide."""
-    alpha: float = Field(0.5, ge=1e-6, le=1e9)
+    alpha: float = Field(default=0.5, ge=1e-6, le=1e9)
     """Concentration of the `dirichlet` partition; smaller is less alike."""
-    shards_per_device: int = Field(2, ge=1, le=1000)
+    shards_per_device: int = Field(default=2, ge=1, le=1000)
     """`shards`: how many runs of the rows, sorted by label, a device holds."""
     classes_per_device: PositiveInt = 3
     """`classes`: device k holds this many classes, from class k on."""

@@ -12,7 +12,7 @@ MAX_DEVICES = 100_000
 class Devices(Section):
     """The devices or vehicles."""
 
-    count: int = Field(10, ge=1, le=MAX_DEVICES)
+    count: int = Field(default=10, ge=1, le=MAX_DEVICES)
     """K."""
     external: NonNegativeInt = 0
     """How many of them, counted from the last, are programs of your own that bring their own data."""
@@ -33,7 +33,7 @@ class Faults(Section):
     """Chance that a device which was given blocks in a round stays silent."""
     stragglers: Probability = 0.0
     """Chance that a device computes slowly in a round; see `training.round_limit_s`."""
-    slowdown: float = Field(10.0, ge=1)
+    slowdown: float = Field(default=10.0, ge=1)
     """How many times longer a straggler computes."""
     uav_outage: Probability = 0.0
     """Chance that the UAV is out for a round, when its devices fall back to the base station."""

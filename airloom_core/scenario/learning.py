@@ -48,9 +48,9 @@ class Training(Pluggable):
     """`fedprox`: the weight μ of the proximal term."""
     server_learning_rate: PositiveFloat | None = None
     """`fedavgm`, `scaffold` (1 when unset) and `fedadam` (0.01): size of the AP's step."""
-    momentum: float = Field(0.9, ge=0, lt=1)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
     """`fedavgm`, and β₁ of `fedadam`."""
-    beta2: float = Field(0.99, ge=0, lt=1)
+    beta2: float = Field(default=0.99, ge=0, lt=1)
     """`fedadam`: decay of the second moment."""
     adaptivity: PositiveFloat = 1e-3
     """`fedadam`: τ, added to the root of the second moment."""
@@ -71,7 +71,7 @@ class Aggregation(Pluggable):
 
     rule: str = "mean"
     """`mean`, `median`, `trimmed_mean` or `module:name`."""
-    trim: float = Field(0.1, ge=0, lt=0.5)
+    trim: float = Field(default=0.1, ge=0, lt=0.5)
     """`trimmed_mean`: the share dropped at each end."""
 
 
@@ -80,9 +80,9 @@ class Compression(Pluggable):
 
     method: str = "none"
     """`none`, `quantise`, `top_k` or `module:name`."""
-    bits: int = Field(4, ge=1, le=16)
+    bits: int = Field(default=4, ge=1, le=16)
     """`quantise`: bits per value."""
-    keep: float = Field(0.01, gt=0, le=1)
+    keep: float = Field(default=0.01, gt=0, le=1)
     """`top_k`: the share of values sent."""
     error_feedback: bool | None = None
     """Add what was left out to the next update. Unset, it is on for `top_k` alone."""

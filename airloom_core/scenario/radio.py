@@ -26,17 +26,17 @@ class Channel(Section):
     """Line-of-sight power over scattered power, for `rician`."""
     doppler_hz: PositiveFloat | None = None
     """Largest Doppler shift. Set, fades are correlated in time; unset, they are independent."""
-    estimate_error: float = Field(0.0, ge=0, lt=1)
+    estimate_error: float = Field(default=0.0, ge=0, lt=1)
     """Share of the scattered power that the receiver's channel estimate misses."""
     bandwidth_hz: PositiveFloat = 1e6
     """The band of one device, B."""
-    noise_dbm_per_hz: float = Field(-174.0, ge=-300, le=0)
+    noise_dbm_per_hz: float = Field(default=-174.0, ge=-300, le=0)
     """Noise density at the receivers."""
-    coherence_s: float = Field(0.01, ge=1e-5)
+    coherence_s: float = Field(default=0.01, ge=1e-5)
     """How long a fade lasts on the digital uplink."""
     packet_bits: PositiveInt = 12_000
     """Size of a digital packet."""
-    packet_error_rate: float = Field(0.0, ge=0, le=0.999)
+    packet_error_rate: float = Field(default=0.0, ge=0, le=0.999)
     """Chance that a digital packet fails and is sent again."""
     propagation_s: NonNegativeFloat | None = None
     """Propagation delay. Unset, it is distance over the speed of light, or 0 where the SNR is given."""
@@ -71,7 +71,7 @@ class Allocation(Pluggable):
     policy: str | None = None
     """Federated: `weighted` (the default), `equal`, `largest`, `importance`, `greedy`. Centralized:
     `importance` (the default), `equal`, `uncertainty`, `active`. Either: `module:name`."""
-    blocks: int | None = Field(None, ge=1, le=1_000_000)
+    blocks: int | None = Field(default=None, ge=1, le=1_000_000)
     """N: the blocks of a federated round (one per device when unset), or of a centralized run (4,000)."""
     combining: Literal["mrc", "zf"] = "mrc"
     """How copies are combined: by their SNR, or as a plain mean."""
@@ -83,13 +83,13 @@ class Allocation(Pluggable):
     """Centralized `importance`: the SNR that any other must reach; -200 is none."""
     judge_again: bool = False
     """Centralized `importance`: judge after each copy, not just the first."""
-    alignment: float = Field(0.7, gt=0.5, lt=1)
+    alignment: float = Field(default=0.7, gt=0.5, lt=1)
     """Centralized `uncertainty`: the data-alignment probability p_c."""
     cap_db: Decibels = 6.0
     """Centralized `uncertainty`: the highest SNR asked for."""
     first_broadcast: PositiveInt = 100
     """Centralized `active`: the block of the first model broadcast."""
-    broadcast_growth: float = Field(2.0, gt=1)
+    broadcast_growth: float = Field(default=2.0, gt=1)
     """Centralized `active`: each broadcast comes this many times later than the last."""
     charge_broadcasts: bool = False
     """Centralized `active`: a broadcast costs as many blocks as its values fill."""

@@ -27,7 +27,7 @@ class Scenario(Section):
     """The version of this format."""
     description: str = ""
     """A line about the scenario, shown in lists and reports."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Keys every random draw."""
     loop: Literal["federated", "centralized"] = "federated"
     """Whether models or samples go up."""

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint stubs bench
+
+demo: .venv/.installed
+	$(BIN)/airloom run demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: .venv/.installed-dev
+	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,32 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import signal
+import sys
+
+import typer
+
+from airloom.commands import node, optimize, run
+from airloom_core.errors import AirloomError
+
+app = typer.Typer(
+    help="An emulation testbed for learning over wireless links.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(run.resume)
+app.command()(optimize.optimize)
+app.command()(run.scenarios)
+app.command()(node.credentials)
+app.add_typer(node.app, name="node")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except AirloomError as error:
+        print(f"error: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,68 @@
+"""`airloom run`, `resume` and `scenarios`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airloom.commands import options
+from airloom.runtimes import nursery
+from airloom_core.errors import BadInput, suggest
+
+
+def run(
+    scenario: options.ScenarioName = "demo",
+    assignments: options.Assignments = None,
+    out: options.Out = None,
+    runtime: options.RuntimeName = "local",
+    hosts: options.Hosts = None,
+    realtime: options.Realtime = None,
+    no_report: options.NoReport = False,
+) -> None:
+    """Run a scenario."""
+    with options.interruptible():
+        if runtime == "local":
+            nursery.warm_up()
+        from airloom import running
+
+        changes = options.changes(assignments)
+        print(
+            running.run(
+                scenario,
+                changes,
+                out=out,
+                runtime=runtime,
+                hosts=hosts,
+                realtime=realtime,
+                report=not no_report,
+            )
+        )
+
+
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The run folder.")],
+    runtime: options.RuntimeName = "local",
+    hosts: options.Hosts = None,
+    realtime: options.Realtime = None,
+    no_report: options.NoReport = False,
+) -> None:
+    """Go on with a run that was interrupted or failed."""
+    with options.interruptible():
+        from airloom import running
+
+        print(running.resume(folder, runtime=runtime, hosts=hosts, realtime=realtime, report=not no_report))
+
+
+def scenarios(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the bundled scenarios, or print one to start from."""
+    from airloom.loading import bundled
+    from airloom_core.scenario.files import read_toml
+
+    files = bundled()
+    if name is None:
+        for known, path in files.items():
+            print(f"{known:<24}{read_toml(path)['description']}")
+    elif name in files:
+        print(files[name].read_text("utf-8"), end="")
+    else:
+        raise BadInput(f"no bundled scenario is called {name}; {suggest(name, files)}")

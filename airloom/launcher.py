@@ -1,0 +1,110 @@
+"""Starting a run's nodes on a runtime, restarting those that die, and ending them all."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec, Runtime
+from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
+from airloom_core.scenario.schema import Scenario
+from ap_server.folder import RunFolder
+from ap_server.summary import summarise_records
+
+MOST_RESTARTS = 5
+"""Of one node, without the run getting any further in between."""
+
+_ERRORS = {error.exit_status: error for error in (RunFailed, BadInput, Infeasible)}
+
+
+def raise_if_failed(ending: Event) -> None:
+    if ending["status"]:
+        raise _ERRORS[ending["status"]](ending["message"])
+
+
+class Launch:
+    """One attempt at the run of a folder. `watch` is given every event of every node."""
+
+    def __init__(
+        self, runtime: Runtime, scenario: Scenario, ap: NodeSpec, watch: Callable[[Event], None]
+    ) -> None:
+        self._runtime, self._scenario, self._ap, self._watch = runtime, scenario, ap, watch
+        self._folder = RunFolder(Path(ap.folder))
+        self._events: SimpleQueue[Event] = SimpleQueue()
+        self._specs: dict[str, NodeSpec] = {}
+        self._nodes: dict[str, Node] = {}
+        self._restarts: Counter[str] = Counter()
+        self._furthest_round = 0
+        self._listened = False
+
+    def run(self) -> None:
+        """Return when the run is complete. However it ends, no node is left and the summary says how."""
+        try:
+            self._start(self._ap)
+            while self._ap.name in self._nodes:
+                self._handle(self._events.get())
+        except BaseException as error:
+            self._end_nodes()
+            if self._listened:
+                self._record(error)
+            raise
+        self._end_nodes()
+
+    def _start(self, spec: NodeSpec) -> None:
+        self._specs[spec.name] = spec
+        self._nodes[spec.name] = self._runtime.start(spec, self._events)
+
+    def _handle(self, event: Event) -> None:
+        self._watch(event)
+        name = event["node"]
+        if event["kind"] == "listening" and name == self._ap.name:
+            self._listened = True
+            joining = NodeSpec(
+                "device", "", self._ap.credentials, event["address"], wait_s=self._scenario.recovery.wait_s
+            )
+            for host in range(self._ap.hosts):
+                self._start(replace(joining, name=f"host-{host}"))
+            if self._scenario.uses_relay:
+                self._start(replace(joining, role="relay", name="relay"))
+        elif event["kind"] == "progress" and event["round"] > self._furthest_round:
+            self._furthest_round = event["round"]
+            self._restarts.clear()
+        elif event["kind"] == "exit":
+            self._nodes.pop(name).kill()
+            raise_if_failed(event)
+            if event["status"] is None:
+                self._restart(name)
+
+    def _restart(self, name: str) -> None:
+        self._restarts[name] += 1
+        if name == self._ap.name:
+            raise RunFailed("the AP died")
+        if self._restarts[name] > MOST_RESTARTS:
+            raise RunFailed(f"{name} died {self._restarts[name]} times without the run getting further")
+        self._watch({"kind": "note", "node": name, "text": f"{name} died; starting it again"})
+        self._start(self._specs[name])
+
+    def _end_nodes(self) -> None:
+        try:
+            if ap := self._nodes.get(self._ap.name):
+                ap.stop()
+                give_up = time.monotonic() + STOP_GRACE_S
+                with suppress(Empty):
+                    while True:
+                        event = self._events.get(timeout=max(0.0, give_up - time.monotonic()))
+                        if (event["kind"], event["node"]) == ("exit", self._ap.name):
+                            break
+        finally:
+            while self._nodes:
+                self._nodes.popitem()[1].kill()
+
+    def _record(self, error: BaseException) -> None:
+        """Put the cause in the summary, where the AP could not or did not know it."""
+        with suppress(OSError, AirloomError), self._folder.locked(wait_s=1):
+            summary = self._folder.summary() or summarise_records(self._folder, self._scenario)
+            if summary["status"] == "interrupted" and isinstance(error, Exception):
+                summary |= {"status": "failed", "error": str(error)}
+            self._folder.write_summary(summary)

@@ -1,0 +1,129 @@
+"""Running and resuming a scenario."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from airloom.launcher import Launch
+from airloom.loading import ScenarioLike, load_scenario
+from airloom.progress import show_progress
+from airloom.result import Result
+from airloom.runtimes.local import LocalRuntime
+from airloom.runtimes.runtime import NodeSpec, Runtime
+from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
+from airloom_core.scenario.schema import Scenario
+from airloom_core.wire.transport import MAX_HOSTS
+from ap_server.checks import check
+from ap_server.folder import RunFolder
+
+RUNTIMES: dict[str, Callable[[], Runtime]] = {"local": LocalRuntime}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Where and how a run is played. None of it changes a result."""
+
+    runtime: str = "local"
+    hosts: int | None = None
+    """Processes or actors that carry the devices; by default one a core, up to 8."""
+    realtime: float | None = None
+    """Hold deliveries back so that virtual time passes this many times as fast as wall time."""
+    report: bool = True
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.runtime not in RUNTIMES:
+            raise BadInput(f"runtime: no such choice as {self.runtime!r}; {suggest(self.runtime, RUNTIMES)}")
+        if self.hosts is not None and not 1 <= self.hosts <= MAX_HOSTS:
+            raise BadInput(f"hosts: it should be from 1 to {MAX_HOSTS}, but is {self.hosts}")
+        if self.realtime is not None and not 0 < self.realtime < math.inf:
+            raise BadInput(f"realtime: it should be a speed above 0, such as 1, but is {self.realtime}")
+
+
+def run(
+    scenario: ScenarioLike = "demo",
+    set: Mapping[str, Any] | None = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    **options: Any,
+) -> Result:
+    """Run a scenario with the dotted keys of `set` changed, into the new folder `out`.
+
+    `options` are those of `Options`. Raises `BadInput`, `Infeasible` or `RunFailed`.
+    """
+    how, loaded = Options(**options), load_scenario(scenario, set)
+    if loaded.devices.external:
+        raise BadInput(
+            "devices.external: they need an address and credentials; start the run with `airloom node ap`"
+        )
+    folder = prepare(loaded, out, Path(scenario).stem if isinstance(scenario, str | PathLike) else "run")
+    try:
+        return _play(folder, loaded, how)
+    except (BadInput, Infeasible):
+        discard_if_unplayed(folder)
+        raise
+
+
+def resume(folder: str | PathLike[str], **options: Any) -> Result:
+    """Go on with a run from its last checkpoint, to the result that it would have had unbroken."""
+    how, run_folder = Options(**options), RunFolder(Path(folder).resolve())
+    scenario = run_folder.scenario()
+    if run_folder.is_completed():
+        return finish(run_folder, how)
+    check(scenario)
+    return _play(run_folder, scenario, how)
+
+
+def prepare(scenario: Scenario, out: str | PathLike[str] | None, name: str) -> RunFolder:
+    """Check the scenario, get its data, and claim a folder: `out`, or a new one under runs/."""
+    check(scenario)
+    folder = RunFolder((_new_folder(name) if out is None else Path(out)).resolve())
+    folder.create(scenario)
+    return folder
+
+
+def discard_if_unplayed(folder: RunFolder) -> None:
+    """Empty a folder that `prepare` claimed, if its run was refused before its first round."""
+    if not (folder.summary() or {}).get("rounds"):
+        for path in folder.path.iterdir():
+            if not path.name.startswith(".") or path.name == ".lock":
+                path.unlink()
+        with suppress(OSError):
+            folder.path.rmdir()
+
+
+def _new_folder(name: str) -> Path:
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in count(1):
+        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            path.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not path.is_dir():
+                raise BadInput(f"cannot make {path}: {error.strerror}; choose a folder with --out") from None
+    return path
+
+
+def _play(folder: RunFolder, scenario: Scenario, how: Options) -> Result:
+    with closing(RUNTIMES[how.runtime]()) as runtime, show_progress(how.progress) as watch:
+        hosts = min(how.hosts or runtime.default_hosts(), scenario.devices.count)
+        ap = NodeSpec(
+            "ap", "ap", runtime.credentials, folder=str(folder.path), hosts=hosts, realtime=how.realtime
+        )
+        try:
+            Launch(runtime, scenario, ap, watch).run()
+        except (KeyboardInterrupt, RunFailed) as error:
+            error.add_note(f"What was recorded is in {folder.path}; `airloom resume` goes on from there.")
+            raise
+    return finish(folder, how)
+
+
+def finish(folder: RunFolder, how: Options) -> Result:
+    return Result(folder.path)

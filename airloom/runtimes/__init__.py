@@ -1,0 +1,1 @@
+"""Ways to place nodes. A runtime only starts, watches and stops them."""

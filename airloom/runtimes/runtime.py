@@ -1,0 +1,53 @@
+"""What a runtime is, and what it is asked to start."""
+
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any, Protocol
+
+from airloom_core.wire.credentials import Credentials
+
+Event = dict[str, Any]
+"""One of `airloom_core.events`, with its `kind` and `node`. The last from each node is of the kind `exit`.
+
+That has a `status`: 0, or an error's exit status with its `message`, or None if the node died without a word.
+"""
+
+STOP_GRACE_S = 3.0
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """All that a node is told."""
+
+    role: str
+    """`ap`, `device` or `relay`."""
+    name: str
+    credentials: Credentials
+    ap_address: str = ""
+    bind: str = "127.0.0.1:0"
+    advertise: str | None = None
+    wait_s: float = 120.0
+    """How long a host or relay tries to reach the AP."""
+    folder: str = ""
+    hosts: int = 1
+    realtime: float | None = None
+
+
+class Node(Protocol):
+    def stop(self) -> None:
+        """Ask the node to end. An AP writes its summary first."""
+
+    def kill(self) -> None:
+        """End the node now, if it is still there."""
+
+
+class Runtime(Protocol):
+    credentials: Credentials
+    """Fresh for the run, and with TLS if nodes may be on different machines."""
+
+    def default_hosts(self) -> int: ...
+
+    def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> Node:
+        """Start a node, which must end by itself if this process does."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,98 @@
+"""One node in this process, with nobody to launch it."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from airloom.launcher import raise_if_failed
+from airloom.loading import load_scenario
+from airloom.progress import show_progress
+from airloom.result import Result
+from airloom.running import Options, discard_if_unplayed, finish, prepare
+from airloom.runtimes.node import run_node
+from airloom.runtimes.runtime import STOP_GRACE_S, NodeSpec
+from airloom_core.errors import BadInput, Infeasible, RunFailed
+from airloom_core.scenario.files import result_keys
+from airloom_core.wire.credentials import Credentials, split_address
+from ap_server.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Place:
+    credentials: Path
+    bind: str = "127.0.0.1:0"
+    advertise: str | None = None
+
+
+def serve_ap(
+    name: str, changes: Mapping[str, Any], out: Path | None, resume: bool, place: Place, how: Options
+) -> Result:
+    split_address(place.bind)
+    scenario = load_scenario(name, changes)
+    if not place.credentials.exists():
+        Credentials.with_tls().save(place.credentials)
+    credentials = Credentials.load(place.credentials, serving=True)
+    resuming = resume and out is not None and (out / "scenario.toml").exists()
+    folder = RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, Path(name).stem)
+    if result_keys(folder.scenario()) != result_keys(scenario):
+        raise BadInput(f"{folder.path} holds a run of another scenario; choose another --out")
+    if not folder.is_completed():
+        spec = NodeSpec(
+            "ap",
+            "ap",
+            credentials,
+            bind=place.bind,
+            advertise=place.advertise,
+            folder=str(folder.path),
+            hosts=how.hosts or 1,
+            realtime=how.realtime,
+        )
+        try:
+            _serve(spec)
+        except (BadInput, Infeasible):
+            if not resuming:
+                discard_if_unplayed(folder)
+            raise
+    return finish(folder, how)
+
+
+def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: float) -> None:
+    """Be a device host or the relay. The credentials may appear later, as the AP makes them when it starts."""
+    split_address(ap_address)
+    give_up = time.monotonic() + wait_s
+    while not place.credentials.exists() and time.monotonic() < give_up:
+        time.sleep(0.1)
+    credentials = Credentials.load(place.credentials, serving=role == "relay")
+    name = name or f"{role}@{socket.gethostname()}"
+    _serve(NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s))
+
+
+def _serve(spec: NodeSpec) -> None:
+    stop = threading.Event()
+
+    def on_signal(*_: object) -> None:
+        stop.set()
+        last_resort = threading.Timer(STOP_GRACE_S, os._exit, [RunFailed.exit_status])
+        last_resort.daemon = True
+        last_resort.start()
+
+    previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+    with show_progress(True) as watch:
+
+        def emit(kind: str, **fields: Any) -> None:
+            if kind == "listening":
+                kind, fields = "note", {"text": f"{spec.name} is at {fields['address']}"}
+            watch({"kind": kind, **fields})
+
+        ending = run_node(spec, emit, stop)
+    for number, handler in previous.items():
+        signal.signal(number, handler)
+    if stop.is_set():
+        raise RunFailed("interrupted")
+    raise_if_failed(ending)

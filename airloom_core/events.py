@@ -1,0 +1,14 @@
+"""How a node tells whoever started it what is going on."""
+
+from typing import Any, Protocol
+
+
+class Emit(Protocol):
+    """Takes an event, whose fields fit in JSON.
+
+    listening  address
+    progress   round, fraction, accuracy, loss
+    note       text
+    """
+
+    def __call__(self, kind: str, **fields: Any) -> None: ...

@@ -1,0 +1,60 @@
+"""Federated averaging, which the other algorithms extend.
+
+McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from airloom_core.arrays import Array, Float32Array
+from airloom_core.datasets.samples import Samples
+from airloom_core.learning.model import LocalWork, Model
+
+
+@dataclass(frozen=True)
+class LocalRound:
+    """What a device has in a round."""
+
+    device: int
+    model: Model
+    shard: Samples
+    weights: Float32Array
+    """The device's own copy of the broadcast weights."""
+    work: LocalWork
+    extras: Mapping[str, Array]
+    """What the algorithm's `broadcast` gave, and the global "gradient" if gradients are exchanged."""
+    state: dict[str, Array]
+    """The device's memory between rounds. Changes are taken back if its update is not used."""
+    gradient: Float32Array | None
+    """Its own gradient at `weights`, if gradients are exchanged."""
+
+
+@dataclass(frozen=True)
+class GlobalRound:
+    """What the AP has at the end of a round in which someone delivered."""
+
+    weights: Float32Array
+    update: Float32Array
+    """The aggregate of the devices' changes to `weights`."""
+    local_steps: int
+    share_heard: float
+    """The share of all samples that belongs to the devices that delivered."""
+
+
+class FedAvg:
+    """Subclass this for an algorithm of your own. Attributes are the AP's memory, and are checkpointed."""
+
+    exchanges_gradients = False
+    """Whether a round starts with an upload of gradients, which counts as its first local step."""
+
+    def broadcast(self) -> dict[str, Array]:
+        """At the AP: what devices need beside the weights."""
+        return {}
+
+    def train(self, local: LocalRound) -> Float32Array:
+        """On a device: its weights after the round."""
+        return local.model.train(local.weights, local.shard, local.work)
+
+    def step(self, round: GlobalRound) -> Float32Array:
+        """At the AP: the next global weights."""
+        return round.weights + round.update

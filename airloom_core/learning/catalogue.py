@@ -1,0 +1,80 @@
+"""The model, algorithm and compressor that a scenario names."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from airloom_core import plugins
+from airloom_core.arrays import Float32Array
+from airloom_core.datasets.dataset import Dataset
+from airloom_core.errors import BadInput
+from airloom_core.learning.algorithms.fedavg import FedAvg
+from airloom_core.learning.algorithms.surrogate import Surrogate
+from airloom_core.learning.compression.compressor import Compressor
+from airloom_core.learning.linear import Linear, Logistic
+from airloom_core.learning.mlp import Mlp
+from airloom_core.learning.model import Model
+from airloom_core.learning.svm.model import Svm
+from airloom_core.randomness import Purpose, generator
+from airloom_core.scenario.schema import Scenario
+
+MODELS: plugins.Builtins = {"logistic": Logistic, "linear": Linear, "mlp": Mlp, "svm": Svm}
+ALGORITHMS: plugins.Builtins = {"fedavg": FedAvg, "surrogate": Surrogate}
+COMPRESSORS: plugins.Builtins = {}
+
+MAX_PARAMETERS = 128_000_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a model must know about the data."""
+
+    features: int
+    outputs: int
+    classification: bool
+    image_shape: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        return cls(dataset.features, dataset.outputs, dataset.classification, dataset.image_shape)
+
+
+def build_model(scenario: Scenario, shape: Shape) -> Model:
+    usual = "svm" if scenario.loop == "centralized" else "logistic" if shape.classification else "linear"
+    kind = scenario.model.kind or usual
+    if kind in ("logistic", "svm") and not shape.classification:
+        raise BadInput(f"model.kind: {kind} needs classes, but the labels are numbers; use linear or mlp")
+    if kind == "linear" and shape.classification:
+        raise BadInput("model.kind: linear needs numbers as labels, but these are classes; use logistic")
+    factory = plugins.find("model.kind", kind, MODELS)
+    model = plugins.call("model.kind", plugins.bind("model.kind", factory, scenario.model, **asdict(shape)))
+    return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
+
+
+def initial_weights(model: Model, seed: int) -> Float32Array:
+    weights = np.asarray(model.initial(generator(seed, Purpose.INITIAL_MODEL)), np.float32)
+    if weights.ndim != 1 or not 0 < weights.size <= MAX_PARAMETERS:
+        raise BadInput(
+            f"model.kind: the weights have shape {weights.shape}; "
+            f"they must be one flat vector of at most {MAX_PARAMETERS:,} values"
+        )
+    return weights
+
+
+def build_algorithm(scenario: Scenario) -> FedAvg:
+    key, training = "training.algorithm", scenario.training
+    return _expect(key, plugins.build(key, training.algorithm, ALGORITHMS, training), FedAvg)  # type: ignore[no-any-return]
+
+
+def build_compressor(scenario: Scenario) -> Compressor | None:
+    key, compression = "compression.method", scenario.compression
+    if compression.method == "none":
+        return None
+    return _expect(key, plugins.build(key, compression.method, COMPRESSORS, compression), Compressor)  # type: ignore[no-any-return]
+
+
+def _expect(key: str, built: object, kind: type) -> Any:
+    if not isinstance(built, kind):
+        raise BadInput(f"{key}: this must be a subclass of airloom.{kind.__name__}")
+    return built

@@ -1,0 +1,1 @@
+"""Compressors for the digital uplink, one to a file."""

@@ -1,0 +1,37 @@
+"""Losses over a model's scores (rows, outputs). `slope` is the mean loss's gradient, and overwrites the scores."""
+
+import numpy as np
+
+from airloom_core.arrays import Array, Float32Array
+
+
+class CrossEntropy:
+    def predict(self, scores: Float32Array) -> Array:
+        return np.asarray(scores.argmax(axis=1))
+
+    def loss(self, scores: Float32Array, labels: Array) -> float:
+        shifted = scores.astype(float) - scores.max(axis=1, keepdims=True)
+        return float(np.mean(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels]))
+
+    def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
+        scores -= scores.max(axis=1, keepdims=True)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=1, keepdims=True)
+        scores[np.arange(len(labels)), labels] -= 1
+        scores /= len(labels)
+        return scores
+
+
+class SquaredError:
+    """Half the squared error, summed over the outputs."""
+
+    def predict(self, scores: Float32Array) -> Array:
+        return scores
+
+    def loss(self, scores: Float32Array, labels: Array) -> float:
+        return float(np.square(scores - labels, dtype=float).sum()) / (2 * len(labels))
+
+    def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
+        scores -= labels
+        scores /= len(labels)
+        return scores

@@ -1,0 +1,54 @@
+"""A multi-layer perceptron with ReLU units: the non-convex case."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from airloom_core.arrays import Array, Float32Array
+from airloom_core.learning.losses import CrossEntropy, SquaredError
+from airloom_core.learning.model import Model
+
+
+class Mlp(Model):
+    """Each layer's weights are an inputs × outputs matrix, then the biases."""
+
+    def __init__(self, features: int, outputs: int, classification: bool, hidden: list[int]) -> None:
+        self._shapes = [(inputs + 1, units) for inputs, units in pairwise([features, *hidden, outputs])]
+        self._ends = np.cumsum([rows * units for rows, units in self._shapes])
+        self._objective = CrossEntropy() if classification else SquaredError()
+
+    def _layers(self, weights: Float32Array) -> list[Float32Array]:
+        parts = np.split(weights, self._ends[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def initial(self, rng: np.random.Generator) -> Float32Array:
+        """He's initialisation, with zero biases."""
+        weights = np.zeros(self._ends[-1], np.float32)
+        for layer in self._layers(weights):
+            rng.standard_normal(dtype=np.float32, out=layer[:-1])
+            layer *= (2 / (len(layer) - 1)) ** 0.5
+        return weights
+
+    def _activations(self, layers: list[Float32Array], features: Float32Array) -> list[Float32Array]:
+        activations = [features]
+        for layer in layers:
+            scores = activations[-1] @ layer[:-1] + layer[-1]
+            activations.append(scores if layer is layers[-1] else np.maximum(scores, 0))
+        return activations
+
+    def predict(self, weights: Float32Array, features: Float32Array) -> Array:
+        return self._objective.predict(self._activations(self._layers(weights), features)[-1])
+
+    def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
+        return self._objective.loss(self._activations(self._layers(weights), features)[-1], labels)
+
+    def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
+        layers, gradient = self._layers(weights), np.empty_like(weights)
+        *inputs, scores = self._activations(layers, features)
+        slope = self._objective.slope(scores, labels)
+        for layer, given, part in reversed(list(zip(layers, inputs, self._layers(gradient), strict=True))):
+            np.matmul(given.T, slope, out=part[:-1])
+            slope.sum(axis=0, out=part[-1])
+            if given is not features:
+                slope = (slope @ layer[:-1].T) * (given > 0)
+        return gradient

@@ -1,0 +1,70 @@
+"""Messages of any size over a stream that limits the size of each."""
+
+from collections.abc import Callable, Iterable, Iterator
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from google.protobuf.message import DecodeError
+
+from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.tensors import Malformed
+
+CHUNK_BYTES = 2 << 20
+FRAME_BYTES = 250_000
+MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
+
+Message = TypeVar("Message", pb.Uplink, pb.Downlink)
+
+
+class Outbox(Generic[Message]):
+    """The sending half of a stream: any thread puts messages in, and gRPC iterates over their bytes."""
+
+    def __init__(self, kind: type[Message]) -> None:
+        self._kind: type[Message] = kind
+        self._queue: SimpleQueue[bytes | None] = SimpleQueue()
+
+    def send(self, message: Message) -> None:
+        self._queue.put(message.SerializeToString())
+
+    def close(self) -> None:
+        self._queue.put(None)
+
+    def __iter__(self) -> Iterator[bytes]:
+        while (data := self._queue.get()) is not None:
+            if len(data) <= CHUNK_BYTES:
+                yield data
+                continue
+            for start in range(0, len(data), CHUNK_BYTES):
+                chunk = pb.Chunk(total_bytes=len(data), data=data[start : start + CHUNK_BYTES])
+                yield self._kind(chunk=chunk).SerializeToString()
+            del data  # it would stay until the next message
+
+
+def read_messages(
+    stream: Iterable[bytes], kind: type[Message], max_bytes: Callable[[], int] = lambda: MAX_MESSAGE_BYTES
+) -> Iterator[Message]:
+    """The whole messages of a stream."""
+    joined, total = bytearray(), 0
+    for data in stream:
+        message = _parse(kind, data)
+        if message.HasField("chunk"):
+            total = total or message.chunk.total_bytes
+            if total > max_bytes():
+                raise Malformed(f"a message of {total} bytes is over this run's limit of {max_bytes()}")
+            joined += message.chunk.data
+            if message.chunk.total_bytes != total or len(joined) > total:
+                raise Malformed("chunks disagree on the size of their message")
+            if len(joined) < total:
+                continue
+            message = _parse(kind, joined)
+            joined, total = bytearray(), 0
+        elif total:
+            raise Malformed("a message came between the chunks of another")
+        yield message
+
+
+def _parse(kind: type[Message], data: bytes | bytearray) -> Message:
+    try:
+        return kind.FromString(memoryview(data))  # type: ignore[arg-type]
+    except DecodeError as error:
+        raise Malformed(str(error)) from None

@@ -1,0 +1,90 @@
+"""The token and the TLS certificate that close a run to outsiders."""
+
+import ipaddress
+import secrets
+import tempfile
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from airloom_core.errors import BadInput
+
+TLS_NAME = "airloom"
+_FILES = {"token": "token", "certificate": "certificate.pem", "key": "key.pem"}
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """A token alone serves on loopback. With a certificate, links are TLS and may leave the machine."""
+
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
+    certificate: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+
+    @classmethod
+    def with_tls(cls) -> Self:
+        """Fresh credentials. The certificate signs itself and names no address, so it serves on any machine."""
+        from cryptography import x509
+        from cryptography.hazmat.primitives import hashes, serialization
+        from cryptography.hazmat.primitives.asymmetric import ec
+
+        key = ec.generate_private_key(ec.SECP256R1())
+        name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, TLS_NAME)])
+        now = datetime.now(UTC)
+        certificate = (
+            x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+            .not_valid_before(now - timedelta(days=1))
+            .not_valid_after(now + timedelta(days=3650))
+            .add_extension(x509.SubjectAlternativeName([x509.DNSName(TLS_NAME)]), critical=False)
+            .sign(key, hashes.SHA256())
+        )
+        pem = serialization.Encoding.PEM
+        private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        return cls(certificate=certificate.public_bytes(pem).decode(), key=private.decode())
+
+    def save(self, folder: Path) -> None:
+        """Write a new folder that only its owner can read. It appears whole or not at all."""
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                draft = Path(scratch, "draft")
+                draft.mkdir(0o700)
+                for attribute, name in _FILES.items():
+                    (draft / name).touch(0o600)
+                    (draft / name).write_text(getattr(self, attribute))
+                draft.rename(folder)
+        except OSError as error:
+            raise BadInput(f"cannot make credentials in {folder}: {error.strerror}") from None
+
+    @classmethod
+    def load(cls, folder: Path, *, serving: bool) -> Self:
+        """Read a folder. Only a node that is `serving` needs the key."""
+        needed = {attribute: name for attribute, name in _FILES.items() if serving or attribute != "key"}
+        try:
+            texts = {attribute: (folder / name).read_text().strip() for attribute, name in needed.items()}
+        except OSError as error:
+            raise BadInput(f"{error.filename}: {error.strerror}; `airloom credentials` makes it") from None
+        if not all(texts.values()):
+            raise BadInput(f"{folder} holds an empty file; make new credentials with `airloom credentials`")
+        return cls(**texts)
+
+    def check_reach(self, address: str) -> None:
+        """Refuse to carry the token off loopback in the clear."""
+        if not self.certificate and not is_loopback(address):
+            raise BadInput(f"{address} is not a loopback address, so it needs TLS: see `airloom credentials`")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise BadInput(f"{address!r} is not an address; write HOST:PORT, such as 127.0.0.1:7070")
+    return host, int(port)
+
+
+def is_loopback(address: str) -> bool:
+    host = split_address(address)[0].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,1 @@
+"""Turning the updates of a round into one, one rule to a file."""

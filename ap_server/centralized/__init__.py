@@ -1,0 +1,1 @@
+"""The centralized loop: samples go up."""

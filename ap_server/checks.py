@@ -1,0 +1,95 @@
+"""Refusing a scenario before any node starts: names that lead nowhere, keys that mean nothing together, bad files."""
+
+from collections.abc import Iterator
+
+from airloom_core import plugins
+from airloom_core.datasets.loading import fetch, load
+from airloom_core.datasets.partition import partition
+from airloom_core.errors import BadInput
+from airloom_core.learning.catalogue import MODELS, Shape, build_algorithm, build_compressor, build_model
+from airloom_core.scenario.schema import Scenario
+from airloom_core.world.world import World
+from ap_server import policies
+
+
+def check(scenario: Scenario) -> None:
+    """Raise `BadInput` for whatever can be known wrong before a run. This downloads any missing data."""
+    plugins.use_code_dir(scenario.code_dir)
+    if scenario.model.kind:
+        plugins.find("model.kind", scenario.model.kind, MODELS)
+    if scenario.loop == "centralized":
+        policies.build_sample_policy(scenario)
+        faults = [*_general(scenario), *_centralized(scenario)]
+    else:
+        for build in (policies.build_block_policy, policies.build_scheduler, policies.build_aggregator):
+            build(scenario)
+        build_algorithm(scenario)
+        build_compressor(scenario)
+        faults = [*_general(scenario), *_federated(scenario)]
+    if faults:
+        raise BadInput("\n".join(faults))
+    World(scenario)
+    fetch(scenario)
+    dataset = load(scenario)
+    partition(dataset, scenario)
+    build_model(scenario, Shape.of(dataset))
+
+
+def _general(scenario: Scenario) -> Iterator[str]:
+    count, channel, faults = scenario.devices.count, scenario.channel, scenario.faults
+    for key, devices in (
+        ("relay.devices", scenario.relay.devices),
+        ("faults.garbage_devices", faults.garbage_devices),
+    ):
+        if devices and max(devices) >= count:
+            yield f"{key}: there is no device {max(devices)}; devices are numbered 0 to {count - 1}"
+    if scenario.relay.devices and scenario.relay.share:
+        yield "relay.share: relay.devices is set too; keep one of them"
+    if scenario.devices.external >= count:
+        yield "devices.external: at least one device must be the scenario's own; raise devices.count"
+    if faults.uav_outage_rounds and faults.uav_outage_rounds[0] > faults.uav_outage_rounds[1]:
+        yield "faults.uav_outage_rounds: give the first round, then the last"
+    if channel.packet_error_rate and channel.uplink in ("analog", "aircomp"):
+        yield 'channel.packet_error_rate: analog values travel in no packets; set channel.uplink = "digital"'
+
+
+def _centralized(scenario: Scenario) -> Iterator[str]:
+    if scenario.channel.uplink not in ("analog", "ideal"):
+        yield 'channel.uplink: the centralized loop combines noisy copies of samples; set it to "analog"'
+    if scenario.model.kind not in (None, "svm"):
+        yield 'model.kind: the centralized loop refits after every sample, which only "svm" can'
+    federated_only = {
+        "twin.deadline_s": scenario.is_twin,
+        "devices.external": scenario.devices.external,
+        "scheduling.policy": scenario.scheduling.policy != "all",
+        "aggregation.rule": scenario.aggregation.rule != "mean",
+        "compression.method": scenario.compression.method != "none",
+        "training.algorithm": scenario.training.algorithm != "fedavg",
+        "training.rounds": scenario.training.rounds,
+        "training.round_limit_s": scenario.training.round_limit_s,
+        "faults.stragglers": scenario.faults.stragglers,
+    }
+    for key in (key for key, used in federated_only.items() if used):
+        yield f"{key}: this belongs to the federated loop; a centralized run is set by [allocation]"
+
+
+def _federated(scenario: Scenario) -> Iterator[str]:
+    uplink, policy = scenario.channel.uplink, scenario.allocation.policy
+    if scenario.compression.method != "none" and uplink in ("analog", "aircomp"):
+        yield 'compression.method: analog values are not bits, so none can be saved; set channel.uplink = "digital"'
+    if policy == "greedy" and uplink in ("digital", "ideal"):
+        yield 'allocation.policy: greedy spends copies to lower noise, so it needs channel.uplink = "analog"'
+    if scenario.model.kind == "svm" and (
+        scenario.is_twin or scenario.training.algorithm not in ("fedavg", "fedavgm", "fedadam")
+    ):
+        yield "model.kind: svm is fitted exactly, without the gradient steps that this algorithm or a twin needs"
+    if (scenario.scheduling.per_round or 0) > scenario.devices.count:
+        yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
+    if uplink != "aircomp":
+        return
+    if scenario.aggregation.rule != "mean":
+        yield "aggregation.rule: over the air the AP hears only the sum, so it can take nothing but the mean"
+    if policy not in (None, "weighted"):
+        yield "allocation.policy: over the air all devices share one block, so there are none to allocate"
+    if 0 < len(set(scenario.relayed_devices)) < scenario.devices.count:
+        yield "relay.share: signals add up at one receiver; send all devices through the UAV, or none"

@@ -1,0 +1,1 @@
+"""The federated loop: models go up."""

@@ -1,0 +1,102 @@
+"""The run folder: its files, and who may write them."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from airloom_core.errors import BadInput
+from airloom_core.scenario.files import read_scenario, to_toml
+from airloom_core.scenario.schema import Scenario
+
+_LOCK_WAIT_S = 6.0  # longer than an AP outlives its launcher
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.npz"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.npz"
+
+    def create(self, scenario: Scenario) -> None:
+        """Claim a new or empty folder for a run of `scenario`."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with self.locked(wait_s=0):
+                if any(not item.name.startswith(".") for item in self.path.iterdir()):
+                    raise BadInput(
+                        f"{self.path} is not empty, and a run is never overwritten; "
+                        "choose another --out, or finish that run with `airloom resume`"
+                    )
+                with replacing(self.path / "scenario.toml") as file:
+                    file.write(to_toml(scenario).encode())
+        except OSError as error:
+            raise BadInput(f"cannot write to {self.path}: {error.strerror}") from None
+
+    @contextmanager
+    def locked(self, wait_s: float = _LOCK_WAIT_S) -> Iterator[None]:
+        """Be the only writer. The lock goes with its process, however that ends."""
+        with (self.path / ".lock").open("a") as file:
+            give_up = time.monotonic() + wait_s
+            while True:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if time.monotonic() >= give_up:
+                        raise BadInput(f"another run is using {self.path}") from None
+                    time.sleep(0.05)
+            yield
+
+    def scenario(self) -> Scenario:
+        if not (self.path / "scenario.toml").is_file():
+            raise BadInput(f"{self.path} is not a run folder: it has no scenario.toml")
+        return read_scenario(self.path / "scenario.toml")
+
+    def summary(self) -> dict[str, Any] | None:
+        """None while the run is going, or after it was killed outright."""
+        path = self.path / "summary.json"
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError) as error:
+            raise BadInput(f"{path} is damaged ({error}); delete it and `airloom resume` the run") from None
+
+    def is_completed(self) -> bool:
+        return (self.summary() or {}).get("status") == "completed"
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        with replacing(self.path / "summary.json") as file:
+            file.write(json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n")
+
+    def drop_summary(self) -> None:
+        (self.path / "summary.json").unlink(missing_ok=True)

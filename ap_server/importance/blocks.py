@@ -1,0 +1,115 @@
+"""Criterion 2: sharing a federated round's blocks. A policy takes `Blocks` and returns an `Allocation`."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from airloom_core.arrays import Array, FloatArray, IntArray
+
+NOBODY = -1
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """What a policy knows. Arrays other than `devices` have an entry for every device, scheduled or not."""
+
+    round: int
+    """Counted from 1."""
+    count: int
+    """N. On the analog uplink a block is a time slot; on the digital one, 1/N of the whole band."""
+    devices: IntArray
+    """Those scheduled."""
+    samples: IntArray
+    """D_k."""
+    shares_band: bool
+    """Whether the uplink is digital, where `snr` and `scales` are not to be had and weights are D_k."""
+    snr: Callable[[int], FloatArray]
+    """G_k, linear, in the block of the given number."""
+    scales: Callable[[], FloatArray]
+    """s_k, the root mean square of each update. Asking has every scheduled device train first."""
+    rng: np.random.Generator
+
+
+class Allocation(NamedTuple):
+    owners: IntArray
+    """The device of each block in turn, or -1. Blocks past its end stay unused."""
+    weights: Array
+    """Each device's weight in the average, which is renormalised over those that deliver."""
+
+
+def blocks_by_dataset_size(samples: IntArray, budget: int) -> IntArray:
+    """Share blocks in proportion to data-set size (eq. 3). Shares round down, so some may be left over."""
+    return samples * budget // int(samples.sum())
+
+
+def _in_turn(blocks: Blocks) -> IntArray:
+    """Fewer blocks than devices: each round goes on where the last left off."""
+    turns = (blocks.round - 1) * blocks.count + np.arange(blocks.count)
+    return blocks.devices[turns % len(blocks.devices)]
+
+
+def weighted(blocks: Blocks) -> Allocation:
+    """Plain FedAvg: device k has blocks k, k + K and so on to itself, and its size as its weight."""
+    everyone = len(blocks.samples)
+    if blocks.count < everyone:
+        return Allocation(equal(blocks).owners, blocks.samples)
+    owners = np.full(everyone, NOBODY)
+    owners[blocks.devices] = blocks.devices
+    return Allocation(np.tile(owners, blocks.count // everyone), blocks.samples)
+
+
+def equal(blocks: Blocks) -> Allocation:
+    """N/K blocks each, and equal weights (eq. 2)."""
+    each = blocks.count // len(blocks.devices)
+    return Allocation(
+        np.tile(blocks.devices, each) if each else _in_turn(blocks), np.ones(len(blocks.samples))
+    )
+
+
+def largest(blocks: Blocks) -> Allocation:
+    """All the blocks to the largest data set."""
+    device = blocks.devices[blocks.samples[blocks.devices].argmax()]
+    return Allocation(np.full(blocks.count, device), np.ones(len(blocks.samples)))
+
+
+def importance(blocks: Blocks) -> Allocation:
+    """Blocks by data-set size (eq. 3), and every copy with the same weight (eq. 4)."""
+    samples = blocks.samples[blocks.devices]
+    counts = blocks_by_dataset_size(samples, blocks.count)
+    if blocks.shares_band and blocks.count >= len(samples):
+        counts = _at_least_one(samples, blocks.count)
+    elif not counts.any():
+        counts[np.argsort(-samples, kind="stable")[: blocks.count]] = 1
+    owners = np.repeat(blocks.devices, counts)
+    return Allocation(owners, np.bincount(owners, minlength=len(blocks.samples)))
+
+
+def _at_least_one(samples: IntArray, budget: int) -> IntArray:
+    """All of the budget, as near to proportion as whole blocks allow: Webster's method from one block each."""
+    counts = np.ones_like(samples)
+    claims = [(-size / 1.5, k) for k, size in enumerate(samples.tolist())]
+    heapq.heapify(claims)
+    for _ in range(budget - len(samples)):
+        k = claims[0][1]
+        counts[k] += 1
+        heapq.heapreplace(claims, (-samples[k] / (counts[k] + 0.5), k))
+    return counts
+
+
+def greedy(blocks: Blocks) -> Allocation:
+    """A block each, best channel first; then each block where it takes most noise out of the average."""
+    devices = blocks.devices
+    gathered, owners = np.zeros(len(devices)), []
+    stake = (blocks.samples * blocks.scales())[devices] ** 2 if blocks.count > len(devices) else gathered
+    for block in range(blocks.count):
+        snr = blocks.snr(block)[devices]
+        if block < len(devices):
+            winner = np.where(gathered == 0, snr, -1).argmax()
+        else:
+            winner = (stake * (1 / gathered - 1 / (gathered + snr))).argmax()
+        gathered[winner] += snr[winner]
+        owners.append(winner)
+    return Allocation(devices[owners], blocks.samples)

@@ -1,0 +1,60 @@
+"""The AP's policies by the names that a scenario gives them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from airloom_core import plugins
+from airloom_core.scenario.schema import Scenario
+from ap_server.aggregation.mean import Update, mean
+from ap_server.importance import blocks, samples
+from ap_server.importance.turns import Active
+from ap_server.scheduling.candidates import Candidates
+
+BLOCK_POLICIES: plugins.Builtins = {
+    "weighted": blocks.weighted,
+    "equal": blocks.equal,
+    "largest": blocks.largest,
+    "importance": blocks.importance,
+    "greedy": blocks.greedy,
+}
+SAMPLE_POLICIES: plugins.Builtins = {
+    "importance": samples.importance,
+    "equal": samples.equal,
+    "uncertainty": samples.uncertainty,
+    "active": Active,
+}
+SCHEDULERS: plugins.Builtins = {"all": lambda candidates: candidates.devices}
+AGGREGATORS: plugins.Builtins = {"mean": mean}
+
+BlockPolicy = Callable[[blocks.Blocks], blocks.Allocation]
+Scheduler = Callable[[Candidates], ArrayLike]
+Aggregator = Callable[[Iterator[Update]], ArrayLike]
+
+
+def build_block_policy(scenario: Scenario) -> BlockPolicy:
+    allocation = scenario.allocation
+    policy: BlockPolicy = plugins.build(
+        "allocation.policy", allocation.policy or "weighted", BLOCK_POLICIES, allocation
+    )
+    return policy
+
+
+def build_sample_policy(scenario: Scenario) -> Any:
+    allocation = scenario.allocation
+    return plugins.build("allocation.policy", allocation.policy or "importance", SAMPLE_POLICIES, allocation)
+
+
+def build_scheduler(scenario: Scenario) -> Scheduler:
+    scheduler: Scheduler = plugins.build(
+        "scheduling.policy", scenario.scheduling.policy, SCHEDULERS, scenario.scheduling
+    )
+    return scheduler
+
+
+def build_aggregator(scenario: Scenario) -> Aggregator:
+    rule: Aggregator = plugins.build(
+        "aggregation.rule", scenario.aggregation.rule, AGGREGATORS, scenario.aggregation
+    )
+    return rule

@@ -1,0 +1,142 @@
+"""Who has joined the AP: a seat for each host, external device and relay."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+import grpc
+
+from airloom_core.scenario.schema import Scenario
+from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.server import Heard, Peer, Refusal
+
+Inbox = SimpleQueue[tuple[Peer | None, Heard | str]]
+"""What a peer sent, or why it is gone. An entry without a peer only wakes the reader."""
+
+_MAX_NAME = 100
+
+
+@dataclass
+class Seat:
+    name: str
+    role: str
+    devices: range
+    peer: Peer | None = None
+    samples: int = 0
+    """What an external device brings."""
+    address: str = ""
+    """Where the relay listens."""
+
+    @property
+    def taken(self) -> bool:
+        return self.peer is not None and not self.peer.gone.is_set()
+
+
+def _check_protocol(version: int) -> None:
+    if version != pb.PROTOCOL_VERSION:
+        reason = f"it speaks protocol version {version}, and the AP speaks {pb.PROTOCOL_VERSION}"
+        raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, reason)
+
+
+class Roster:
+    """Seats peers as they dial in, and passes what they send to `inbox`."""
+
+    def __init__(self, scenario: Scenario, hosts: int) -> None:
+        count = scenario.devices.count
+        own = count - scenario.devices.external
+        hosts = min(hosts, own)
+        self.seats = [Seat(f"host-{n}", "fingerprint", range(n, own, hosts)) for n in range(hosts)]
+        self.seats += [Seat(f"device-{n}", "external", range(n, n + 1)) for n in range(own, count)]
+        if scenario.uses_relay:
+            self.seats.append(Seat("relay", "relay_address", range(0)))
+        self.inbox: Inbox = SimpleQueue()
+        self._description = pb.Description(scenario_json=scenario.model_dump_json())
+        self._lock = threading.Lock()
+        self._opened = threading.Event()
+        self._fingerprint: str | None = None
+        self._finished = False
+
+    def open(self, fingerprint: str) -> None:
+        """Start seating. Hosts load their data while the AP loads its own, and wait here."""
+        self._fingerprint = fingerprint
+        self._opened.set()
+
+    def finish(self) -> None:
+        with self._lock:
+            self._finished = True
+            self._opened.set()
+            for seat in self.seats:
+                if seat.peer:
+                    _dismiss(seat.peer)
+
+    def describe(self, request: pb.DescribeRequest) -> pb.Description:
+        _check_protocol(request.protocol)
+        return self._description
+
+    def listen(self, peer: Peer, heard: Iterator[Heard]) -> None:
+        first = next(heard, None)
+        if not isinstance(first, pb.Uplink) or not first.HasField("hello"):
+            raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, "a session starts with Hello")
+        _check_protocol(first.hello.protocol)
+        self._opened.wait()
+        if not self._seat(peer, first.hello):
+            return
+        cause = "it died or was cut off"
+        try:
+            for item in heard:
+                if item != []:
+                    self.inbox.put((peer, item))
+        except Exception as error:
+            cause = cause if isinstance(error, grpc.RpcError) else str(error)
+            raise
+        finally:
+            peer.gone.set()
+            self.inbox.put((peer, cause))
+
+    def _seat(self, peer: Peer, hello: pb.Hello) -> bool:
+        with self._lock:
+            if self._finished or (hello.HasField("relay_address") and self.seats[-1].role != "relay_address"):
+                _dismiss(peer)
+                return False
+            seats = self._seats_for(hello)
+            # A node may be back before its last stream is known to be dead.
+            own = [seat for seat in seats if seat.peer and seat.peer.session == peer.session]
+            free = sorted(
+                (seat for seat in seats if not seat.taken), key=lambda seat: seat.name != hello.name
+            )
+            if not own and not free:
+                raise Refusal(
+                    grpc.StatusCode.RESOURCE_EXHAUSTED, "the AP has all the nodes it was told to expect"
+                )
+            seat = (own or free)[0]
+            if seat.peer:
+                seat.peer.outbox.close()
+            peer.outbox.send(pb.Downlink(welcome=pb.Welcome(devices=seat.devices)))
+            seat.name = "".join(filter(str.isprintable, hello.name[:_MAX_NAME])) or seat.name
+            seat.samples, seat.address, seat.peer = hello.external.samples, hello.relay_address, peer
+        self.inbox.put((None, "joined"))
+        return True
+
+    def _seats_for(self, hello: pb.Hello) -> list[Seat]:
+        role = hello.WhichOneof("role")
+        seats = [seat for seat in self.seats if seat.role == role]
+        reason = "its Hello has no role"
+        if role == "fingerprint" and hello.fingerprint != self._fingerprint:
+            seats, reason = [], "its data is not the AP's; give both the same files and library versions"
+        elif role == "external":
+            device, samples = hello.external.device, hello.external.samples
+            seats = [seat for seat in seats if device in seat.devices and seat.samples in (0, samples)]
+            reason = (
+                f"device {device} is not one of the scenario's devices.external, or its samples have changed"
+            )
+            if not 0 < samples < 2**40:
+                seats, reason = [], "it brings no samples, or too many"
+        if not seats:
+            raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, reason)
+        return seats
+
+
+def _dismiss(peer: Peer) -> None:
+    peer.outbox.send(pb.Downlink(finish=pb.Finish()))
+    peer.outbox.close()

@@ -1,0 +1,174 @@
+"""One run at the AP: wait for the nodes, play rounds, checkpoint, and roll back after a fault."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from airloom_core.channel.delay import Pacer
+from airloom_core.datasets.loading import load
+from airloom_core.datasets.partition import fingerprint, partition
+from airloom_core.datasets.samples import Samples
+from airloom_core.errors import RunFailed
+from airloom_core.events import Emit
+from airloom_core.scenario.files import result_keys
+from airloom_core.scenario.schema import Scenario
+from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
+from airloom_core.world.world import World
+from ap_server.centralized.loop import CentralizedLoop
+from ap_server.checkpoint import Checkpoint
+from ap_server.exchange import Exchange, NodeLost
+from ap_server.federated.loop import FederatedLoop
+from ap_server.folder import RunFolder
+from ap_server.loop import Loop, Setting
+from ap_server.records import Listener, Records, RoundRow
+from ap_server.roster import Roster
+from ap_server.summary import save_model, summarise
+
+_PROGRESS_EVERY_S = 0.1
+_MODELS_IN_A_MESSAGE = 8  # room for a device's state, and for a compressor that does not
+
+
+@dataclass
+class _Progress:
+    """The last round's row, and the last scores, which that row may lack."""
+
+    row: dict[str, Any] = field(default_factory=dict)
+    accuracy: float | None = None
+    loss: float | None = None
+
+
+class Run:
+    def __init__(
+        self,
+        scenario: Scenario,
+        folder: RunFolder,
+        roster: Roster,
+        exchange: Exchange,
+        emit: Emit,
+        listeners: Sequence[Listener],
+    ) -> None:
+        self._scenario, self._folder, self._roster, self._exchange = scenario, folder, roster, exchange
+        self._emit, self._listeners = emit, listeners
+        self._origin = time.monotonic()
+        self._last, self._progress = RoundRow(), _Progress()
+        self._loop: Loop | None = None
+        self._furthest_round = 0
+        self._stuck_since: float | None = None
+
+        self._world = World(scenario)
+        dataset = load(scenario)
+        shards = partition(dataset, scenario)
+        self._identity = {"the data's fingerprint": fingerprint(dataset, shards)} | result_keys(scenario)
+        self._labels = [dataset.train.labels[rows] for rows in shards]
+        train = dataset.train
+        self._dataset = replace(
+            dataset, train=Samples(train.stored[:0].copy(), train.labels[:0].copy(), train.scale)
+        )
+        roster.open(self._identity["the data's fingerprint"])
+        for note in dataset.notes:
+            emit("note", text=note)
+
+    def play(self, realtime: float | None, stop: threading.Event) -> None:
+        """Go on from the folder's checkpoint, if it has one, to the end."""
+        cause = "the run has not started"
+        while True:
+            checkpoint = Checkpoint.load(self._folder.checkpoint, self._identity)
+            self._wait_for_nodes(cause)
+            try:
+                with closing(Records(self._folder.path, checkpoint.table_sizes, self._listeners)) as records:
+                    loop = self._start_epoch(checkpoint, records)
+                    del checkpoint
+                    self._exchange.pacer = (
+                        Pacer(realtime, self._last.virtual_time_s, stop) if realtime else None
+                    )
+                    self._play_rounds(loop, records)
+                    return
+            except NodeLost as lost:
+                cause = str(lost)
+                if self._stuck_since is None:
+                    self._stuck_since = time.monotonic()
+                    self._emit("note", text=f"{cause}; rolling back to the last checkpoint")
+                elif time.monotonic() > self._stuck_since + self._scenario.recovery.wait_s:
+                    raise RunFailed(f"{cause}, and the run has got no further for recovery.wait_s") from None
+                else:
+                    stop.wait(0.2)
+
+    def summary(self, status: str, error: str | None) -> dict[str, Any]:
+        """Write the model as it stands, and say what the run came to."""
+        last = replace(self._last, accuracy=self._progress.accuracy, loss=self._progress.loss)
+        summary = summarise(self._scenario, status, last, error)
+        if self._loop and last.round:
+            summary["model_sha256"] = save_model(self._folder, self._loop.weights, self._dataset)
+            summary |= self._loop.finish(last)
+        world_notes = self._world.notes(last.virtual_time_s)
+        for note in [*world_notes, *summary["notes"]]:
+            self._emit("note", text=note)
+        summary["notes"] = [*self._dataset.notes, *world_notes, *summary["notes"]]
+        return summary
+
+    def _wait_for_nodes(self, cause: str) -> None:
+        wait_s = self._scenario.recovery.wait_s
+        give_up = time.monotonic() + wait_s
+        while missing := self._exchange.missing(max(0.0, give_up - time.monotonic())):
+            if time.monotonic() >= give_up:
+                names = ", ".join(seat.name for seat in missing[:10])
+                raise RunFailed(f"{names} did not join within {wait_s:g} s (recovery.wait_s); {cause}")
+
+    def _start_epoch(self, checkpoint: Checkpoint, records: Records) -> Loop:
+        external = [seat.samples for seat in self._roster.seats if seat.role == "external"]
+        samples = np.array([*map(len, self._labels), *external])
+        setting = Setting(
+            self._scenario, self._dataset, samples, self._labels, self._world, self._exchange, records
+        )
+        loop = (CentralizedLoop if self._scenario.loop == "centralized" else FederatedLoop)(setting)
+        self._progress = _Progress()
+        checkpoint.restore(self._parts(loop))
+        self._last = RoundRow(**self._progress.row)
+        if self._loop is None:
+            self._origin -= self._last.wall_time_s
+        self._loop = loop
+        room = 2 * CHUNK_BYTES + _MODELS_IN_A_MESSAGE * loop.weights.nbytes + int(samples.max())
+        self._exchange.start_epoch(checkpoint.devices, min(room, MAX_MESSAGE_BYTES))
+        loop.start()
+        return loop
+
+    def _parts(self, loop: Loop) -> dict[str, object]:
+        return {"progress": self._progress, **loop.parts()}
+
+    def _play_rounds(self, loop: Loop, records: Records) -> None:
+        # The first round is checkpointed too, so that a policy that cannot be fails at once.
+        every_s = self._scenario.recovery.checkpoint_every_s
+        next_checkpoint = time.monotonic() + every_s if self._last.round else 0.0
+        next_progress, done = 0.0, loop.fraction_done(self._last)
+        while done < 1:
+            with np.errstate(all="ignore"):  # the loops check what is not finite
+                row, transmissions = loop.play_round(self._last)
+            if self._exchange.pacer:
+                self._exchange.pacer.wait_until(row.virtual_time_s)
+            now = time.monotonic()
+            row.energy_j, row.wall_time_s = row.compute_energy_j + row.radio_energy_j, now - self._origin
+            records.add_round(row, transmissions)
+            self._last, progress, done = row, self._progress, loop.fraction_done(row)
+            if row.loss is not None:
+                progress.accuracy, progress.loss = row.accuracy, row.loss
+            if row.round > self._furthest_round:
+                self._furthest_round, self._stuck_since = row.round, None
+            if now >= next_progress or done == 1:
+                self._emit(
+                    "progress", round=row.round, fraction=done, accuracy=progress.accuracy, loss=progress.loss
+                )
+                next_progress = now + _PROGRESS_EVERY_S
+            if now >= next_checkpoint:
+                self._checkpoint(loop, records)
+                next_checkpoint = time.monotonic() + every_s
+
+    def _checkpoint(self, loop: Loop, records: Records) -> None:
+        self._progress.row = asdict(self._last)
+        checkpoint = Checkpoint(self._identity, records.sync(), devices=self._exchange.save_states())
+        checkpoint.keep(self._parts(loop))
+        checkpoint.save(self._folder.checkpoint)

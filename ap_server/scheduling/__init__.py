@@ -1,0 +1,1 @@
+"""Choosing the devices of a federated round, one policy to a file."""

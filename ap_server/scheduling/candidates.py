@@ -1,0 +1,33 @@
+"""What a scheduler knows. A scheduler takes `Candidates` and returns the numbers of the devices it picks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from airloom_core.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Arrays other than `devices` have an entry for every device, in reach or not."""
+
+    round: int
+    """Counted from 1."""
+    devices: IntArray
+    """Those in reach."""
+    count: int
+    """How many to pick: `scheduling.per_round`, or all in reach if they are fewer."""
+    samples: IntArray
+    mean_snr: FloatArray
+    """Linear, without fading."""
+    snr: FloatArray
+    """Linear, with the fade that the device's upload will start in."""
+    update_norms: Callable[[], FloatArray]
+    """Has every device in reach train first, at its cost in time and energy, and gives each update's norm."""
+    rng: np.random.Generator
+    """Keyed by the seed and the round."""
+
+    def best(self, scores: FloatArray) -> IntArray:
+        """The `count` devices in reach with the highest scores; the lower number wins a tie."""
+        return self.devices[np.argsort(-np.asarray(scores, float)[self.devices], kind="stable")[: self.count]]

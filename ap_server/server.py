@@ -1,0 +1,94 @@
+"""The AP as a node: it listens, runs the folder's scenario, and leaves a summary however that ends."""
+
+import threading
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+
+from airloom_core import plugins
+from airloom_core.channel.gate import Gate
+from airloom_core.channel.medium import Medium
+from airloom_core.errors import AirloomError, RunFailed
+from airloom_core.events import Emit
+from airloom_core.scenario.schema import Scenario
+from airloom_core.wire.credentials import Credentials
+from airloom_core.wire.server import Server
+from ap_server.exchange import Exchange, Interrupted
+from ap_server.folder import RunFolder
+from ap_server.records import RoundRow
+from ap_server.roster import Roster
+from ap_server.run import Run
+from ap_server.summary import summarise
+
+_GOODBYE_S = 2.0
+
+
+@dataclass(frozen=True)
+class ApOptions:
+    """How an AP is placed. None of it changes a result."""
+
+    bind: str
+    advertise: str | None
+    hosts: int
+    realtime: float | None
+
+
+def run_ap(
+    folder: RunFolder, options: ApOptions, credentials: Credentials, emit: Emit, stop: threading.Event
+) -> None:
+    """Run, or resume, the scenario of `folder`. Returns if it completes or is stopped, and raises if it fails."""
+    scenario = folder.scenario()
+    plugins.use_code_dir(scenario.code_dir)
+    with folder.locked():
+        roster, medium = Roster(scenario, options.hosts), Medium(scenario, Gate(), at_uav=False)
+
+        def wake_on_stop() -> None:
+            stop.wait()
+            roster.inbox.put((None, "stop"))
+
+        threading.Thread(target=wake_on_stop, daemon=True).start()
+        server = Server(options.bind, credentials, medium, roster)
+        try:
+            emit("listening", address=server.advertised(options.advertise))
+            _run(scenario, folder, roster, Exchange(roster, medium, stop), options, emit, stop)
+        finally:
+            roster.finish()
+            server.stop(_GOODBYE_S)
+
+
+def _run(
+    scenario: Scenario,
+    folder: RunFolder,
+    roster: Roster,
+    exchange: Exchange,
+    options: ApOptions,
+    emit: Emit,
+    stop: threading.Event,
+) -> None:
+    run = None
+    try:
+        folder.drop_summary()
+        run = Run(scenario, folder, roster, exchange, emit, [])
+        try:
+            run.play(options.realtime, stop)
+        except Interrupted:
+            folder.write_summary(run.summary("interrupted", None))
+        else:
+            folder.write_summary(run.summary("completed", None))
+    except Exception as error:
+        failure = _explain(error)
+        with suppress(OSError):  # a full disk is the failure itself
+            folder.write_summary(
+                run.summary("failed", str(failure))
+                if run
+                else summarise(scenario, "failed", RoundRow(), str(failure))
+            )
+        raise failure from None
+
+
+def _explain(error: Exception) -> AirloomError:
+    if isinstance(error, AirloomError):
+        return error
+    if isinstance(error, OSError) and error.filename:
+        return RunFailed(f"the AP cannot use {error.filename}: {error.strerror}")
+    return RunFailed(f"the AP failed\n{traceback.format_exc().rstrip()}")

@@ -1,0 +1,73 @@
+"""summary.json and model.npz: what a run came to."""
+
+import csv
+import hashlib
+import json
+import platform
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from airloom_core.arrays import Float32Array
+from airloom_core.datasets.dataset import Dataset
+from airloom_core.learning.catalogue import Shape
+from airloom_core.scenario.schema import Scenario
+from ap_server.folder import RunFolder, replacing
+from ap_server.records import RoundRow
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("airloom", "numpy", "numba", "scipy", "grpcio", "protobuf")
+
+
+def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:
+    """The summary of a run whose last recorded round is `last`."""
+    hovering = scenario.uses_relay and scenario.channel.uplink != "ideal"
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": status,
+        "error": error,
+        "devices": scenario.devices.count,
+        "accuracy": last.accuracy,
+        "loss": last.loss,
+        "rounds": last.round,
+        "blocks_used": last.blocks_used,
+        "samples_received": last.samples_received,
+        "energy_j": last.energy_j,
+        "compute_energy_j": last.compute_energy_j,
+        "radio_energy_j": last.radio_energy_j,
+        "hover_energy_j": scenario.relay.hover_power_w * last.virtual_time_s if hovering else None,
+        "planned_energy_j": None,
+        "deadline_met": None,
+        "target_met": None,
+        "virtual_time_s": last.virtual_time_s,
+        "wall_time_s": last.wall_time_s,
+        "model_sha256": None,
+        "notes": [],
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+    }
+
+
+def save_model(folder: RunFolder, weights: Float32Array, dataset: Dataset) -> str:
+    """Write the weights with what is needed to use them, and give their SHA-256."""
+    about = {
+        "shape": asdict(Shape.of(dataset)),
+        "classes": dataset.classes,
+        "encoding": dataset.encoding.to_json(),
+    }
+    with replacing(folder.model) as file:
+        np.savez(file, weights=weights, about=json.dumps(about))
+    return hashlib.sha256(np.ascontiguousarray(weights, "<f4").data).hexdigest()
+
+
+def summarise_records(folder: RunFolder, scenario: Scenario) -> dict[str, Any]:
+    """The summary of a run whose AP left none, from the whole rows of rounds.csv."""
+    last = RoundRow()
+    with suppress(FileNotFoundError), (folder.path / "rounds.csv").open(newline="") as file:
+        for row in csv.DictReader(line for line in file if line.endswith("\n")):
+            for column, text in row.items():
+                if text and column != "status":
+                    setattr(last, column, int(text) if text.isdecimal() else float(text))
+    return summarise(scenario, "interrupted", last)

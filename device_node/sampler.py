@@ -1,0 +1,64 @@
+"""The devices of one host in the centralized loop: they send their samples as they are asked."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from airloom_core.arrays import Array, Float32Array
+from airloom_core.datasets.samples import Samples
+from airloom_core.learning.catalogue import Shape
+from airloom_core.learning.svm.voting import OneVsOne
+from airloom_core.randomness import Purpose, generator
+from airloom_core.scenario.schema import Scenario
+from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.states import DeviceStates
+from airloom_core.wire.tensors import read_tensor
+from device_node.garbage import spoil
+
+
+class Sampler:
+    def __init__(self, scenario: Scenario, shape: Shape, shards: dict[int, Samples]) -> None:
+        self._scenario, self._shards = scenario, shards
+        self._voting = OneVsOne(shape.outputs)
+        self._columns = shape.features + 1
+        self.states: DeviceStates = {}
+        self._weights: Float32Array | None = None
+        self._rankings: dict[tuple[int, int], Iterator[int]] = {}
+
+    def begin(self, task: pb.Task) -> None:
+        self._weights = (
+            read_tensor(task.weights).reshape(-1, self._columns) if task.HasField("weights") else None
+        )
+        self._rankings = {}
+
+    def take_back(self, device: int) -> None:
+        """A sample that was sent stays sent."""
+
+    def answer(self, grant: pb.Grant) -> tuple[list[Array], pb.Side]:
+        device, faults = grant.device, self._scenario.faults
+        shard = self._shards[device]
+        item = grant.item if grant.HasField("item") else self._nearest_unsent(device, grant.label)
+        values = shard.features(slice(item, item + 1))[0]
+        if device in faults.garbage_devices:
+            values = spoil(
+                values, faults.garbage, generator(self._scenario.seed, Purpose.GARBAGE, device, item)
+            )
+        return [values], pb.Side(label=int(shard.labels[item]), item=item)
+
+    def _nearest_unsent(self, device: int, label: int) -> int:
+        state = self.states.setdefault(device, {})
+        if "sent" not in state or not state["sent"].flags.writeable:
+            state["sent"] = np.array(state.get("sent", np.zeros(len(self._shards[device]), bool)))
+        if (device, label) not in self._rankings:
+            self._rankings[device, label] = self._rank(self._shards[device], label)
+        item = next(item for item in self._rankings[device, label] if not state["sent"][item])
+        state["sent"][item] = True
+        return item
+
+    def _rank(self, shard: Samples, label: int) -> Iterator[int]:
+        """The samples of a class, nearest the boundary of the broadcast model first."""
+        items = np.flatnonzero(shard.labels == label)
+        if self._weights is not None:
+            margins = self._voting.margins(self._weights, shard.features(items), label)
+            items = items[np.argsort(np.abs(margins), kind="stable")]
+        return iter(items.tolist())
