@@ -67,7 +67,7 @@ def _mix(z: Array) -> Array:
     """The SplitMix64 finaliser (Steele, Lea and Flood, 2014)."""
     z = (z ^ (z >> 30)) * _MULTIPLIERS[0]
     z = (z ^ (z >> 27)) * _MULTIPLIERS[1]
-    return z ^ (z >> 31)
+    return z ^ (z >> 31)  # type: ignore[no-any-return]
 
 
 def uniform(
@@ -76,7 +76,7 @@ def uniform(
     """One draw from (0, 1) for each of many keys; `device` and `block` broadcast, to at least one axis."""
     key = _Key(seed, purpose, draw, round, 0).generate_state(1, np.uint64)
     counter = (np.array(device, np.uint64, ndmin=1) << 40) + np.array(block, np.uint64, ndmin=1)
-    return ((_mix(counter * _GOLDEN + key) >> 12) + 0.5) * 2.0**-52  # type: ignore[no-any-return]
+    return ((_mix(counter * _GOLDEN + key) >> 12) + 0.5) * 2.0**-52
 
 
 def complex_normal(

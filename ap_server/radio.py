@@ -27,7 +27,7 @@ class Paths:
     noise_w_per_hz: float
 
     def on_route(self, both: Array) -> FloatArray:
-        return np.where(self.via_uav, both[1], both[0])
+        return np.asarray(np.where(self.via_uav, both[1], both[0]))
 
     def in_reach(self) -> BoolArray:
         return self.links.present & (self.on_route(self.links.gain) > 0)

@@ -28,12 +28,17 @@ class RoundRow:
     delivered: int = 0
     rejected: int = 0
     uav_out: int = 0
+    deadline_slack_s: float | None = None
+    """Twin: the time left, less the least that the rounds still planned would need."""
+    optimiser_wall_time_s: float | None = None
+    """Twin: how long this round's plan took to find."""
     # Cumulative from here on.
     blocks_used: int = 0
     samples_received: int | None = None
     compute_energy_j: float = 0.0
     radio_energy_j: float = 0.0
     energy_j: float = 0.0
+    planned_energy_j: float | None = None
     virtual_time_s: float = 0.0
     wall_time_s: float = 0.0
 
