@@ -1,0 +1,1 @@
+"""Charts as Vega-Lite specifications, which serve pages, notebooks and figure files alike."""
