@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from airloom.commands import node, optimize, run
+from airloom.commands import node, optimize, report, run, sweep
 from airloom_core.errors import AirloomError
 
 app = typer.Typer(
@@ -17,7 +17,10 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(run.resume)
+app.command()(sweep.sweep)
+app.command()(sweep.reproduce)
 app.command()(optimize.optimize)
+app.command()(report.report)
 app.command()(run.scenarios)
 app.command()(node.credentials)
 app.add_typer(node.app, name="node")

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import count
 from os import PathLike
@@ -13,16 +13,16 @@ from typing import Any
 from airloom.launcher import Launch
 from airloom.loading import ScenarioLike, load_scenario
 from airloom.progress import show_progress
+from airloom.report.live import show_live
+from airloom.report.page import write_report
 from airloom.result import Result
-from airloom.runtimes.local import LocalRuntime
-from airloom.runtimes.runtime import NodeSpec, Runtime
+from airloom.runtimes.choice import RUNTIMES
+from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.transport import MAX_HOSTS
 from ap_server.checks import check
 from ap_server.folder import RunFolder
-
-RUNTIMES: dict[str, Callable[[], Runtime]] = {"local": LocalRuntime}
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Options:
     """Processes or actors that carry the devices; by default one a core, up to 8."""
     realtime: float | None = None
     """Hold deliveries back so that virtual time passes this many times as fast as wall time."""
+    metrics_port: int | None = None
+    """Serve the nodes' metrics to Prometheus on this port of `metrics_host`."""
+    metrics_host: str = "127.0.0.1"
+    dashboard: bool = False
+    """Serve a live page on loopback."""
     report: bool = True
     progress: bool = True
 
@@ -44,6 +49,8 @@ class Options:
             raise BadInput(f"hosts: it should be from 1 to {MAX_HOSTS}, but is {self.hosts}")
         if self.realtime is not None and not 0 < self.realtime < math.inf:
             raise BadInput(f"realtime: it should be a speed above 0, such as 1, but is {self.realtime}")
+        if self.metrics_port is not None and not 0 <= self.metrics_port < 2**16:
+            raise BadInput(f"metrics_port: it should be from 0 to 65535, but is {self.metrics_port}")
 
 
 def run(
@@ -112,10 +119,20 @@ def _new_folder(name: str) -> Path:
 
 
 def _play(folder: RunFolder, scenario: Scenario, how: Options) -> Result:
-    with closing(RUNTIMES[how.runtime]()) as runtime, show_progress(how.progress) as watch:
+    with (
+        show_live(folder.path) if how.dashboard else nullcontext(),
+        closing(RUNTIMES[how.runtime]()) as runtime,
+        watching(how) as watch,
+    ):
         hosts = min(how.hosts or runtime.default_hosts(), scenario.devices.count)
         ap = NodeSpec(
-            "ap", "ap", runtime.credentials, folder=str(folder.path), hosts=hosts, realtime=how.realtime
+            "ap",
+            "ap",
+            runtime.credentials,
+            folder=str(folder.path),
+            hosts=hosts,
+            realtime=how.realtime,
+            metrics=how.metrics_port is not None,
         )
         try:
             Launch(runtime, scenario, ap, watch).run()
@@ -125,5 +142,20 @@ def _play(folder: RunFolder, scenario: Scenario, how: Options) -> Result:
     return finish(folder, how)
 
 
+@contextmanager
+def watching(how: Options) -> Iterator[Callable[[Event], None]]:
+    """What takes the nodes' events: the progress display, and the exporter if one is asked for."""
+    with show_progress(how.progress) as watch:
+        if how.metrics_port is None:
+            yield watch
+            return
+        from airloom.exporter import export_metrics
+
+        with export_metrics(how.metrics_host, how.metrics_port, watch) as both:
+            yield both
+
+
 def finish(folder: RunFolder, how: Options) -> Result:
+    if how.report:
+        write_report([folder.path], folder.path / "report.html")
     return Result(folder.path)

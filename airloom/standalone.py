@@ -6,15 +6,14 @@ import socket
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from airloom.launcher import raise_if_failed
 from airloom.loading import load_scenario
-from airloom.progress import show_progress
 from airloom.result import Result
-from airloom.running import Options, discard_if_unplayed, finish, prepare
+from airloom.running import Options, discard_if_unplayed, finish, prepare, watching
 from airloom.runtimes.node import run_node
 from airloom.runtimes.runtime import STOP_GRACE_S, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed
@@ -54,7 +53,7 @@ def serve_ap(
             realtime=how.realtime,
         )
         try:
-            _serve(spec)
+            _serve(spec, how)
         except (BadInput, Infeasible):
             if not resuming:
                 discard_if_unplayed(folder)
@@ -62,7 +61,7 @@ def serve_ap(
     return finish(folder, how)
 
 
-def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: float) -> None:
+def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: float, how: Options) -> None:
     """Be a device host or the relay. The credentials may appear later, as the AP makes them when it starts."""
     split_address(ap_address)
     give_up = time.monotonic() + wait_s
@@ -70,10 +69,10 @@ def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: flo
         time.sleep(0.1)
     credentials = Credentials.load(place.credentials, serving=role == "relay")
     name = name or f"{role}@{socket.gethostname()}"
-    _serve(NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s))
+    _serve(NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s), how)
 
 
-def _serve(spec: NodeSpec) -> None:
+def _serve(spec: NodeSpec, how: Options) -> None:
     stop = threading.Event()
 
     def on_signal(*_: object) -> None:
@@ -82,17 +81,17 @@ def _serve(spec: NodeSpec) -> None:
         last_resort.daemon = True
         last_resort.start()
 
-    previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-    with show_progress(True) as watch:
+    with watching(how) as watch:
 
         def emit(kind: str, **fields: Any) -> None:
             if kind == "listening":
                 kind, fields = "note", {"text": f"{spec.name} is at {fields['address']}"}
-            watch({"kind": kind, **fields})
+            watch({"kind": kind, "node": spec.name, **fields})
 
-        ending = run_node(spec, emit, stop)
-    for number, handler in previous.items():
-        signal.signal(number, handler)
-    if stop.is_set():
-        raise RunFailed("interrupted")
-    raise_if_failed(ending)
+        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+        ending = run_node(replace(spec, metrics=how.metrics_port is not None), emit, stop)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if stop.is_set():
+            raise KeyboardInterrupt
+        raise_if_failed(ending)

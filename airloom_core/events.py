@@ -9,6 +9,7 @@ class Emit(Protocol):
     listening  address
     progress   round, fraction, accuracy, loss
     note       text
+    metrics    role, families
     """
 
     def __call__(self, kind: str, **fields: Any) -> None: ...

@@ -10,11 +10,13 @@ from airloom_core.channel.gate import Gate
 from airloom_core.channel.medium import Medium
 from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.events import Emit
+from airloom_core.metrics import Refused, Registry
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.credentials import Credentials
 from airloom_core.wire.server import Server
 from ap_server.exchange import Exchange, Interrupted
 from ap_server.folder import RunFolder
+from ap_server.metrics import ApMetrics
 from ap_server.records import RoundRow
 from ap_server.roster import Roster
 from ap_server.run import Run
@@ -31,6 +33,7 @@ class ApOptions:
     advertise: str | None
     hosts: int
     realtime: float | None
+    registry: Registry
 
 
 def run_ap(
@@ -47,6 +50,8 @@ def run_ap(
             roster.inbox.put((None, "stop"))
 
         threading.Thread(target=wake_on_stop, daemon=True).start()
+        if options.registry:
+            options.registry.register(Refused(lambda: medium.gate.refused))
         server = Server(options.bind, credentials, medium, roster)
         try:
             emit("listening", address=server.advertised(options.advertise))
@@ -65,10 +70,10 @@ def _run(
     emit: Emit,
     stop: threading.Event,
 ) -> None:
-    run = None
+    run, listeners = None, [ApMetrics(options.registry, scenario, roster)] if options.registry else []
     try:
         folder.drop_summary()
-        run = Run(scenario, folder, roster, exchange, emit, [])
+        run = Run(scenario, folder, roster, exchange, emit, listeners)
         try:
             run.play(options.realtime, stop)
         except Interrupted:
@@ -84,6 +89,9 @@ def _run(
                 else summarise(scenario, "failed", RoundRow(), str(failure))
             )
         raise failure from None
+    finally:
+        for metrics in listeners:
+            metrics.active.set(0)
 
 
 def _explain(error: Exception) -> AirloomError:

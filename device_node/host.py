@@ -1,11 +1,12 @@
 """A host's side of the conversation with the AP and the relay."""
 
-import threading
+import time
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from prometheus_client import Counter, Gauge
 
 from airloom_core import plugins
 from airloom_core.datasets.loading import load
@@ -13,31 +14,37 @@ from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import AirloomError
 from airloom_core.learning.catalogue import Shape
+from airloom_core.metrics import Registry, Sent
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
-from airloom_core.wire.client import Connection, Identity, stay_joined
+from airloom_core.wire.client import Connection
 from airloom_core.wire.frames import FrameWriter
 from airloom_core.wire.states import read_states, write_states
 from device_node.sampler import Sampler
 from device_node.trainer import Trainer
 
 
-def run_host(ap_address: str, identity: Identity, wait_s: float, stop: threading.Event) -> None:
-    """Carry devices for the AP until it finishes the run."""
-    stay_joined(ap_address, identity, wait_s, stop, _attend)
+class Host:
+    def __init__(self, registry: Registry) -> None:
+        self._sent = Sent(registry)
+        self._carried = Gauge("airloom_host_devices", "Devices that this host carries.", registry=registry)
+        self._busy = Counter("airloom_host_busy_seconds", "Wall time spent on orders.", registry=registry)
 
-
-def _attend(ap: Connection) -> None:
-    scenario = ap.describe()
-    plugins.use_code_dir(scenario.code_dir)
-    messages, shape, shards = _join(ap, scenario)
-    host = _Host(ap, scenario, shape, shards)
-    try:
-        with np.errstate(all="ignore"):  # the AP judges what is not finite
-            for message in messages:
-                host.handle(message)
-    finally:
-        host.leave_relay()
+    def attend(self, ap: Connection) -> None:
+        """Carry devices for the AP until it finishes the run or the connection breaks."""
+        scenario = ap.describe()
+        plugins.use_code_dir(scenario.code_dir)
+        messages, shape, shards = _join(ap, scenario)
+        self._carried.set(len(shards))
+        session = _Session(ap, scenario, shape, shards, self._sent)
+        try:
+            with np.errstate(all="ignore"):  # the AP judges what is not finite
+                for message in messages:
+                    began = time.perf_counter()
+                    session.handle(message)
+                    self._busy.inc(time.perf_counter() - began)
+        finally:
+            session.leave_relay()
 
 
 def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Shape, dict[int, Samples]]:
@@ -52,8 +59,11 @@ def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Sh
     return messages, Shape.of(dataset), shards
 
 
-class _Host:
-    def __init__(self, ap: Connection, scenario: Scenario, shape: Shape, shards: dict[int, Samples]) -> None:
+class _Session:
+    def __init__(
+        self, ap: Connection, scenario: Scenario, shape: Shape, shards: dict[int, Samples], sent: Sent
+    ) -> None:
+        self._sent = sent
         self._ap, self._scenario, self._shape, self._shards = ap, scenario, shape, shards
         self._relay: Connection | None = None
         self._failed = False
@@ -82,12 +92,12 @@ class _Host:
     def _reset(self, epoch: int, reset: pb.Reset) -> None:
         kind = Sampler if self._scenario.loop == "centralized" else Trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
-        self._routes = [FrameWriter(self._ap, epoch)]
+        self._routes = [FrameWriter(self._ap, epoch, self._sent)]
         self.leave_relay()
         if not reset.relay_address:
             return
         self._relay = relay = Connection(reset.relay_address, self._ap.identity)
-        self._routes.append(FrameWriter(relay, epoch))
+        self._routes.append(FrameWriter(relay, epoch, self._sent))
 
         def lost(call: Any) -> None:
             if self._relay is relay:

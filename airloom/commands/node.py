@@ -24,6 +24,7 @@ Advertise = Annotated[
     str | None,
     typer.Option(metavar="HOST[:PORT]", help="Where others reach this node, if not where it listens."),
 ]
+MetricsHost = Annotated[str, typer.Option(metavar="HOST", help="Where --metrics-port listens.")]
 Name = Annotated[str | None, typer.Option(help="What messages call this node; by default after the machine.")]
 Wait = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to try to reach the AP.")]
 
@@ -49,15 +50,24 @@ def ap(
     advertise: Advertise = None,
     credentials: CredentialsFolder = _CREDENTIALS,
     realtime: options.Realtime = None,
+    metrics_port: options.MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
     no_report: options.NoReport = False,
 ) -> None:
     """The access point. It has the scenario, and writes the run folder."""
     from airloom import standalone
     from airloom.running import Options
 
-    how = Options(hosts=hosts, realtime=realtime, report=not no_report)
+    how = Options(
+        hosts=hosts,
+        realtime=realtime,
+        metrics_port=metrics_port,
+        metrics_host=metrics_host,
+        report=not no_report,
+    )
     place = standalone.Place(credentials, bind, advertise)
-    print(standalone.serve_ap(scenario, options.changes(assignments), out, resume, place, how))
+    with options.interruptible():
+        print(standalone.serve_ap(scenario, options.changes(assignments), out, resume, place, how))
 
 
 @app.command()
@@ -66,11 +76,16 @@ def device(
     credentials: CredentialsFolder = _CREDENTIALS,
     name: Name = None,
     wait: Wait = 120,
+    metrics_port: options.MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
 ) -> None:
     """A host of devices. The AP tells it which."""
     from airloom import standalone
+    from airloom.running import Options
 
-    standalone.join("device", name, ap, standalone.Place(credentials), wait)
+    how = Options(metrics_port=metrics_port, metrics_host=metrics_host)
+    with options.interruptible():
+        standalone.join("device", name, ap, standalone.Place(credentials), wait, how)
 
 
 @app.command()
@@ -81,8 +96,13 @@ def relay(
     credentials: CredentialsFolder = _CREDENTIALS,
     name: Name = None,
     wait: Wait = 120,
+    metrics_port: options.MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
 ) -> None:
     """The UAV relay."""
     from airloom import standalone
+    from airloom.running import Options
 
-    standalone.join("relay", name, ap, standalone.Place(credentials, bind, advertise), wait)
+    how = Options(metrics_port=metrics_port, metrics_host=metrics_host)
+    with options.interruptible():
+        standalone.join("relay", name, ap, standalone.Place(credentials, bind, advertise), wait, how)

@@ -27,6 +27,10 @@ Realtime = Annotated[
     float | None,
     typer.Option(metavar="SPEED", help="Hold deliveries back to SPEED virtual seconds a second."),
 ]
+MetricsPort = Annotated[
+    int | None, typer.Option(metavar="PORT", help="Serve metrics to Prometheus on this port.")
+]
+Dashboard = Annotated[bool, typer.Option("--dashboard", help="Serve a live page on loopback.")]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Write no report.html.")]
 
 

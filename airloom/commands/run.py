@@ -17,6 +17,8 @@ def run(
     runtime: options.RuntimeName = "local",
     hosts: options.Hosts = None,
     realtime: options.Realtime = None,
+    metrics_port: options.MetricsPort = None,
+    dashboard: options.Dashboard = False,
     no_report: options.NoReport = False,
 ) -> None:
     """Run a scenario."""
@@ -25,18 +27,18 @@ def run(
             nursery.warm_up()
         from airloom import running
 
-        changes = options.changes(assignments)
-        print(
-            running.run(
-                scenario,
-                changes,
-                out=out,
-                runtime=runtime,
-                hosts=hosts,
-                realtime=realtime,
-                report=not no_report,
-            )
+        result = running.run(
+            scenario,
+            options.changes(assignments),
+            out=out,
+            runtime=runtime,
+            hosts=hosts,
+            realtime=realtime,
+            metrics_port=metrics_port,
+            dashboard=dashboard,
+            report=not no_report,
         )
+    print(result)
 
 
 def resume(
@@ -44,13 +46,24 @@ def resume(
     runtime: options.RuntimeName = "local",
     hosts: options.Hosts = None,
     realtime: options.Realtime = None,
+    metrics_port: options.MetricsPort = None,
+    dashboard: options.Dashboard = False,
     no_report: options.NoReport = False,
 ) -> None:
     """Go on with a run that was interrupted or failed."""
     with options.interruptible():
         from airloom import running
 
-        print(running.resume(folder, runtime=runtime, hosts=hosts, realtime=realtime, report=not no_report))
+        result = running.resume(
+            folder,
+            runtime=runtime,
+            hosts=hosts,
+            realtime=realtime,
+            metrics_port=metrics_port,
+            dashboard=dashboard,
+            report=not no_report,
+        )
+    print(result)
 
 
 def scenarios(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:

@@ -3,36 +3,68 @@
 import os
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from prometheus_client import CollectorRegistry
 from threadpoolctl import threadpool_limits
 
 from airloom.runtimes.nursery import ONE_THREAD
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError
 from airloom_core.events import Emit
-from airloom_core.wire.client import Identity
+from airloom_core.metrics import Registry, snapshot
+from airloom_core.wire.client import Identity, stay_joined
 from ap_server.folder import RunFolder
 from ap_server.server import ApOptions, run_ap
-from device_node.host import run_host
-from uav_relay.relay import run_relay
+from device_node.host import Host
+from uav_relay.relay import Relay
+
+_METRICS_EVERY_S = 0.5
 
 
 def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     """Run until the node's work is over or `stop` is set, and give the fields of its `exit` event."""
     os.environ.update(ONE_THREAD)  # for libraries that are not loaded yet
     threadpool_limits(1)
-    identity = Identity(spec.name, spec.credentials)
     try:
-        if spec.role == "ap":
-            options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime)
-            run_ap(RunFolder(Path(spec.folder)), options, spec.credentials, emit, stop)
-        elif spec.role == "relay":
-            run_relay(spec.ap_address, spec.bind, spec.advertise, identity, spec.wait_s, emit, stop)
-        else:
-            run_host(spec.ap_address, identity, spec.wait_s, stop)
+        with _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
+            _play_role(spec, emit, stop, registry)
     except AirloomError as error:
         return {"status": error.exit_status, "message": str(error)}
     except Exception:
         return {"status": 1, "message": f"{spec.name} failed\n{traceback.format_exc().rstrip()}"}
     return {"status": 0}
+
+
+def _play_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
+    identity = Identity(spec.name, spec.credentials)
+    if spec.role == "ap":
+        options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry)
+        run_ap(RunFolder(Path(spec.folder)), options, spec.credentials, emit, stop)
+    elif spec.role == "relay":
+        relay = Relay(spec.bind, spec.advertise, emit, registry)
+        stay_joined(spec.ap_address, identity, spec.wait_s, stop, relay.attend)
+    else:
+        stay_joined(spec.ap_address, identity, spec.wait_s, stop, Host(registry).attend)
+
+
+@contextmanager
+def _reporting(spec: NodeSpec, emit: Emit) -> Iterator[CollectorRegistry]:
+    """A registry whose values are sent now and then, however busy the node is, and once more at the end."""
+    registry, over = CollectorRegistry(), threading.Event()
+
+    def report() -> None:
+        last = False
+        while not last:
+            last = over.wait(_METRICS_EVERY_S)
+            emit("metrics", role=spec.role, families=snapshot(registry))
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield registry
+    finally:
+        over.set()
+        reporter.join()

@@ -31,6 +31,8 @@ class NodeSpec:
     folder: str = ""
     hosts: int = 1
     realtime: float | None = None
+    metrics: bool = False
+    """Whether to send `metrics` events."""
 
 
 class Node(Protocol):
