@@ -8,9 +8,16 @@ from numpy.typing import ArrayLike
 from airloom_core import plugins
 from airloom_core.scenario.schema import Scenario
 from ap_server.aggregation.mean import Update, mean
+from ap_server.aggregation.median import median
+from ap_server.aggregation.trimmed_mean import trimmed_mean
 from ap_server.importance import blocks, samples
 from ap_server.importance.turns import Active
+from ap_server.scheduling.at_random import at_random
+from ap_server.scheduling.best_channel import best_channel
 from ap_server.scheduling.candidates import Candidates
+from ap_server.scheduling.proportional_fair import ProportionalFair
+from ap_server.scheduling.round_robin import RoundRobin
+from ap_server.scheduling.update_aware import update_aware
 
 BLOCK_POLICIES: plugins.Builtins = {
     "weighted": blocks.weighted,
@@ -25,8 +32,15 @@ SAMPLE_POLICIES: plugins.Builtins = {
     "uncertainty": samples.uncertainty,
     "active": Active,
 }
-SCHEDULERS: plugins.Builtins = {"all": lambda candidates: candidates.devices}
-AGGREGATORS: plugins.Builtins = {"mean": mean}
+SCHEDULERS: plugins.Builtins = {
+    "all": lambda candidates: candidates.devices,
+    "random": at_random,
+    "round_robin": RoundRobin,
+    "best_channel": best_channel,
+    "proportional_fair": ProportionalFair,
+    "update_aware": update_aware,
+}
+AGGREGATORS: plugins.Builtins = {"mean": mean, "median": median, "trimmed_mean": trimmed_mean}
 
 BlockPolicy = Callable[[blocks.Blocks], blocks.Allocation]
 Scheduler = Callable[[Candidates], ArrayLike]

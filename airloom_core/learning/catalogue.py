@@ -9,9 +9,15 @@ from airloom_core import plugins
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
+from airloom_core.learning.algorithms.fedadam import FedAdam
 from airloom_core.learning.algorithms.fedavg import FedAvg
+from airloom_core.learning.algorithms.fedavgm import FedAvgM
+from airloom_core.learning.algorithms.fedprox import FedProx
+from airloom_core.learning.algorithms.scaffold import Scaffold
 from airloom_core.learning.algorithms.surrogate import Surrogate
 from airloom_core.learning.compression.compressor import Compressor
+from airloom_core.learning.compression.quantise import Quantise
+from airloom_core.learning.compression.top_k import TopK
 from airloom_core.learning.linear import Linear, Logistic
 from airloom_core.learning.mlp import Mlp
 from airloom_core.learning.model import Model
@@ -20,8 +26,15 @@ from airloom_core.randomness import Purpose, generator
 from airloom_core.scenario.schema import Scenario
 
 MODELS: plugins.Builtins = {"logistic": Logistic, "linear": Linear, "mlp": Mlp, "svm": Svm}
-ALGORITHMS: plugins.Builtins = {"fedavg": FedAvg, "surrogate": Surrogate}
-COMPRESSORS: plugins.Builtins = {}
+ALGORITHMS: plugins.Builtins = {
+    "fedavg": FedAvg,
+    "surrogate": Surrogate,
+    "fedprox": FedProx,
+    "fedavgm": FedAvgM,
+    "fedadam": FedAdam,
+    "scaffold": Scaffold,
+}
+COMPRESSORS: plugins.Builtins = {"quantise": Quantise, "top_k": TopK}
 
 MAX_PARAMETERS = 128_000_000
 

@@ -64,6 +64,8 @@ class Scheduling(Pluggable):
     `module:name`."""
     per_round: PositiveInt | None = None
     """How many a scheduler picks; half of the devices when unset."""
+    window: float = Field(default=20.0, gt=1)
+    """`proportional_fair`: the rounds over which a device's rate is averaged."""
 
 
 class Aggregation(Pluggable):
@@ -72,7 +74,7 @@ class Aggregation(Pluggable):
     rule: str = "mean"
     """`mean`, `median`, `trimmed_mean` or `module:name`."""
     trim: float = Field(default=0.1, ge=0, lt=0.5)
-    """`trimmed_mean`: the share dropped at each end."""
+    """`trimmed_mean`: the share dropped at each end, rounded up to whole devices."""
 
 
 class Compression(Pluggable):

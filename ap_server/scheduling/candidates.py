@@ -29,5 +29,6 @@ class Candidates:
     """Keyed by the seed and the round."""
 
     def best(self, scores: FloatArray) -> IntArray:
-        """The `count` devices in reach with the highest scores; the lower number wins a tie."""
-        return self.devices[np.argsort(-np.asarray(scores, float)[self.devices], kind="stable")[: self.count]]
+        """The `count` devices in reach with the highest scores; ties are drawn by lot."""
+        devices = self.rng.permutation(self.devices)
+        return devices[np.argsort(-np.asarray(scores, float)[devices], kind="stable")[: self.count]]
