@@ -1,4 +1,4 @@
-"""Losses over a model's scores (rows, outputs). `slope` is the mean loss's gradient, and overwrites the scores."""
+"""Losses over scores (rows, outputs). `slope` is the mean loss's gradient, and may overwrite the scores."""
 
 import numpy as np
 
@@ -10,10 +10,12 @@ class CrossEntropy:
         return np.asarray(scores.argmax(axis=1))
 
     def loss(self, scores: Float32Array, labels: Array) -> float:
-        shifted = scores.astype(float) - scores.max(axis=1, keepdims=True)
+        shifted = scores.astype(float, order="F")  # numpy reduces short rows slowly in C order
+        shifted -= shifted.max(axis=1, keepdims=True)
         return float(np.mean(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels]))
 
     def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
+        scores = np.asfortranarray(scores)
         scores -= scores.max(axis=1, keepdims=True)
         np.exp(scores, out=scores)
         scores /= scores.sum(axis=1, keepdims=True)

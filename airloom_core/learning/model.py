@@ -3,11 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array
+from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.datasets.samples import Samples
+
+_SLAB_ROWS = 256
+
+
+def slabs(samples: Samples) -> Iterator[tuple[Float32Array, Array, float]]:
+    """Features and labels, few enough at a time to stay in cache, and their share of all the rows."""
+    for start in range(0, len(samples), _SLAB_ROWS):
+        rows = slice(start, start + _SLAB_ROWS)
+        labels = samples.labels[rows].copy()
+        yield samples.features(rows), labels, len(labels) / len(samples)
 
 
 @dataclass(frozen=True)
@@ -25,16 +36,17 @@ class LocalWork:
     def batch_rows(self, shard: Samples) -> int:
         return min(self.batch_size or len(shard), len(shard))
 
-    def batches(self, shard: Samples) -> Iterator[tuple[Float32Array, Array]]:
-        """Features and labels for each step; a batch is drawn anew, without repeats in it."""
-        rows = self.batch_rows(shard)
-        whole = (shard.features(), shard.labels.copy()) if rows == len(shard) else None
+    def draws(self, shard: Samples) -> Iterator[IntArray]:
+        """The rows of each step; a batch is drawn anew, without repeats in it."""
+        size, rows = len(shard), self.batch_rows(shard)
         for _ in range(self.steps):
-            if whole:
-                yield whole
-            else:
-                chosen = self.rng.choice(len(shard), rows, replace=False, shuffle=False)
-                yield shard.features(chosen), shard.labels[chosen]
+            yield self.rng.choice(size, rows, replace=False, shuffle=False)
+
+    def batches(self, shard: Samples) -> Iterator[tuple[Float32Array, Array]]:
+        """Features and labels for each step."""
+        if self.batch_rows(shard) == len(shard):
+            return repeat((shard.features(), shard.labels.copy()), self.steps)
+        return ((shard.features(rows), shard.labels[rows]) for rows in self.draws(shard))
 
 
 class Model(ABC):
@@ -59,6 +71,20 @@ class Model(ABC):
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
         """The gradient of `loss`, as a fresh array. A model with its own `train` can do without."""
         raise NotImplementedError(f"{type(self).__name__} needs a gradient or a train method")
+
+    def loss_and_predictions(
+        self, weights: Float32Array, features: Float32Array, labels: Array
+    ) -> tuple[float, Array]:
+        """Override this only for speed, where `loss` and `predict` can share their work."""
+        return self.loss(weights, features, labels), self.predict(weights, features)
+
+    def shard_loss_and_gradient(self, weights: Float32Array, shard: Samples) -> tuple[float, Float32Array]:
+        """`loss` and `gradient` over a whole shard. Override this only for speed."""
+        loss, gradient = 0.0, np.zeros_like(weights)
+        for features, labels, share in slabs(shard):
+            loss += share * float(self.loss(weights, features, labels))
+            gradient += share * self.gradient(weights, features, labels)
+        return loss, gradient
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
         """The weights after local training. `weights` is the device's own copy, free to change in place."""

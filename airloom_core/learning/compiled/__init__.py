@@ -1,0 +1,1 @@
+"""Compiled steps of the linear models. Importing the modules here loads numba."""
