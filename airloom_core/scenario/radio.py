@@ -73,6 +73,8 @@ class Allocation(Pluggable):
     `importance` (the default), `equal`, `uncertainty`, `active`. Either: `module:name`."""
     blocks: int | None = Field(default=None, ge=1, le=1_000_000)
     """N: the blocks of a federated round (one per device when unset), or of a centralized run (4,000)."""
+    also_at: list[PositiveInt] = Field(default_factory=list)
+    """Centralized: smaller N whose results the run writes to budgets.csv as it passes them."""
     combining: Literal["mrc", "zf"] = "mrc"
     """How copies are combined: by their SNR, or as a plain mean."""
     threshold_db: Decibels = 0.0

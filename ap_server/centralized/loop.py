@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from airloom_core.errors import RunFailed
 from airloom_core.learning.catalogue import Shape
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.tensors import write_tensor
+from ap_server.centralized.budgets import Budgets
 from ap_server.centralized.gallery import Gallery
 from ap_server.centralized.learner import Learner
 from ap_server.centralized.link import SampleLink
@@ -35,6 +36,7 @@ class _Memory:
     last_device: int = -1
     unchanged_for: int = 0
     idle_for: int = 0
+    last_recorded: int = 0
     gallery: Gallery = field(default_factory=Gallery)
 
 
@@ -46,6 +48,9 @@ class CentralizedLoop(Loop):
         self._policy = build_sample_policy(scenario)
         self._learner = Learner(shape, scenario.model.c, scenario.allocation.receiver_processing)
         self._link = SampleLink(setting)
+        self._also_at = set(scenario.allocation.also_at)
+        if self._also_at:
+            self._budgets = Budgets(setting.records)
         self._memory = _Memory(
             np.array([np.bincount(labels, minlength=shape.outputs) for labels in setting.labels])
         )
@@ -98,12 +103,21 @@ class CentralizedLoop(Loop):
         every = _DEFAULT_EVAL_EVERY if every is None else every
         if (every and row.blocks_used // every > last.blocks_used // every) or self.fraction_done(row) == 1:
             self.evaluate(row)
+        self._is_spent(row)
         return row, self._link.transmissions
+
+    def _is_spent(self, row: RoundRow) -> bool:
+        """Whether the blocks have run out. Where they would have under a smaller N, that result is recorded."""
+        if row.blocks_used in self._also_at and row.blocks_used > self._memory.last_recorded:
+            self._memory.last_recorded, then = row.blocks_used, replace(row)
+            self.evaluate(then)
+            self._budgets.add(then, self.weights)
+        return row.blocks_used >= self._budget
 
     def _learn_one(self, row: RoundRow, devices: IntArray) -> None:
         link, learner, memory = self._link, self._learner, self._memory
         grant = self._choose(row, devices)
-        if row.blocks_used >= self._budget:
+        if self._is_spent(row):
             return
         row.scheduled, row.relayed = 1, int(link.via_uav[grant.device])
         if link.drops_out(grant.device):
@@ -119,7 +133,7 @@ class CentralizedLoop(Loop):
         first = sample = Received(copy.values, label, copy.snr, 1, important, learner)
         copies = Combiner(self.scenario.allocation.combining == "mrc", copy.values, copy.snr)
         while sample.snr < self._policy(sample):
-            if row.blocks_used >= self._budget or not (
+            if self._is_spent(row) or not (
                 copy := link.receive(pb.Grant(device=grant.device, item=copy.item))
             ):
                 return
@@ -152,8 +166,10 @@ class CentralizedLoop(Loop):
             memory.broadcast = self.weights.copy()
             self._announce()
             if self.scenario.allocation.charge_broadcasts:
-                blocks = math.ceil(self.weights.size / self.setting.dataset.features)
-                self._link.pass_blocks(min(blocks, self._budget - row.blocks_used))
+                for _ in range(math.ceil(self.weights.size / self.setting.dataset.features)):
+                    self._link.pass_blocks(1)
+                    if self._is_spent(row):
+                        break
         return pb.Grant(device=device, label=label)
 
     def _announce(self) -> None:

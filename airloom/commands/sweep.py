@@ -1,0 +1,97 @@
+"""`airloom sweep` and `airloom reproduce`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from airloom.commands import options
+from airloom.runtimes import nursery
+from airloom_core.errors import BadInput
+
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Runs at once; by default one a core.")]
+_TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)
+
+
+def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
+    """Each KEY=A,B,C as a key and its values. Commas in brackets or quotes belong to a value."""
+    from airloom_core.scenario.files import parse_value
+
+    grid: dict[str, list[Any]] = {}
+    for assignment in assignments or []:
+        key, _, text = map(str.strip, assignment.partition("="))
+        if not key or not text:
+            raise BadInput(f"{assignment!r} gives no values; write KEY=A,B,C, such as channel.snr_db=0,10,20")
+        if key in grid:
+            raise BadInput(f"{key}: it is given twice; list all its values at once")
+        parts, depth = [""], 0
+        for token in _TOKENS.findall(text):
+            depth += (token in ("[", "{")) - (token in ("]", "}"))
+            if token == "," and not depth:
+                parts.append("")
+            else:
+                parts[-1] += token
+        grid[key] = [*map(parse_value, parts)]
+    return grid
+
+
+def sweep(
+    scenario: Annotated[
+        str, typer.Argument(metavar="[SCENARIO]", help="A scenario or sweep file, or a bundled name.")
+    ] = "demo",
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Run every combination of these values.")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Seeds for each setting; 5 by default.")
+    ] = None,
+    assignments: options.Assignments = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The sweep's folder; by default one in sweeps/.")
+    ] = None,
+    tune: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=A,B,C", help="Give each setting the value that is best on validation data."
+        ),
+    ] = None,
+    tune_seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Other seeds to tune on; 3 by default.")
+    ] = None,
+    x: Annotated[
+        str | None, typer.Option("--x", metavar="KEY", help="The figure's x: a varied key, or `round`.")
+    ] = None,
+    y: Annotated[
+        str | None,
+        typer.Option("--y", metavar="METRIC", help="What is drawn and tuned; accuracy by default."),
+    ] = None,
+    jobs: Jobs = None,
+    runtime: options.RuntimeName = "local",
+    no_figure: Annotated[bool, typer.Option("--no-figure", help="Write the tables only.")] = False,
+) -> None:
+    """Run a scenario over settings and seeds. Started again, it runs only what is missing."""
+    with options.interruptible():
+        if runtime == "local":
+            nursery.warm_up()
+        from airloom.sweeps import sweeping
+
+        result = sweeping.sweep(
+            scenario,
+            parse_grid(vary),
+            seeds,
+            options.changes(assignments),
+            out=out,
+            tune=parse_grid(tune),
+            tune_seeds=tune_seeds,
+            x=x,
+            y=y,
+            jobs=jobs,
+            runtime=runtime,
+            figure=not no_figure,
+        )
+    print(result)
+    result.raise_if_failed()
+
+
+def reproduce() -> None: ...

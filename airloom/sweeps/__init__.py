@@ -1,0 +1,1 @@
+"""Sweeps: one scenario over many settings and seeds."""

@@ -1,0 +1,126 @@
+"""Getting the outcome of every cell: from the disk where it is there, and by playing it where not."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from airloom.sweeps.cells import Cell, Outcome, Store, outcome_of, share_runs
+from airloom.sweeps.identity import Identities
+from airloom.sweeps.players import Player, open_player
+from airloom_core.errors import AirloomError, BadInput
+from airloom_core.scenario.schema import Scenario
+from ap_server.checks import check
+
+_LINE_EVERY_S = 2.0
+
+
+class Setting(NamedTuple):
+    labels: dict[str, Any]
+    scenario: Scenario
+
+
+def describe(labels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={'' if value is None else value}" for key, value in labels.items())
+
+
+def refusals(settings: Sequence[Setting]) -> dict[str, AirloomError]:
+    """The settings that cannot run. A value that can run in no combination is a mistake, and is raised."""
+    refused, usable = {}, set()
+    for labels, scenario in settings:
+        try:
+            if scenario.devices.external:
+                raise BadInput("devices.external: a sweep starts every device itself; remove it")
+            check(scenario)
+        except AirloomError as error:
+            refused[repr(labels)] = error
+        if not isinstance(refused.get(repr(labels)), BadInput):
+            usable |= {*map(repr, labels.items()), "any"}
+    for labels, _ in settings:
+        if repr(labels) in refused and not usable >= {*map(repr, labels.items()), "any"}:
+            raise refused[repr(labels)]
+    return refused
+
+
+class Batches(ExitStack):
+    def __init__(
+        self,
+        store: Store,
+        runtime: str,
+        jobs: int | None,
+        progress: bool,
+        refused: Mapping[str, AirloomError],
+    ) -> None:
+        super().__init__()
+        self._refused = refused
+        self._store, self._runtime, self._jobs = store, runtime, jobs
+        self._console = Console(
+            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=not progress
+        )
+        self._identities = Identities()
+        self._player: Player | None = None
+
+    def outcomes(self, stage: str, settings: Sequence[Setting], seeds: Sequence[int]) -> list[list[Outcome]]:
+        """For each setting, the outcome under each seed."""
+        known: dict[str, Outcome] = {}
+        missing: dict[str, Cell] = {}
+        names: list[list[str]] = [[] for _ in settings]
+        for seed in seeds:  # seed by seed, so that an interrupted sweep has whole ones
+            for n, (labels, scenario) in enumerate(settings):
+                seeded = scenario.model_copy(update={"seed": seed})
+                cell = Cell(self._identities.of(seeded), seeded, describe(labels | {"seed": seed}))
+                names[n].append(cell.name)
+                refusal = self._refused.get(repr(labels))
+                if outcome := outcome_of(refusal) if refusal else self._store.read(cell):
+                    known[cell.name] = outcome
+                else:
+                    missing[cell.name] = cell
+        groups = share_runs(missing.values(), self._identities)
+        self._console.print(
+            f"{stage}: {len(known) + len(missing)} cells, {len(missing)} to do in {len(groups)} runs"
+        )
+        for outcomes in self._play(stage, groups) if groups else ():
+            known |= outcomes
+        return [[known[name] for name in row] for row in names]
+
+    def _play(self, stage: str, groups: list[list[Cell]]) -> list[dict[str, Outcome]]:
+        if self._player is None:
+            self._player = self.enter_context(closing(open_player(self._runtime, len(groups))))
+        player, done = self._player, []
+        with ThreadPoolExecutor(self._jobs or player.slots) as pool, self._bar(stage, len(groups)) as advance:
+            try:
+                playing = {pool.submit(self._store.play, group, player): group[0] for group in groups}
+                for future in as_completed(playing):
+                    cell = playing[future]
+                    done.append(future.result())
+                    if done[-1][cell.name]["status"] == "failed":
+                        self._console.print(f"failed: {cell.label}: {done[-1][cell.name]['error']}")
+                    advance()
+            except BaseException:
+                pool.shutdown(wait=False, cancel_futures=True)
+                player.interrupt()
+                raise
+        return done
+
+    @contextmanager
+    def _bar(self, stage: str, total: int) -> Iterator[Any]:
+        """A bar in a terminal or notebook, and a line now and then in a log."""
+        console = self._console
+        live = not console.quiet and (console.is_terminal or console.is_jupyter)
+        columns = TextColumn(stage), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+        next_line = time.monotonic() + _LINE_EVERY_S
+        with Progress(*columns, console=console, transient=True, disable=not live) as bar:
+            task = bar.add_task(stage, total=total)
+
+            def advance() -> None:
+                nonlocal next_line
+                bar.advance(task)
+                if not live and time.monotonic() >= next_line:
+                    next_line = time.monotonic() + _LINE_EVERY_S
+                    console.print(f"{stage}: {bar.tasks[0].completed:.0f} of {total} runs")
+
+            yield advance

@@ -1,0 +1,108 @@
+"""The cells on disk. A cell is one setting under one seed; `NAME.json` is there once it is finished."""
+
+import csv
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from airloom.sweeps.identity import Identities, has_builtin_sample_policy
+from airloom.sweeps.plan import METRICS
+from airloom.sweeps.players import Player
+from airloom_core.errors import AirloomError, Infeasible
+from airloom_core.scenario.files import parse_value
+from airloom_core.scenario.schema import Scenario
+from ap_server.folder import RunFolder, replacing
+
+Outcome = dict[str, Any]
+"""`status` (`completed`, `infeasible` or `failed`), `error`, `run` (its folder's name) and the metrics."""
+
+_KEPT = (*METRICS, "model_sha256")
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    scenario: Scenario
+    label: str
+    """What it is called in messages."""
+
+
+def outcome_of(error: AirloomError) -> Outcome:
+    return {"status": "infeasible" if isinstance(error, Infeasible) else "failed", "error": str(error)}
+
+
+def share_runs(cells: Iterable[Cell], identities: Identities) -> list[list[Cell]]:
+    """Group the cells that one run answers, the longest first.
+
+    A built-in centralized policy does not know its budget, so a short run is the start of a longer one.
+    """
+    groups = defaultdict(list)
+    for cell in cells:
+        shared = has_builtin_sample_policy(cell.scenario) and cell.scenario.allocation.blocks
+        groups[identities.of(cell.scenario, "allocation.blocks") if shared else cell.name].append(cell)
+    return [
+        sorted(group, key=lambda cell: -(cell.scenario.allocation.blocks or 0)) for group in groups.values()
+    ]
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def read(self, cell: Cell) -> Outcome | None:
+        try:
+            outcome = json.loads((self.folder / f"{cell.name}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return outcome if isinstance(outcome, dict) and "status" in outcome else None
+
+    def play(self, group: list[Cell], player: Player) -> dict[str, Outcome]:
+        """Play one run, and keep the outcomes of its cells. A failure is not kept, so it is tried again."""
+        longest, *shorter = group
+        folder = RunFolder(self.folder / longest.name)
+        try:
+            self._prepare(folder, longest.scenario, shorter)
+            player.play(folder.path)
+            outcomes = self._collect(folder, group)
+        except AirloomError as error:
+            outcomes = {cell.name: outcome_of(error) | {"run": longest.name} for cell in group}
+        for name, outcome in outcomes.items():
+            if outcome["status"] != "failed":
+                with replacing(self.folder / f"{name}.json") as file:
+                    file.write(json.dumps(outcome).encode())
+        return outcomes
+
+    def _prepare(self, folder: RunFolder, scenario: Scenario, shorter: list[Cell]) -> None:
+        if shorter:
+            budgets = {cell.scenario.allocation.blocks for cell in shorter} | {*scenario.allocation.also_at}
+            allocation = scenario.allocation.model_copy(update={"also_at": [*budgets]})
+            scenario = scenario.model_copy(update={"allocation": allocation})
+        try:
+            interrupted = (folder.summary() or {}).get("status", "interrupted") == "interrupted"
+            if interrupted and folder.checkpoint.exists() and folder.scenario() == scenario:
+                return
+        except AirloomError:
+            pass  # a damaged run starts again
+        shutil.rmtree(folder.path, ignore_errors=True)
+        folder.create(scenario)
+
+    def _collect(self, folder: RunFolder, group: list[Cell]) -> dict[str, Outcome]:
+        folder.checkpoint.unlink(missing_ok=True)
+        summary, earlier = folder.summary() or {}, {}
+        if len(group) > 1:
+            with (folder.path / "budgets.csv").open(newline="") as file:
+                for row in csv.DictReader(file):
+                    numbers = {key: parse_value(text) for key, text in row.items()}
+                    earlier[numbers["blocks_used"]] = numbers | {"model_sha256": row["model_sha256"]}
+        outcomes = {}
+        for cell in group:
+            # A run that converged or ran out of samples is the same under any larger budget.
+            scores = summary if cell is group[0] else earlier.get(cell.scenario.allocation.blocks, summary)
+            outcomes[cell.name] = {"status": "completed", "run": folder.path.name} | {
+                key: scores.get(key) for key in _KEPT
+            }
+        return outcomes

@@ -1,0 +1,126 @@
+"""The figure of a sweep: means with their confidence intervals, a line for each series."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from airloom.charts.chart import Chart, Spec, values
+
+_TITLES = {
+    "allocation.blocks": "Resource blocks N",
+    "channel.snr_db": "Transmit SNR (dB)",
+    "devices.count": "Devices K",
+    "twin.deadline_s": "Deadline (s)",
+    "accuracy": "Accuracy (%)",
+    "blocks_used": "Resource blocks",
+    "series": "",
+}
+_UNITS = {"db": "dB", "s": "s", "j": "J", "w": "W", "hz": "Hz", "m": "m"}
+_MOST_MARKERS = 25
+_MOST_TICKS = 12
+
+
+def title_of(key: str) -> str:
+    if key in _TITLES:
+        return _TITLES[key]
+    table, _, name = key.partition("+")[0].rpartition(".")
+    words = name.split("_")
+    if name in ("policy", "kind", "name", "method", "rule", "count", "path"):
+        words.insert(0, table)
+    unit = f" ({_UNITS[words.pop()]})" if len(words) > 1 and words[-1] in _UNITS else ""
+    return " ".join(words).strip().capitalize() + unit
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column))
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def draw(
+    means: pd.DataFrame,
+    x: str,
+    y: str,
+    lines: Sequence[str],
+    *,
+    title: str | None = None,
+    x_title: str | None = None,
+    y_title: str | None = None,
+    log_x: bool | None = None,
+    log_y: bool = False,
+) -> Chart:
+    """`y` against `x`, with a line for each combination of the columns `lines`."""
+    means = means[means[y].notna()]
+    numeric, scale = is_numeric(means[x]), 100 if y == "accuracy" else 1
+    names = [", ".join(text_of(row[key]) for key in lines) for row in means.to_dict("records")]
+    data = values(
+        {"x": means[x] if numeric else [*map(text_of, means[x].tolist())], "line": names}
+        | {
+            part: means[y + suffix] * scale
+            for part, suffix in (("y", ""), ("low", "_low"), ("high", "_high"))
+        }
+    )
+    if log_y:  # an interval may reach below zero
+        for row in data["values"]:
+            row["low"] = row["y"] if row["low"] is not None and row["low"] <= 0 else row["low"]
+    places = sorted(set(means[x].tolist())) if numeric else []
+    few = len(places) <= _MOST_MARKERS
+    up = {
+        "type": "quantitative",
+        "title": y_title or title_of(y),
+        "scale": {"type": "log"} if log_y else {"zero": False},
+    }
+    legend = ", ".join(filter(None, map(title_of, lines))) or None
+    by_line = {
+        "field": "line",
+        "type": "nominal",
+        "title": legend,
+        "scale": {"domain": [*dict.fromkeys(names)]},
+    }
+
+    def styled(*channels: str) -> Spec:
+        return dict.fromkeys(channels, by_line) if lines else {}
+
+    interval = {"y": up | {"field": "low"}, "y2": {"field": "high"}} | styled("color")
+    middle = {"y": up | {"field": "y"}}
+    shared = {"x": _across(places, log_x) | {"title": x_title or title_of(x)}}
+    if numeric:
+        band = {"type": "area", "opacity": 0.15}
+        layers = [
+            {"mark": band, "encoding": interval | ({"color": by_line | {"legend": None}} if lines else {})},
+            {"mark": "line", "encoding": middle | styled("color", "strokeDash")},
+        ]
+        if few:
+            markers = {
+                channel: style | {"legend": None} for channel, style in styled("color", "shape").items()
+            }
+            layers.append({"mark": "point", "encoding": middle | markers})
+    else:
+        shared |= {"xOffset": {"field": "line", "type": "nominal", "sort": None}} if lines else {}
+        layers = [
+            {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": interval},
+            {"mark": {"type": "point", "size": 70}, "encoding": middle | styled("color", "shape")},
+        ]
+    spec = {"data": data, "encoding": shared, "layer": layers, "width": 380, "height": 250}
+    if numeric:
+        spec["resolve"] = {"legend": dict.fromkeys(("color", "strokeDash", "shape"), "independent")}
+    return Chart(spec | ({"title": title} if title else {}))
+
+
+def _across(places: list[float], log: bool | None) -> Spec:
+    if not places:
+        return {"field": "x", "type": "nominal", "sort": None}
+    if log is None:  # values that span decades in few steps were chosen by ratio
+        log = (
+            2 < len(places) <= _MOST_TICKS
+            and 0 < 20 * places[0] <= places[-1]
+            and (places[len(places) // 2] < places[-1] / 3)
+        )
+    scale = {"type": "log" if log else "linear", "zero": False, "nice": False, "padding": 10}
+    axis = {"values": places, "format": ",~g", "labelOverlap": "greedy"} if len(places) <= _MOST_TICKS else {}
+    return {"field": "x", "type": "quantitative", "scale": scale, "axis": axis}

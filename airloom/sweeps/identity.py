@@ -1,0 +1,124 @@
+"""A cell's name: a digest of all that decides its result, so that a stale one is never reused."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from airloom_core import plugins
+from airloom_core.datasets.download import folder_of
+from airloom_core.scenario.files import result_keys
+from airloom_core.scenario.radio import Allocation
+from airloom_core.scenario.schema import Scenario
+from airloom_core.scenario.section import Pluggable, Section
+from ap_server.policies import SAMPLE_POLICIES
+
+_NODE_PACKAGES = ("airloom_core", "ap_server", "device_node", "uav_relay")
+_POLICY_KEYS = {
+    name: set(inspect.signature(plugins.find("", name, SAMPLE_POLICIES)).parameters)
+    & set(Allocation.model_fields)
+    for name in SAMPLE_POLICIES
+}
+
+
+def has_builtin_sample_policy(scenario: Scenario) -> bool:
+    return scenario.loop == "centralized" and (scenario.allocation.policy or "importance") in _POLICY_KEYS
+
+
+def unused_keys(scenario: Scenario) -> set[str]:
+    """The settings of the centralized policies that are not in use."""
+    if not has_builtin_sample_policy(scenario):
+        return set()
+    unused = set().union(*_POLICY_KEYS.values()) - _POLICY_KEYS[scenario.allocation.policy or "importance"]
+    return {f"allocation.{name}" for name in unused}
+
+
+class Identities:
+    """Each file is read once, so make a new one for every sweep."""
+
+    def __init__(self) -> None:
+        self._digests: dict[Path, str] = {}
+        self._code: dict[tuple[str, Path | None], list[str]] = {}
+        sources = [file for name in _NODE_PACKAGES for file in _sources(name)]
+        libraries = [version(name) for name in ("numpy", "numba", "scipy")]
+        self._airloom = _digest([*map(self._of_path, sources), *libraries])
+
+    def of(self, scenario: Scenario, without: str = "") -> str:
+        skipped = unused_keys(scenario) | {without}
+        keys = {key: value for key, value in result_keys(scenario).items() if key not in skipped}
+        return _digest([self._airloom, keys, dict(self._inputs(scenario))])
+
+    def _inputs(self, scenario: Scenario) -> Iterator[tuple[str, Any]]:
+        """The contents of the data, traces and users' code that the scenario names."""
+        if scenario.data.name in ("mnist", "fashion-mnist", "femnist"):
+            yield "data.name", self._of_path(folder_of(scenario.data.name))
+        for table, section in scenario:
+            for name, value in section if isinstance(section, Section) else ():
+                if isinstance(value, Path):
+                    yield f"{table}.{name}", self._of_path(value)
+                elif isinstance(section, Pluggable) and isinstance(value, str) and ":" in value:
+                    yield f"{table}.{name}", self._of_code(value.partition(":")[0], scenario.code_dir)
+            for name, value in section.settings.items() if isinstance(section, Pluggable) else ():
+                for folder in (Path(), scenario.code_dir or Path()):
+                    with suppress(OSError, TypeError, ValueError):  # most settings are no file's name
+                        if (folder / value).is_file():
+                            yield f"{table}.settings.{name}", self._of_path(folder / value)
+
+    def _of_path(self, path: Path) -> str:
+        if path not in self._digests:
+            digest = xxhash.xxh3_128()
+            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                if file.is_file() and not file.name.startswith("."):
+                    digest.update(str(file.relative_to(path)).encode(errors="replace"))
+                    with suppress(OSError), file.open("rb") as stream:  # the run reports what cannot be read
+                        while chunk := stream.read(1 << 20):
+                            digest.update(chunk)
+            self._digests[path] = digest.hexdigest()
+        return self._digests[path]
+
+    def _of_code(self, module: str, code_dir: Path | None) -> list[str]:
+        """A user's module, and those beside it that it imports."""
+        if (module, code_dir) not in self._code:
+            plugins.use_code_dir(code_dir)
+            top = module.partition(".")[0]
+            files = _beside(top, code_dir) or _sources(top)
+            for file in files:
+                for name in _imports(file):
+                    files += [new for new in _beside(name, code_dir) if new not in files]
+            self._code[module, code_dir] = [*map(self._of_path, files)]
+        return self._code[module, code_dir]
+
+
+def _digest(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def _sources(package: str) -> list[Path]:
+    spec = find_spec(package) if package.isidentifier() and package != "__main__" else None
+    if spec and spec.submodule_search_locations:
+        return [
+            file for folder in spec.submodule_search_locations for file in sorted(Path(folder).rglob("*.py"))
+        ]
+    return [Path(spec.origin)] if spec and spec.origin else []
+
+
+def _beside(name: str, folder: Path | None) -> list[Path]:
+    if folder is None or not name.isidentifier():
+        return []
+    return [*folder.glob(f"{name}.py"), *sorted(folder.glob(f"{name}/**/*.py"))]
+
+
+def _imports(file: Path) -> Iterator[str]:
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]

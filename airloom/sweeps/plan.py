@@ -1,0 +1,198 @@
+"""What a sweep asks for, and the points of its grid."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from airloom.loading import ScenarioLike, bundled, find_file, load_scenario
+from airloom_core.errors import BadInput, suggest
+from airloom_core.scenario.files import read_toml
+from airloom_core.scenario.schema import Scenario
+
+MAX_CELLS = 100_000
+FIRST_TUNING_SEED = 1_000_000
+METRICS = (
+    *("accuracy", "loss", "rounds", "blocks_used", "samples_received", "energy_j", "compute_energy_j"),
+    *("radio_energy_j", "planned_energy_j", "virtual_time_s", "deadline_met", "target_met", "wall_time_s"),
+)
+_HIGHER_IS_BETTER = ("accuracy", "deadline_met", "target_met")
+
+
+def _dotted(table: Any, prefix: str = "") -> Any:
+    """TOML reads `channel.snr_db = 4` as nested tables; a sweep wants the dotted key back."""
+    if not isinstance(table, Mapping):
+        return table
+    flat = {}
+    for key, value in table.items():
+        nested = isinstance(value, Mapping)
+        flat |= _dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def _listed(values: Any) -> Any:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        return values
+    some = itertools.islice(values, MAX_CELLS + 1)
+    items = [item.tolist() if hasattr(item, "tolist") else item for item in some]
+    if len({repr(float(item) if type(item) is int and abs(item) < 2**53 else item) for item in items}) < len(
+        items
+    ):
+        raise ValueError("a value is given twice")
+    return items
+
+
+Changes = Annotated[dict[str, Any], BeforeValidator(_dotted)]
+Values = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
+Grid = Annotated[dict[str, Values], BeforeValidator(_dotted)]
+Seeds = Annotated[int | list[int], BeforeValidator(_listed)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Series(_Part):
+    """One line of the figure. Its `set` wins over the sweep's `vary`."""
+
+    set: Changes = Field(default_factory=dict)
+    tune: Grid = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Point:
+    """One setting, which every seed runs."""
+
+    labels: dict[str, Any]
+    """Its series, if there are any, and its value of each varied key."""
+    changes: dict[str, Any]
+    tune: dict[str, list[Any]] = field(default_factory=dict)
+
+
+class Plan(_Part):
+    """The keys of a sweep file, which are also the arguments of `airloom.sweep`."""
+
+    scenario: Any
+    description: str = ""
+    set: Changes = Field(default_factory=dict)
+    vary: Grid = Field(default_factory=dict)
+    series: dict[str, Series] = Field(default_factory=dict)
+    tune: Grid = Field(default_factory=dict)
+    seeds: Seeds = 5
+    tune_seeds: Seeds = 3
+    x: str | None = None
+    y: str | None = None
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        for name, seeds in (("seeds", self.seeds), ("tune_seeds", self.tune_seeds)):
+            if _count(seeds) < 1:
+                raise ValueError(f"{name}: at least one is needed")
+        grids = [self.tune | series.tune for series in self.series.values()] or [self.tune]
+        for tune in grids:
+            keys = [key for linked in (*self.vary, *tune) for key in linked.split("+")]
+            if "seed" in keys or any("seed" in series.set for series in self.series.values()):
+                raise ValueError("seed: every setting runs on the same seeds; choose them with `seeds`")
+            if twice := [key for key in keys if keys.count(key) > 1]:
+                raise ValueError(f"{twice[0]}: it is varied or tuned twice; keep one")
+        each = sum(_count(self.seeds) + bool(tune) * _size(tune) * _count(self.tune_seeds) for tune in grids)
+        if _size(self.vary) * each > MAX_CELLS:
+            raise ValueError(f"the sweep has {_size(self.vary) * each:,} cells; the limit is {MAX_CELLS:,}")
+        return self
+
+    def points(self) -> list[Point]:
+        return [
+            Point(
+                ({"series": name} if self.series else {}) | values,
+                self.set | unlinked(values) | series.set,
+                self.tune | series.tune,
+            )
+            for name, series in (self.series or {"": Series()}).items()
+            for values in combinations(self.vary)
+        ]
+
+    def load(self, changes: Mapping[str, Any]) -> Scenario:
+        return load_scenario(self.scenario, changes)
+
+    def seed_lists(self, first: int) -> tuple[list[int], list[int]]:
+        """The seeds to report on and those to tune on. Counted ones start from the scenario's, `first`."""
+        reported, tuning = (
+            list(range(start, start + seeds)) if isinstance(seeds, int) else seeds
+            for start, seeds in ((first, self.seeds), (first + FIRST_TUNING_SEED, self.tune_seeds))
+        )
+        if not all(0 <= seed < 2**63 for seed in reported + tuning):
+            raise BadInput("seeds: each should be from 0 to 2^63 - 1")
+        if shared := {*reported} & {*tuning}:
+            raise BadInput(f"tune_seeds: seed {min(shared)} is reported on too; tune on other seeds")
+        return reported, tuning
+
+
+def _count(seeds: int | list[int]) -> int:
+    return seeds if isinstance(seeds, int) else len(seeds)
+
+
+def _size(grid: Mapping[str, list[Any]]) -> int:
+    return math.prod(map(len, grid.values()))
+
+
+def combinations(grid: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
+
+
+def unlinked(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys joined by `+` take each value together."""
+    return {key: value for linked, value in values.items() for key in linked.split("+")}
+
+
+def merit(metric: str, value: float) -> float:
+    return value if metric in _HIGHER_IS_BETTER else -value
+
+
+def read_plan(source: ScenarioLike, **given: Any) -> Plan:
+    """The plan of a sweep file or a scenario, with what is `given` added to it or put in its place."""
+    keys: dict[str, Any] = {"scenario": source}
+    if not isinstance(source, Scenario | Mapping):
+        path = find_file(source)
+        if "scenario" in (tables := read_toml(path)):
+            keys = tables
+            if not isinstance(keys["scenario"], str):
+                raise BadInput(f"{path}: scenario should be a bundled name or the path of a file")
+            if keys["scenario"] not in bundled():
+                keys["scenario"] = path.parent / keys["scenario"]
+            _anchor_paths(keys, path.parent)
+    for name, value in given.items():
+        if isinstance(value, Mapping) and isinstance(keys.get(name), dict):
+            keys[name] = (
+                keys[name] | dict(value) if name == "series" else _dotted(keys[name]) | _dotted(value)
+            )
+        elif value is not None:
+            keys[name] = value
+    try:
+        return Plan.model_validate(keys)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(str(part) for part in fault["loc"] if part not in ("int", "list[int]"))
+        if fault["type"] == "extra_forbidden":
+            known = Series.model_fields if len(fault["loc"]) > 1 else Plan.model_fields
+            raise BadInput(
+                f"{key}: a sweep has no such key; {suggest(str(fault['loc'][-1]), known)}"
+            ) from None
+        message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise BadInput(f"{key}: {message}" if key else message) from None
+
+
+def _anchor_paths(table: dict[str, Any], folder: Path) -> None:
+    """Make the paths of a sweep file relative to that file, as those of a scenario are."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            _anchor_paths(value, folder)
+        elif name.rpartition(".")[2] in ("path", "test_path", "trace", "code_dir"):
+            items = value if isinstance(value, list) else [value]
+            paths = [
+                str(folder / Path(item).expanduser()) if isinstance(item, str) else item for item in items
+            ]
+            table[name] = paths if isinstance(value, list) else paths[0]

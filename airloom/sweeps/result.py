@@ -1,0 +1,193 @@
+"""A finished sweep: its tables and its figure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from airloom.charts.chart import Chart
+from airloom.sweeps.batch import describe
+from airloom.sweeps.figure import draw, is_numeric, text_of
+from airloom.sweeps.plan import METRICS
+from airloom.sweeps.statistics import summarise
+from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
+from ap_server.folder import replacing
+from ap_server.records import RoundRow
+
+ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "status")
+_MOST_FAILURES_SHOWN = 10
+_COUNTS = ("rounds", "blocks_used", "samples_received")
+
+
+def tidy(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> pd.DataFrame:
+    """A row for each cell: its `keys`, seed and status, and the metrics that any cell has."""
+    used = [name for name in METRICS if any(row.get(name) is not None for row in rows)]
+    columns = [*keys, "seed", "status", *used, "model_sha256", "error", "run"]
+    plain = [row | {key: _plain(row[key]) for key in keys if key in row} for row in map(dict, rows)]
+    return pd.DataFrame(plain, columns=columns).astype({name: "Int64" for name in _COUNTS if name in used})
+
+
+def _plain(value: Any) -> Any:
+    if value is None:
+        return "default"
+    return value if isinstance(value, bool | int | float | str) else str(value)
+
+
+def check_axes(x: str | None, y: str | None, keys: Sequence[str]) -> None:
+    if x is not None and x not in (*keys, *ROUND_COLUMNS):
+        raise BadInput(
+            f"x: {x} is no varied key or column of rounds.csv; {suggest(x, (*keys, *ROUND_COLUMNS))}"
+        )
+    known = ROUND_COLUMNS if x in ROUND_COLUMNS else METRICS
+    if y is not None and y not in known:
+        raise BadInput(f"y: there is no such metric as {y}; {suggest(y, known)}")
+
+
+class SweepResult:
+    """The tables are pandas data frames. In a notebook the result shows as its figure."""
+
+    def __init__(
+        self,
+        folder: Path,
+        cells: pd.DataFrame,
+        keys: Sequence[str],
+        *,
+        runs: Path,
+        tuning: pd.DataFrame | None,
+        x: str | None,
+        y: str | None,
+    ) -> None:
+        self.folder, self.keys, self._runs, self._x = folder, list(keys), runs, x
+        self.cells = cells
+        """results.csv: a row for each setting and seed."""
+        self.tuning = tuning
+        """tuning.csv: a row for each candidate and tuning seed, scored on the validation split."""
+        self._y = y or ("accuracy" if "accuracy" in cells else "loss")
+        self._settings = list(cells.columns[: cells.columns.get_loc("seed")])
+        self._point = self._numbered(self.keys)
+
+    def _numbered(self, keys: Sequence[str]) -> pd.Series:
+        """Each cell's combination of `keys`, as a number."""
+        labels = [repr([row[key] for key in keys]) for row in self.cells.to_dict("records")]
+        return pd.Series(pd.factorize(pd.Series(labels))[0], self.cells.index, name="point")
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The cells that failed, those of the tuning too, each with its `error`."""
+        every = pd.concat([self.cells, self.tuning], ignore_index=True)
+        return every[every.status == "failed"]
+
+    def raise_if_failed(self) -> None:
+        """Raise `RunFailed` if any cell failed, or `Infeasible` if none had a plan."""
+        if failures := self.failures.to_dict("records"):
+            lines = [
+                f"{len(failures)} cells failed; the others are kept, and the same command tries these again"
+            ]
+            for cell in failures[:_MOST_FAILURES_SHOWN]:
+                labels = {key: cell[key] for key in (*self._settings, "seed") if pd.notna(cell[key])}
+                lines.append(f"{describe(labels)}: {cell['error'].splitlines()[-1]}")
+            raise RunFailed("\n".join(lines))
+        if (self.cells.status == "infeasible").all():
+            raise Infeasible(self.cells.error.iloc[-1])
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """means.csv: a row for each setting. `seeds` counts the cells behind it, and `missing` the others."""
+        completed = (self.cells.status == "completed").groupby(self._point)
+        settings = (
+            self.cells[self._settings].set_index(self._point).loc[lambda table: ~table.index.duplicated()]
+        )
+        counted = settings.assign(seeds=completed.sum(), missing=completed.size() - completed.sum())
+        metrics = [name for name in METRICS if name in self.cells]
+        return counted.join(summarise(self.cells, [self._point], metrics)).reset_index(drop=True)
+
+    def gain(self, key: str, baseline: Any, metric: str | None = None) -> pd.DataFrame:
+        """How far each setting is above the one with `key` = `baseline`, paired seed by seed."""
+        metric = metric or self._y
+        check_axes(None, metric, self.keys)
+        if key not in self.keys or not (base := self.cells[key] == _plain(baseline)).any():
+            raise BadInput(f"the sweep has no setting with {key} = {baseline!r}")
+        pair = self._numbered([*(other for other in self.keys if other != key), "seed"])
+        score = self.cells[metric].astype(float)
+        gains = (score - pair.map(score[base].set_axis(pair[base])))[~base]
+        table = summarise(gains.to_frame(metric), [self._point[~base]], [metric])
+        return self.means[self._settings].join(table, how="inner").reset_index(drop=True)
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        """The rounds.csv of every completed cell, one below the other."""
+        tables = []
+        for n, cell in self.cells[self.cells.status == "completed"].iterrows():
+            table = pd.read_csv(self._runs / cell["run"] / "rounds.csv").drop(columns="status")
+            labels = {key: cell[key] for key in (*self._settings, "seed")}
+            tables.append(table[table.blocks_used <= cell["blocks_used"]].assign(**labels, cell=n))
+        return pd.concat(tables, ignore_index=True)
+
+    def curves(self, x: str = "round", y: str | None = None) -> pd.DataFrame:
+        """The means of two columns of rounds.csv at each evaluation that every seed of a setting reached."""
+        y = y or self._y
+        check_axes(x, y, ())
+        rows = self.rounds.dropna(subset=[x, y])
+        by = [rows.cell.map(self._point).rename("point"), rows.groupby("cell").cumcount().rename("step")]
+        table = summarise(rows, by, list(dict.fromkeys([x, y])))
+        table = table.assign(reached=rows.groupby(by).size()).reset_index()
+        table = table.join(self.means[[*self._settings, "seeds"]], on="point")
+        columns = dict.fromkeys([*self._settings, x, y, f"{y}_se", f"{y}_low", f"{y}_high"])
+        return table.loc[table.reached == table.seeds, list(columns)].reset_index(drop=True)
+
+    def chart(self, x: str | None = None, y: str | None = None, **style: Any) -> Chart:
+        """`y` against a varied key, or against a column of rounds.csv such as `round`.
+
+        `style` takes `title`, `x_title`, `y_title`, `log_x` and `log_y`.
+        """
+        varied = [key for key in self.keys if self.means[key].nunique() > 1] or self.keys
+        x = (
+            x
+            or self._x
+            or next((key for key in varied if is_numeric(self.means[key])), [*varied, "round"][0])
+        )
+        y = y or self._y
+        check_axes(x, y, self.keys)
+        if x not in ROUND_COLUMNS and y not in self.means:
+            raise BadInput(f"y: no cell of this sweep has a value of {y}")
+        table = self.curves(x, y) if x in ROUND_COLUMNS else self.means
+        return draw(table, x, y, [key for key in varied if key != x], **style)
+
+    def write_tables(self) -> None:
+        for name, table in (("results", self.cells), ("means", self.means), ("tuning", self.tuning)):
+            if table is None:
+                (self.folder / f"{name}.csv").unlink(missing_ok=True)
+                continue
+            text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
+            with replacing(self.folder / f"{name}.csv") as file:
+                table.assign(**dict(text.items())).to_csv(file, index=False, lineterminator="\n")
+
+    def __str__(self) -> str:
+        means, y = self.means, self._y
+        table = means[self._settings].map(lambda value: "" if pd.isna(value) else text_of(value))
+        table["seeds"] = [
+            f"{n} of {n + lost}" if lost else n for n, lost in zip(means.seeds, means.missing, strict=True)
+        ]
+        if y in means:
+            scale, form = (100, "{:.2f}") if y == "accuracy" else (1, "{:.4g}")
+            for title, column in (
+                (y + " %" * (scale > 1), means[y]),
+                ("± (95%)", means[f"{y}_high"] - means[y]),
+            ):
+                table[title] = ["-" if pd.isna(value) else form.format(value * scale) for value in column]
+        infeasible = int((self.cells.status == "infeasible").sum())
+        notes = [f"{infeasible} cells have no feasible plan"] * bool(infeasible)
+        return "\n".join([table.to_string(index=False), *notes, f"folder: {self.folder}"])
+
+    __repr__ = __str__
+
+    def _repr_svg_(self) -> str | None:
+        return self.chart().render("svg").decode() if (self.cells.status == "completed").any() else None
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets a quote in front."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

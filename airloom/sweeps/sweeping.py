@@ -1,0 +1,169 @@
+"""Running a sweep: tune on the validation split if asked, then report on fresh seeds."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from airloom.charts.chart import FORMATS
+from airloom.loading import ScenarioLike
+from airloom.running import Options
+from airloom.sweeps.batch import Batches, Setting, refusals
+from airloom.sweeps.cells import Outcome, Store
+from airloom.sweeps.identity import unused_keys
+from airloom.sweeps.plan import METRICS, Plan, Point, combinations, merit, read_plan, unlinked
+from airloom.sweeps.result import SweepResult, check_axes, tidy
+from airloom_core.errors import BadInput, RunFailed
+
+_MARK = ".airloom-sweep"
+
+Row = dict[str, Any]
+
+
+def sweep(
+    scenario: ScenarioLike = "demo",
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int | Iterable[int] | None = None,
+    set: Mapping[str, Any] | None = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    series: Mapping[str, Mapping[str, Any]] | None = None,
+    tune: Mapping[str, Iterable[Any]] | None = None,
+    tune_seeds: int | Iterable[int] | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    cells: str | PathLike[str] | None = None,
+    jobs: int | None = None,
+    runtime: str = "local",
+    figure: bool = True,
+    progress: bool = True,
+) -> SweepResult:
+    """Run a scenario or a sweep file for every combination of `vary`, under each of `seeds` (5).
+
+    `series` names lines, each with its own `set` and `tune`. The keys of `tune` get the values that are best
+    in `y` on the validation split, under `tune_seeds` (3) other seeds. Finished cells are kept in `cells`
+    (`out`/cells), and only missing ones are run. A cell that fails is in the result's `failures`.
+    """
+    Options(runtime=runtime)
+    if jobs is not None and jobs < 1:
+        raise BadInput(f"jobs: it should be at least 1, but is {jobs}")
+    plan = read_plan(
+        scenario, vary=vary, seeds=seeds, set=set, series=series, tune=tune, tune_seeds=tune_seeds, x=x, y=y
+    )
+    points = plan.points()
+    keys = list(points[0].labels)
+    check_axes(plan.x, plan.y, keys)
+    candidates = [_candidates(plan, point) for point in points]
+    reported, tuning_seeds = plan.seed_lists(candidates[0][0].scenario.seed)
+    refused = refusals([setting for options in candidates for setting in options])
+    folder = Path(_default_folder(scenario, plan) if out is None else out).resolve()
+    runs = folder / "cells" if cells is None else Path(cells).resolve()
+
+    with _claimed(folder), _claimed(runs), Batches(Store(runs), runtime, jobs, progress, refused) as batches:
+        try:
+            chosen, trials = _tune(plan, candidates, tuning_seeds, batches)
+            outcomes = iter(batches.outcomes("sweep", [*filter(None, chosen)], reported))
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"Finished cells are kept in {runs}; the same command goes on from there.")
+            raise
+        rows = []
+        for point, setting in zip(points, chosen, strict=True):
+            found = next(outcomes) if setting else [_untuned(point, trials)] * len(reported)
+            rows += _rows((setting or point).labels, reported, found)
+        columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.tune))]
+        tuning = tidy(trials, columns) if trials else None
+        result = SweepResult(folder, tidy(rows, columns), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y)
+        _write(result, figure, plan.description)
+    return result
+
+
+def _candidates(plan: Plan, point: Point) -> list[Setting]:
+    """The point under each combination of its tuned keys, without those that its policy does not read."""
+    found: dict[str, Setting] = {}
+    for values in combinations(point.tune):
+        scenario = plan.load(point.changes | unlinked(values))
+        used = {key: value for key, value in values.items() if key not in unused_keys(scenario)}
+        found.setdefault(repr(used), Setting(point.labels | used, scenario))
+    return list(found.values())
+
+
+def _tune(
+    plan: Plan, candidates: list[list[Setting]], seeds: list[int], batches: Batches
+) -> tuple[list[Setting | None], list[Row]]:
+    """Each point's best candidate, and the trials. A candidate that fails under any seed is not chosen."""
+    tried = [_on_validation(setting) for options in candidates if len(options) > 1 for setting in options]
+    outcomes = batches.outcomes("tuning", tried, seeds) if tried else []
+    trials = [
+        row for one, found in zip(tried, outcomes, strict=True) for row in _rows(one.labels, seeds, found)
+    ]
+    has_accuracy = any(row.get("accuracy") is not None for row in trials)
+    metric = plan.y if plan.y in METRICS else "accuracy" if has_accuracy else "loss"
+    merits = (
+        merit(metric, fmean(scores)) if None not in (scores := [one.get(metric) for one in found]) else None
+        for found in outcomes
+    )
+    chosen: list[Setting | None] = []
+    for options in candidates:
+        scored = [(next(merits) if len(options) > 1 else 0.0, setting) for setting in options]
+        usable = [(score, setting) for score, setting in scored if score is not None]
+        chosen.append(max(usable, key=lambda pair: pair[0])[1] if usable else None)
+    return chosen, trials
+
+
+def _on_validation(setting: Setting) -> Setting:
+    scenario = setting.scenario
+    evaluation = scenario.evaluation.model_copy(update={"split": "validation"})
+    return Setting(setting.labels, scenario.model_copy(update={"evaluation": evaluation}))
+
+
+def _untuned(point: Point, trials: list[Row]) -> Outcome:
+    own = [row for row in trials if point.labels.items() <= row.items()]
+    if all(row["status"] == "infeasible" for row in own):
+        return {"status": "infeasible", "error": own[0]["error"]}
+    return {"status": "failed", "error": "no candidate had a score under every tuning seed; see tuning.csv"}
+
+
+def _rows(labels: Row, seeds: list[int], outcomes: list[Outcome]) -> list[Row]:
+    return [labels | {"seed": seed} | outcome for seed, outcome in zip(seeds, outcomes, strict=True)]
+
+
+def _default_folder(source: ScenarioLike, plan: Plan) -> Path:
+    """The same for the same command, so that it finds its cells again."""
+    words = [Path(source).stem if isinstance(source, str | PathLike) else "sweep"]
+    words += [key.rpartition(".")[2] for key in plan.vary]
+    return Path("sweeps", re.sub(r"[^\w-]", "_", "-".join(words))[:100])
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Be the only sweep in a folder, which is new, empty or a sweep's own."""
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / _MARK).exists() and any(folder.glob("[!.]*")):
+            raise BadInput(f"{folder} has files that are not a sweep's; choose another folder")
+        (folder / _MARK).touch()
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise BadInput(f"another sweep is using {folder}") from None
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        yield
+    except OSError as error:
+        raise RunFailed(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    finally:
+        lock.release()
+
+
+def _write(result: SweepResult, figure: bool, title: str) -> None:
+    result.write_tables()
+    for kind in FORMATS:
+        (result.folder / f"figure.{kind}").unlink(missing_ok=True)
+    if figure and (result.cells.status == "completed").any():
+        result.chart(title=title).save_all(result.folder / "figure")
