@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from airloom.commands import options
-from airloom.runtimes import nursery
-from airloom_core.errors import BadInput
+from airloom.runtimes.choice import warm_up
+from airloom_core.errors import BadInput, RunFailed
 
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Runs at once; by default one a core.")]
 _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)
@@ -72,8 +72,7 @@ def sweep(
 ) -> None:
     """Run a scenario over settings and seeds. Started again, it runs only what is missing."""
     with options.interruptible():
-        if runtime == "local":
-            nursery.warm_up()
+        warm_up(runtime)
         from airloom.sweeps import sweeping
 
         result = sweeping.sweep(
@@ -94,4 +93,41 @@ def sweep(
     result.raise_if_failed()
 
 
-def reproduce() -> None: ...
+def reproduce(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[FIGURE]...", help="All of them by default.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Compare with the reference values; exit with 1 if any is missed.")
+    ] = False,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Seeds for each setting, in place of the figure's own."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where figures, tables and cells go.")] = Path(
+        "figures"
+    ),
+    jobs: Jobs = None,
+    runtime: options.RuntimeName = "local",
+    list_only: Annotated[bool, typer.Option("--list", help="List the figures.")] = False,
+) -> None:
+    """Make the figures of the paper and the slides. Started again, it runs only what is missing."""
+    with options.interruptible():
+        from airloom.figures import registry, studio
+
+        checks = []
+        for name, figure in registry.choose(names or []).items():
+            print(f"{name:<20}{(figure.__doc__ or '').partition(chr(10))[0]}", flush=True)
+            if list_only:
+                continue
+            place = studio.Studio(out, seeds, {"jobs": jobs, "runtime": runtime})
+            found = registry.make(figure, place)
+            print(*place.results, *place.saved, sep="\n")
+            for one in found if check else ():
+                print(f"{'ok' if one.met else 'MISSED':<8}{one.what}: {one.measured}; wanted {one.wanted}")
+            print(flush=True)
+            checks += found
+    if check and not list_only:
+        if missed := sum(not one.met for one in checks):
+            raise RunFailed(f"{missed} of {len(checks)} checks missed")
+        print(f"all {len(checks)} checks met")

@@ -56,6 +56,10 @@ def draw(
 ) -> Chart:
     """`y` against `x`, with a line for each combination of the columns `lines`."""
     means = means[means[y].notna()]
+    if y == "accuracy":
+        means = means.assign(
+            accuracy_low=means.accuracy_low.clip(0), accuracy_high=means.accuracy_high.clip(upper=1)
+        )
     numeric, scale = is_numeric(means[x]), 100 if y == "accuracy" else 1
     names = [", ".join(text_of(row[key]) for key in lines) for row in means.to_dict("records")]
     data = values(
@@ -122,5 +126,9 @@ def _across(places: list[float], log: bool | None) -> Spec:
             and (places[len(places) // 2] < places[-1] / 3)
         )
     scale = {"type": "log" if log else "linear", "zero": False, "nice": False, "padding": 10}
-    axis = {"values": places, "format": ",~g", "labelOverlap": "greedy"} if len(places) <= _MOST_TICKS else {}
+    axis = (
+        {"values": places, "format": ",.12~r", "labelOverlap": "greedy", "tickCount": len(places) * 10}
+        if len(places) <= _MOST_TICKS
+        else {}
+    )
     return {"field": "x", "type": "quantitative", "scale": scale, "axis": axis}

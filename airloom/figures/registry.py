@@ -1,0 +1,34 @@
+"""The figures by name, and making them."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+from airloom.figures.studio import Check, Figure, Studio
+from airloom_core.errors import BadInput, suggest
+
+
+def figures() -> dict[str, Figure]:
+    """The `FIGURES` of every module of this package."""
+    found: dict[str, Figure] = {}
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)], f"{__package__}."):
+        found |= getattr(importlib.import_module(module.name), "FIGURES", {})
+    return found
+
+
+def choose(names: list[str]) -> dict[str, Figure]:
+    """The named figures, or all. `2` and `Fig2` are `fig2`."""
+    known = figures()
+    wanted = [f"fig{name}" if name.isdecimal() else name.lower() for name in names]
+    for name in wanted:
+        if name not in known:
+            raise BadInput(f"there is no figure {name}; {suggest(name, known)}")
+    return {name: known[name] for name in wanted or known}
+
+
+def make(figure: Figure, studio: Studio) -> list[Check]:
+    try:
+        studio.folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write to {studio.folder}: {error.strerror}") from None
+    return list(figure(studio) or ())
