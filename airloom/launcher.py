@@ -12,11 +12,12 @@ from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec, Runtim
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
 from airloom_core.scenario.schema import Scenario
 from ap_server.folder import RunFolder
-from ap_server.summary import summarise_records
+from ap_server.summary import summary_as_left
 
 MOST_RESTARTS = 5
 """Of one node, without the run getting any further in between."""
 
+_GOODBYE_S = 1.0
 _ERRORS = {error.exit_status: error for error in (RunFailed, BadInput, Infeasible)}
 
 
@@ -37,6 +38,7 @@ class Launch:
         self._specs: dict[str, NodeSpec] = {}
         self._nodes: dict[str, Node] = {}
         self._restarts: Counter[str] = Counter()
+        self._joined: set[str] = set()
         self._furthest_round = 0
         self._listened = False
 
@@ -46,6 +48,7 @@ class Launch:
             self._start(self._ap)
             while self._ap.name in self._nodes:
                 self._handle(self._events.get())
+            self._hear_out(set(self._nodes), _GOODBYE_S)
         except BaseException as error:
             self._end_nodes()
             if self._listened:
@@ -55,6 +58,7 @@ class Launch:
 
     def _start(self, spec: NodeSpec) -> None:
         self._specs[spec.name] = spec
+        self._joined.discard(spec.name)
         self._nodes[spec.name] = self._runtime.start(spec, self._events)
 
     def _handle(self, event: Event) -> None:
@@ -63,7 +67,12 @@ class Launch:
         if event["kind"] == "listening" and name == self._ap.name:
             self._listened = True
             joining = NodeSpec(
-                "device", "", self._ap.credentials, event["address"], wait_s=self._scenario.recovery.wait_s
+                "device",
+                "",
+                self._ap.credentials,
+                event["address"],
+                wait_s=self._scenario.recovery.wait_s,
+                metrics=self._ap.metrics,
             )
             for host in range(self._ap.hosts):
                 self._start(replace(joining, name=f"host-{host}"))
@@ -72,31 +81,44 @@ class Launch:
         elif event["kind"] == "progress" and event["round"] > self._furthest_round:
             self._furthest_round = event["round"]
             self._restarts.clear()
+        elif event["kind"] == "joined":
+            self._joined = set(self._nodes)
+        elif event["kind"] == "missing":  # frozen or cut off, unless its exit is on the way
+            for lost in self._joined.intersection(event["names"], self._nodes):
+                self._joined.remove(lost)
+                self._nodes[lost].kill()
         elif event["kind"] == "exit":
             self._nodes.pop(name).kill()
+            if event["status"] and self._furthest_round and name != self._ap.name:
+                raise RunFailed(event["message"])  # whatever it was refused for, the run had started well
             raise_if_failed(event)
             if event["status"] is None:
                 self._restart(name)
 
     def _restart(self, name: str) -> None:
         self._restarts[name] += 1
-        if name == self._ap.name:
+        if name == self._ap.name and self._listened:
             raise RunFailed("the AP died")
         if self._restarts[name] > MOST_RESTARTS:
             raise RunFailed(f"{name} died {self._restarts[name]} times without the run getting further")
         self._watch({"kind": "note", "node": name, "text": f"{name} died; starting it again"})
         self._start(self._specs[name])
 
+    def _hear_out(self, names: set[str], wait_s: float) -> None:
+        """Pass events on until these nodes have exited."""
+        give_up = time.monotonic() + wait_s
+        with suppress(Empty):
+            while names:
+                event = self._events.get(timeout=max(0.0, give_up - time.monotonic()))
+                self._watch(event)
+                if event["kind"] == "exit":
+                    names.discard(event["node"])
+
     def _end_nodes(self) -> None:
         try:
             if ap := self._nodes.get(self._ap.name):
                 ap.stop()
-                give_up = time.monotonic() + STOP_GRACE_S
-                with suppress(Empty):
-                    while True:
-                        event = self._events.get(timeout=max(0.0, give_up - time.monotonic()))
-                        if (event["kind"], event["node"]) == ("exit", self._ap.name):
-                            break
+                self._hear_out({self._ap.name}, STOP_GRACE_S)
         finally:
             while self._nodes:
                 self._nodes.popitem()[1].kill()
@@ -104,7 +126,4 @@ class Launch:
     def _record(self, error: BaseException) -> None:
         """Put the cause in the summary, where the AP could not or did not know it."""
         with suppress(OSError, AirloomError), self._folder.locked(wait_s=1):
-            summary = self._folder.summary() or summarise_records(self._folder, self._scenario)
-            if summary["status"] == "interrupted" and isinstance(error, Exception):
-                summary |= {"status": "failed", "error": str(error)}
-            self._folder.write_summary(summary)
+            self._folder.write_summary(summary_as_left(self._folder, self._scenario, error))

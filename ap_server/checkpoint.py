@@ -1,21 +1,27 @@
 """The checkpoint: all that is needed to go on from the end of a round with the same bits."""
 
 import json
+import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
+from airloom_core.scenario.files import result_keys
+from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.states import DeviceStates
 from ap_server import state
-from ap_server.folder import replacing
+from ap_server.folder import RunFolder, check_version, replacing
 
 FORMAT_VERSION = 1
+_TAIL_BYTES = 4096
 
 
 @dataclass
@@ -23,7 +29,7 @@ class Checkpoint:
     """An empty one stands for the start of the run."""
 
     identity: dict[str, Any] = field(default_factory=dict)
-    """What must not change between a checkpoint and its use: the data's fingerprint and the scenario's keys."""
+    """What must not change between a checkpoint and its use: the scenario's keys, and fingerprints of files."""
     table_sizes: dict[str, int] = field(default_factory=dict)
     parts: dict[str, Any] = field(default_factory=dict)
     devices: DeviceStates = field(default_factory=dict)
@@ -42,6 +48,7 @@ class Checkpoint:
             "format_version": FORMAT_VERSION,
             "identity": self.identity,
             "table_sizes": self.table_sizes,
+            "table_tails": {name: _tail(path, name, size) for name, size in self.table_sizes.items()},
             "parts": self.parts,
             "devices": state.capture(self.devices, arrays, "devices"),
         }
@@ -53,25 +60,71 @@ class Checkpoint:
     def load(cls, path: Path, identity: Mapping[str, Any]) -> Self:
         if not path.exists():
             return cls()
-        try:
-            with np.load(path) as file:
-                arrays = dict(file)
-            index = json.loads(arrays.pop("index").tobytes())
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise BadInput(
-                f"{path} is damaged ({error}); delete it to replay the run from its start"
-            ) from None
-        if index["format_version"] > FORMAT_VERSION:
-            raise BadInput(f"{path} was written by a newer Airloom; upgrade to resume it")
-        for key, value in index["identity"].items():
-            if identity.get(key) != value:
-                raise BadInput(
-                    f"{key} has changed since the checkpoint, from {value} to {identity.get(key)}; put it back"
-                )
-        return cls(
-            index["identity"],
-            index["table_sizes"],
-            index["parts"],
-            state.restore(index["devices"], arrays),
-            arrays,
-        )
+        with _opened(path) as (index, file):
+            _check_identity(path, index["identity"], identity)
+            for name, size in index["table_sizes"].items():
+                if _tail(path, name, size) != index["table_tails"][name]:
+                    raise _changed(path, f"{name}.csv has changed")
+            arrays = {name: file[name] for name in file if name != "index"}
+            devices = state.restore(index["devices"], arrays)
+            return cls(index["identity"], index["table_sizes"], index["parts"], devices, arrays)
+
+
+def identity(scenario: Scenario, data_fingerprint: str) -> dict[str, Any]:
+    """All that decides the result. Files count by their contents, as they may move."""
+    return result_keys(scenario) | {
+        "the data": data_fingerprint,
+        "the file of channel.trace": _file_hash(scenario.channel.trace),
+        "the file of mobility.trace": _file_hash(scenario.mobility.trace),
+    }
+
+
+def check_scenario(folder: RunFolder) -> None:
+    """Refuse a folder whose scenario.toml is no longer the one that its records came from."""
+    if folder.checkpoint.exists():
+        keys = result_keys(folder.scenario())
+        with _opened(folder.checkpoint) as (index, _):
+            _check_identity(folder.checkpoint, index["identity"], index["identity"] | keys)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
+    try:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
+            index = json.loads(file["index"].tobytes())
+            check_version(path, index["format_version"], FORMAT_VERSION)
+            yield index, file
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{path} is damaged ({error}); delete it to replay the run from its start") from None
+
+
+def _check_identity(path: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    for key, value in then.items():
+        if now.get(key) != value:
+            how = "" if key.startswith("the ") else f" from {value} to {now.get(key)}"
+            raise _changed(path, f"{key} has changed{how}")
+
+
+def _changed(path: Path, what: str) -> BadInput:
+    return BadInput(
+        f"{what} since the run's checkpoint; put it back, "
+        f"or start a new run with `airloom run {path.with_name('scenario.toml')}`"
+    )
+
+
+def _file_hash(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    digest = xxh3_64()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _tail(path: Path, table: str, size: int) -> str | None:
+    """A hash of a table's last bytes, which any edit that moves them changes, such as a spreadsheet's."""
+    with suppress(FileNotFoundError), path.with_name(f"{table}.csv").open("rb") as file:
+        count = min(size, _TAIL_BYTES)
+        return xxh3_64_hexdigest(os.pread(file.fileno(), count, size - count))
+    return None

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +14,19 @@ from airloom_core.errors import BadInput
 from airloom_core.scenario.files import read_scenario, to_toml
 from airloom_core.scenario.schema import Scenario
 
-_LOCK_WAIT_S = 6.0  # longer than an AP outlives its launcher
+FORMAT_VERSION = 1
+"""Of the folder as a whole: summary.json, model.npz and the tables."""
+
+_LOCK_WAIT_S = 4.0  # longer than an AP outlives its launcher
+
+
+def check_version(path: Path, found: object, newest: int) -> None:
+    if not isinstance(found, int):
+        raise BadInput(f"{path} has no format_version, so it is not one of Airloom's")
+    if found > newest:
+        raise BadInput(
+            f"{path} has format {found}, and this Airloom reads up to {newest}; upgrade it to open the run"
+        )
 
 
 @contextmanager
@@ -64,7 +76,11 @@ class RunFolder:
     @contextmanager
     def locked(self, wait_s: float = _LOCK_WAIT_S) -> Iterator[None]:
         """Be the only writer. The lock goes with its process, however that ends."""
-        with (self.path / ".lock").open("a") as file:
+        try:
+            file = (self.path / ".lock").open("a")
+        except OSError as error:
+            raise BadInput(f"cannot write to {self.path}: {error.strerror}") from None
+        with file:
             give_up = time.monotonic() + wait_s
             while True:
                 try:
@@ -85,11 +101,13 @@ class RunFolder:
         """None while the run is going, or after it was killed outright."""
         path = self.path / "summary.json"
         try:
-            return dict(json.loads(path.read_bytes()))
+            summary = dict(json.loads(path.read_bytes()))
         except FileNotFoundError:
             return None
         except (ValueError, TypeError) as error:
             raise BadInput(f"{path} is damaged ({error}); delete it and `airloom resume` the run") from None
+        check_version(path, summary.get("format_version"), FORMAT_VERSION)
+        return summary
 
     def is_completed(self) -> bool:
         return (self.summary() or {}).get("status") == "completed"
@@ -99,4 +117,15 @@ class RunFolder:
             file.write(json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n")
 
     def drop_summary(self) -> None:
-        (self.path / "summary.json").unlink(missing_ok=True)
+        """Remove how an earlier attempt ended, and its unfinished files."""
+        for path in [self.path / "summary.json", *self.path.glob(".*.draft")]:
+            path.unlink(missing_ok=True)
+
+    def discard_if_unplayed(self) -> None:
+        """Give the folder up, if its run was refused before its first round and nobody else has taken it."""
+        with suppress(OSError, BadInput), self.locked(wait_s=0):
+            if not self.checkpoint.exists() and not (self.summary() or {}).get("rounds"):
+                for path in self.path.iterdir():
+                    if path.suffix == ".csv" or path.name in ("scenario.toml", "summary.json", ".lock"):
+                        path.unlink()
+                self.path.rmdir()

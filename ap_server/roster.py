@@ -54,7 +54,7 @@ class Roster:
         self._description = pb.Description(scenario_json=scenario.model_dump_json())
         self._lock = threading.Lock()
         self._opened = threading.Event()
-        self._fingerprint: str | None = None
+        self._fingerprint = ""
         self._finished = False
 
     def open(self, fingerprint: str) -> None:

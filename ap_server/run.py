@@ -15,21 +15,21 @@ from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import RunFailed
 from airloom_core.events import Emit
-from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
 from airloom_core.world.world import World
 from ap_server.centralized.loop import CentralizedLoop
-from ap_server.checkpoint import Checkpoint
+from ap_server.checkpoint import Checkpoint, identity
 from ap_server.exchange import Exchange, NodeLost
 from ap_server.federated.loop import FederatedLoop
 from ap_server.folder import RunFolder
 from ap_server.loop import Loop, Setting
 from ap_server.records import Listener, Records, RoundRow
 from ap_server.roster import Roster
-from ap_server.summary import save_model, summarise
+from ap_server.summary import save_model, summarise, summary_as_left, versions
 
 _PROGRESS_EVERY_S = 0.1
+_FEWEST_ROLLBACKS = 3  # a round may well take longer than recovery.wait_s
 _MODELS_IN_A_MESSAGE = 8  # room for a device's state, and for a compressor that does not
 
 
@@ -40,6 +40,8 @@ class _Progress:
     row: dict[str, Any] = field(default_factory=dict)
     accuracy: float | None = None
     loss: float | None = None
+    versions: list[dict[str, str]] = field(default_factory=list)
+    """Of the libraries that have played the run."""
 
 
 class Run:
@@ -58,18 +60,19 @@ class Run:
         self._last, self._progress = RoundRow(), _Progress()
         self._loop: Loop | None = None
         self._furthest_round = 0
-        self._stuck_since: float | None = None
+        self._setbacks_s: list[float] = []
 
         self._world = World(scenario)
         dataset = load(scenario)
         shards = partition(dataset, scenario)
-        self._identity = {"the data's fingerprint": fingerprint(dataset, shards)} | result_keys(scenario)
+        data = fingerprint(dataset, shards)
+        self._identity = identity(scenario, data)
         self._labels = [dataset.train.labels[rows] for rows in shards]
         train = dataset.train
         self._dataset = replace(
             dataset, train=Samples(train.stored[:0].copy(), train.labels[:0].copy(), train.scale)
         )
-        roster.open(self._identity["the data's fingerprint"])
+        roster.open(data)
         for note in dataset.notes:
             emit("note", text=note)
 
@@ -79,6 +82,7 @@ class Run:
         while True:
             checkpoint = Checkpoint.load(self._folder.checkpoint, self._identity)
             self._wait_for_nodes(cause)
+            self._folder.drop_summary()
             try:
                 with closing(Records(self._folder.path, checkpoint.table_sizes, self._listeners)) as records:
                     loop = self._start_epoch(checkpoint, records)
@@ -90,21 +94,31 @@ class Run:
                     return
             except NodeLost as lost:
                 cause = str(lost)
-                if self._stuck_since is None:
-                    self._stuck_since = time.monotonic()
-                    self._emit("note", text=f"{cause}; rolling back to the last checkpoint")
-                elif time.monotonic() > self._stuck_since + self._scenario.recovery.wait_s:
-                    raise RunFailed(f"{cause}, and the run has got no further for recovery.wait_s") from None
-                else:
-                    stop.wait(0.2)
+                self._count_setback(cause, stop)
 
-    def summary(self, status: str, error: str | None) -> dict[str, Any]:
+    def _count_setback(self, cause: str, stop: threading.Event) -> None:
+        times_s, wait_s = self._setbacks_s, self._scenario.recovery.wait_s
+        times_s.append(time.monotonic())
+        if len(times_s) == 1:
+            self._emit("note", text=f"{cause}; rolling back to the last checkpoint")
+        elif len(times_s) >= _FEWEST_ROLLBACKS:
+            if times_s[-1] - times_s[0] > wait_s:
+                raise RunFailed(f"{cause}, and the run has got no further in {wait_s:g} s (recovery.wait_s)")
+            stop.wait(0.2)
+
+    def summary(self, status: str, error: Exception | None) -> dict[str, Any]:
         """Write the model as it stands, and say what the run came to."""
+        if self._loop is None:  # an earlier attempt's records stand
+            return summary_as_left(self._folder, self._scenario, error)
         last = replace(self._last, accuracy=self._progress.accuracy, loss=self._progress.loss)
-        summary = summarise(self._scenario, status, last, error)
-        if self._loop and last.round:
+        summary = summarise(self._scenario, status, last, str(error) if error else None)
+        if last.round:
             summary["model_sha256"] = save_model(self._folder, self._loop.weights, self._dataset)
             summary |= self._loop.finish(last)
+        if len(used := self._progress.versions) > 1:
+            changed = [name for name, version in used[0].items() if any(v.get(name) != version for v in used)]
+            note = f"resumed under another version of {', '.join(changed)}; an unbroken run may differ"
+            summary["notes"] = [*summary["notes"], note]
         world_notes = self._world.notes(last.virtual_time_s)
         for note in [*world_notes, *summary["notes"]]:
             self._emit("note", text=note)
@@ -113,11 +127,13 @@ class Run:
 
     def _wait_for_nodes(self, cause: str) -> None:
         wait_s = self._scenario.recovery.wait_s
-        give_up = time.monotonic() + wait_s
-        while missing := self._exchange.missing(max(0.0, give_up - time.monotonic())):
-            if time.monotonic() >= give_up:
-                names = ", ".join(seat.name for seat in missing[:10])
-                raise RunFailed(f"{names} did not join within {wait_s:g} s (recovery.wait_s); {cause}")
+        give_up, left_s = time.monotonic() + wait_s, 0.0
+        while names := [seat.name for seat in self._exchange.missing(left_s)]:
+            self._emit("missing", names=names)
+            if (left_s := give_up - time.monotonic()) <= 0:
+                listed = ", ".join(names[:10])
+                raise RunFailed(f"{listed} did not join within {wait_s:g} s (recovery.wait_s); {cause}")
+        self._emit("joined")
 
     def _start_epoch(self, checkpoint: Checkpoint, records: Records) -> Loop:
         external = [seat.samples for seat in self._roster.seats if seat.role == "external"]
@@ -129,6 +145,8 @@ class Run:
         self._progress = _Progress()
         checkpoint.restore(self._parts(loop))
         self._last = RoundRow(**self._progress.row)
+        if versions() not in self._progress.versions:
+            self._progress.versions.append(versions())
         if self._loop is None:
             self._origin -= self._last.wall_time_s
         self._loop = loop
@@ -157,7 +175,7 @@ class Run:
             if row.loss is not None:
                 progress.accuracy, progress.loss = row.accuracy, row.loss
             if row.round > self._furthest_round:
-                self._furthest_round, self._stuck_since = row.round, None
+                self._furthest_round, self._setbacks_s = row.round, []
             if now >= next_progress or done == 1:
                 self._emit(
                     "progress", round=row.round, fraction=done, accuracy=progress.accuracy, loss=progress.loss

@@ -1,13 +1,20 @@
 """Copying what objects remember into JSON and arrays, and back, without pickle.
 
 An object with `state()` and `restore(state)` methods speaks for itself. Of any other, every attribute is kept
-that holds numbers, text, arrays, numpy generators, collections of these, or another such object.
+that holds numbers, text, arrays, random generators, collections of these, or another such object. What could
+only be kept in part is refused, as a resumed run would silently differ.
 """
 
+import inspect
+import random
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from io import IOBase
+from logging import Logger
 from pathlib import PurePath
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,81 +24,151 @@ from airloom_core.errors import RunFailed
 from airloom_core.scenario.section import Section
 
 _SEQUENCES: dict[str, Callable[..., Any]] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+_STATELESS = (Section, PurePath, ModuleType, type, range, partial, np.ufunc, np.dtype, Logger, IOBase)
+_UNMADE = (
+    "the checkpoint holds an object that its owner's constructor does not make; "
+    "make it there, or give the owner state() and restore(state) methods"
+)
 
 
-def capture(value: Any, arrays: dict[str, Array], where: str, *, in_place: bool = True) -> Any:
-    """`value` as JSON. Its arrays go into `arrays`. Objects are only restored `in_place`, as attributes."""
-
-    def inner(item: Any) -> Any:
-        return capture(item, arrays, where, in_place=False)
-
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        name = f"array{len(arrays)}"
-        arrays[name] = np.asarray(value)
-        return {"array" if isinstance(value, np.ndarray) else "scalar": name}
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if type(value) in _SEQUENCES.values():
-        return {type(value).__name__: [inner(item) for item in value]}
-    if isinstance(value, deque):
-        return {"deque": [[inner(item) for item in value], value.maxlen]}
-    if type(value) is dict or (in_place and isinstance(value, dict)):
-        return {"dict": [[inner(key), inner(item)] for key, item in value.items()]}
-    if in_place:
-        if isinstance(value, np.random.Generator):
-            return {"generator": inner(value.bit_generator.state)}
-        if callable(getattr(value, "state", None)) and hasattr(value, "restore"):
-            return {"own": inner(value.state())}
-        if isinstance(value, Section | PurePath | ModuleType | type | range) or _is_function(value):
-            return {"object": {}}
-        if hasattr(value, "__dict__"):
-            return {
-                "object": {
-                    name: capture(item, arrays, f"{where}.{name}") for name, item in vars(value).items()
-                }
-            }
-    raise RunFailed(
-        f"{where} holds a {type(value).__name__}, which a checkpoint cannot store; "
-        "keep plain data or arrays there, or give its class state() and restore(state) methods"
-    )
-
-
-def _is_function(value: Any) -> bool:
-    return callable(value) and (hasattr(value, "__name__") or hasattr(value, "func"))
+def capture(value: Any, arrays: dict[str, Array], where: str) -> Any:
+    """`value` as JSON. Its arrays go into `arrays`."""
+    return _Capture(arrays).tree(value, where, in_place=True)
 
 
 def restore(tree: Any, arrays: Mapping[str, Array], current: Any = None) -> Any:
     """The value that `tree` was captured from. An object is restored into `current`, a freshly built one."""
-    if not isinstance(tree, dict):
-        return tree
-    ((kind, content),) = tree.items()
-    match kind:
-        case "array":
-            return arrays[content]
-        case "scalar":
-            return arrays[content][()]
-        case "deque":
-            return deque((restore(item, arrays) for item in content[0]), content[1])
-        case "dict":
-            items = {restore(key, arrays): restore(item, arrays) for key, item in content}
-            if not isinstance(current, dict) or type(current) is dict:
-                return items
-            current.clear()  # a Counter or defaultdict stays one
-            dict.update(current, items)
-        case "generator":
-            state = restore(content, arrays)
-            current = np.random.Generator(getattr(np.random, state["bit_generator"])())
-            current.bit_generator.state = state
-        case "own" | "object" if current is None:
+    return _Restore(arrays).value(tree, current)
+
+
+class _Capture:
+    """Nodes are numbered in the order they are met, so that two names for one thing stay so."""
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        self._arrays = arrays
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._count = 0
+
+    def tree(self, value: Any, where: str, *, in_place: bool = False) -> Any:
+        """Objects are only restored `in_place`: as attributes, and not inside collections."""
+        if value is None or (
+            isinstance(value, bool | int | float | str) and not isinstance(value, np.generic)
+        ):
+            return value
+        if id(value) in self._seen:
+            return {"same": self._seen[id(value)][0]}
+        if not isinstance(value, (tuple, frozenset, np.generic, *_STATELESS)) and not _is_function(value):
+            self._seen[id(value)] = self._count, value  # holding it keeps its id from being used again
+        self._count += 1
+        tree = self._data(value, where, in_place) or (in_place and self._object(value, where))
+        if not tree:
             raise RunFailed(
-                "the checkpoint holds an object that its owner's constructor does not make; "
-                "make it there, or give the owner state() and restore(state) methods"
+                f"{where} holds a {type(value).__name__}, which a checkpoint cannot store; "
+                "keep plain data or arrays there, or give its class state() and restore(state) methods"
             )
-        case "own":
-            current.restore(restore(content, arrays))
-        case "object":
-            for name, item in content.items():
-                vars(current)[name] = restore(item, arrays, vars(current).get(name))
-        case _:
-            return _SEQUENCES[kind](restore(item, arrays) for item in content)
-    return current
+        return tree
+
+    def _data(self, value: Any, where: str, in_place: bool) -> dict[str, Any] | None:
+        if (type(value) is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
+            name = f"array{len(self._arrays)}"
+            self._arrays[name] = np.asarray(value)
+            return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+        if type(value) in _SEQUENCES.values():
+            return {type(value).__name__: [self.tree(item, where) for item in value]}
+        if type(value) is deque:
+            return {"deque": [[self.tree(item, where) for item in value], value.maxlen]}
+        if type(value) is complex:
+            return {"complex": [value.real, value.imag]}
+        if type(value) is dict or (
+            in_place and type(value).__module__ == "collections" and isinstance(value, dict)
+        ):
+            return {"dict": [[self.tree(key, where), self.tree(item, where)] for key, item in value.items()]}
+        if isinstance(value, np.random.Generator):
+            return {"generator": self.tree(value.bit_generator.state, where)}
+        if type(value) is np.random.RandomState:
+            return {"random_state": self.tree(value.get_state(), where)}
+        if type(value) is random.Random:
+            return {"random": self.tree(value.getstate(), where)}
+        return None
+
+    def _object(self, value: Any, where: str) -> dict[str, Any] | None:
+        if isinstance(value, _STATELESS) or _is_function(value):
+            return {"constant": None}
+        if callable(getattr(value, "state", None)) and hasattr(value, "restore"):
+            return {"own": self.tree(value.state(), where)}
+        # A class with a __new__ of its own, such as a tensor's, keeps more than its attributes show.
+        if type(value).__new__ is object.__new__ or type(value) is SimpleNamespace:
+            attributes = _attributes(value).items()
+            return {"object": {k: self.tree(item, f"{where}.{k}", in_place=True) for k, item in attributes}}
+        return None
+
+
+def _is_function(value: Any) -> bool:
+    return inspect.isroutine(value) or (callable(value) and hasattr(value, "__wrapped__"))
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    found = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        for name, slot in vars(kind).items():
+            if isinstance(slot, MemberDescriptorType) and name != "__dict__":
+                with suppress(AttributeError):
+                    found[name] = slot.__get__(value)
+    return found
+
+
+class _Restore:
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._arrays = arrays
+        self._made: list[Any] = []
+
+    def value(self, tree: Any, current: Any = None) -> Any:
+        if not isinstance(tree, dict):
+            return tree
+        ((kind, content),) = tree.items()
+        if kind == "same":
+            return self._made[content]
+        number = len(self._made)
+        self._made.append(current)  # an object's attributes may lead back to it
+        self._made[number] = made = self._make(kind, content, current)
+        return made
+
+    def _make(self, kind: str, content: Any, current: Any) -> Any:
+        match kind:
+            case "array":
+                return self._arrays[content]
+            case "scalar":
+                return self._arrays[content][()]
+            case "complex":
+                return complex(*content)
+            case "deque":
+                return deque(map(self.value, content[0]), content[1])
+            case "dict":
+                items = [(self.value(key), self.value(item)) for key, item in content]
+                current = current.copy() if isinstance(current, dict) else {}  # a Counter stays one
+                current.clear()
+                for key, item in items:
+                    current[key] = item
+            case "generator":
+                state = self.value(content)
+                current = np.random.Generator(getattr(np.random, state["bit_generator"])())
+                current.bit_generator.state = state
+            case "random_state":
+                current = np.random.RandomState()
+                current.set_state(self.value(content))
+            case "random":
+                current = random.Random()
+                current.setstate(self.value(content))
+            case "own" | "object" | "constant" if current is None:
+                raise RunFailed(_UNMADE)
+            case "constant":
+                pass
+            case "own":
+                current.restore(self.value(content))
+            case "object":
+                fresh = _attributes(current)
+                for name, item in content.items():
+                    object.__setattr__(current, name, self.value(item, fresh.get(name)))
+            case _:
+                return _SEQUENCES[kind](map(self.value, content))
+        return current

@@ -5,7 +5,8 @@ import hashlib
 import json
 import platform
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -13,13 +14,22 @@ import numpy as np
 
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
+from airloom_core.errors import BadInput
 from airloom_core.learning.catalogue import Shape
 from airloom_core.scenario.schema import Scenario
-from ap_server.folder import RunFolder, replacing
+from ap_server.folder import FORMAT_VERSION, RunFolder, replacing
 from ap_server.records import RoundRow
 
-FORMAT_VERSION = 1
+_SUMMED_UP = (
+    *("round", "accuracy", "loss", "blocks_used", "samples_received"),
+    *("energy_j", "compute_energy_j", "radio_energy_j", "virtual_time_s", "wall_time_s"),
+)
 _LIBRARIES = ("airloom", "numpy", "numba", "scipy", "grpcio", "protobuf")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
 def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:
@@ -46,13 +56,14 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "wall_time_s": last.wall_time_s,
         "model_sha256": None,
         "notes": [],
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        "versions": versions(),
     }
 
 
 def save_model(folder: RunFolder, weights: Float32Array, dataset: Dataset) -> str:
     """Write the weights with what is needed to use them, and give their SHA-256."""
     about = {
+        "format_version": FORMAT_VERSION,
         "shape": asdict(Shape.of(dataset)),
         "classes": dataset.classes,
         "encoding": dataset.encoding.to_json(),
@@ -62,12 +73,20 @@ def save_model(folder: RunFolder, weights: Float32Array, dataset: Dataset) -> st
     return hashlib.sha256(np.ascontiguousarray(weights, "<f4").data).hexdigest()
 
 
+def summary_as_left(folder: RunFolder, scenario: Scenario, error: BaseException | None) -> dict[str, Any]:
+    """The summary of whatever the folder holds, after an attempt that ended with `error` and wrote none."""
+    summary = folder.summary()
+    if summary and (summary["status"] == "completed" or isinstance(error, BadInput)):
+        return summary
+    summary = summary or summarise_records(folder, scenario)
+    return summary | {"status": "failed", "error": str(error)} if isinstance(error, Exception) else summary
+
+
 def summarise_records(folder: RunFolder, scenario: Scenario) -> dict[str, Any]:
     """The summary of a run whose AP left none, from the whole rows of rounds.csv."""
     last = RoundRow()
-    with suppress(FileNotFoundError), (folder.path / "rounds.csv").open(newline="") as file:
+    with suppress(FileNotFoundError, ValueError), (folder.path / "rounds.csv").open(newline="") as file:
         for row in csv.DictReader(line for line in file if line.endswith("\n")):
-            for column, text in row.items():
-                if text and column != "status":
-                    setattr(last, column, int(text) if text.isdecimal() else float(text))
+            numbers = {column: json.loads(row[column]) for column in _SUMMED_UP if row.get(column)}
+            last = replace(last, **numbers)
     return summarise(scenario, "interrupted", last)

@@ -7,14 +7,22 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from airloom.runtimes.node import run_node
+from airloom.runtimes.nursery import end_group
 from airloom.runtimes.runtime import STOP_GRACE_S, NodeSpec
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.credentials import Credentials
 
 Scenario()  # build the validators once, before the forks
+
+
+def set_title(name: str) -> None:
+    """Have `top` and `ps -e` tell the forks apart."""
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(f"loom-{name}")
 
 
 def live(line: socket.socket) -> None:
@@ -26,24 +34,26 @@ def live(line: socket.socket) -> None:
     sys.path[:] = request["path"]
     spec = NodeSpec(**request["spec"] | {"credentials": Credentials(**request["spec"]["credentials"])})
 
+    set_title(spec.name)
+
     def emit(kind: str, **fields: Any) -> None:
         with writing, suppress(OSError):  # the launcher may be gone
             line.sendall(json.dumps({"kind": kind, **fields}).encode() + b"\n")
 
-    def leave(status: int) -> None:
+    def leave() -> None:
         with suppress(OSError):
             sys.stdout.flush()
-        os._exit(status)
+        end_group(os.getpid())
 
     def follow_launcher() -> None:
         with suppress(OSError):
             reader.read()
         stop.set()
         time.sleep(STOP_GRACE_S if spec.role == "ap" else 0)
-        leave(1)
+        leave()
 
     threading.Thread(target=follow_launcher, daemon=True).start()
     emit("started", pid=os.getpid())
     ending = run_node(spec, emit, stop)
     emit("exit", **ending)
-    leave(ending["status"])
+    leave()

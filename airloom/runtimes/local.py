@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import threading
 from contextlib import suppress
@@ -48,8 +47,7 @@ class LocalNode:
     def kill(self) -> None:
         self.stop()
         if pid := self._pid:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+            nursery.end_group(pid)
         self._reader.join(5)
 
 

@@ -13,7 +13,9 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -56,31 +58,60 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 def spawn(request: dict[str, Any]) -> socket.socket:
     """Fork a node, and give the line to it. It sends events as lines of JSON, and stops when the line closes."""
     ours, theirs = socket.socketpair()
-    with theirs:
-        socket.send_fds(warm_up(), [b"\0"], [theirs.fileno(), 2])
     place = {"cwd": os.getcwd(), "environ": dict(os.environ), "path": sys.path}  # noqa: PTH109
-    ours.sendall(json.dumps(request | place, default=str).encode() + b"\n")
+    with suppress(ConnectionError):  # if the nursery has just died, so has the node, as the line will tell
+        with theirs:
+            socket.send_fds(warm_up(), [b"\0"], [theirs.fileno(), 2])
+        ours.sendall(json.dumps(request | place, default=str).encode() + b"\n")
     return ours
 
 
+def end_group(node: int) -> None:
+    """Kill a node and whatever processes it has started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(node, signal.SIGKILL)
+
+
 def serve(descriptor: int) -> None:
+    """Fork nodes until the launcher is gone, then end those that are too stuck to leave by themselves."""
     import gc
 
-    from airloom.runtimes.child import live
+    from airloom.runtimes.child import live, set_title
+    from airloom.runtimes.runtime import STOP_GRACE_S
 
+    nodes: set[int] = set()
+
+    def reap(*_: object) -> None:
+        with suppress(ChildProcessError):
+            while node := os.waitpid(-1, os.WNOHANG)[0]:
+                nodes.discard(node)
+                end_group(node)
+
+    set_title("nursery")
     gc.freeze()  # a collection would touch, and so copy, every shared page
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, reap)
     launcher = socket.socket(fileno=descriptor)
     while descriptors := socket.recv_fds(launcher, 1, 2)[1]:
-        if os.fork() == 0:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        if (node := os.fork()) == 0:
             launcher.close()
             _become(live, *descriptors)
+        nodes.add(node)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
         for received in descriptors:
             os.close(received)
+    give_up = time.monotonic() + STOP_GRACE_S
+    while nodes and time.monotonic() < give_up:
+        time.sleep(0.01)
+    for node in list(nodes):
+        end_group(node)
+    os._exit(0)
 
 
 def _become(live: Callable[[socket.socket], None], line: int, stderr: int) -> None:
+    os.setpgid(0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
     os.set_inheritable(line, False)
     os.dup2(stderr, 1)  # what users' code prints is log, not result
     os.dup2(stderr, 2)

@@ -50,5 +50,5 @@ class Recovery(Section):
 
     checkpoint_every_s: NonNegativeFloat = 10.0
     """Wall time between checkpoints."""
-    wait_s: PositiveFloat = 120.0
+    wait_s: float = Field(default=120.0, gt=0, le=1e9)
     """Wall time that the AP waits for a missing node before the run fails."""

@@ -58,6 +58,8 @@ def read_messages(
                 continue
             message = _parse(kind, joined)
             joined, total = bytearray(), 0
+            if message.HasField("chunk"):
+                raise Malformed("chunks hold another chunk")
         elif total:
             raise Malformed("a message came between the chunks of another")
         yield message

@@ -1,9 +1,10 @@
 """The dialling end of a link: a host to the AP or the relay, or the relay to the AP."""
 
+import json
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import grpc
 
 from airloom_core.errors import BadInput, RunFailed
+from airloom_core.scenario.files import with_changes
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import Outbox, read_messages
@@ -35,6 +37,8 @@ class Identity:
 
     name: str
     credentials: Credentials
+    paths: Mapping[str, str] = field(default_factory=dict)
+    """Where this machine keeps the scenario's files, by dotted key, if not where the AP does."""
     session: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
 
 
@@ -66,7 +70,9 @@ class Connection:
         request = pb.DescribeRequest(protocol=pb.PROTOCOL_VERSION).SerializeToString()
         answer = pb.Description.FromString(call(request, metadata=self._metadata, timeout=30))
         try:
-            return Scenario.model_validate_json(answer.scenario_json)
+            return Scenario.model_validate(
+                with_changes(json.loads(answer.scenario_json), self.identity.paths)
+            )
         except ValueError as error:
             raise BadInput(
                 f"the AP runs another version of Airloom; install the same here\n{error}"
@@ -124,12 +130,20 @@ def stay_joined(
                     raise BadInput(
                         f"the AP at {address} refused {identity.name}: {error.details()}"
                     ) from None
-                cause = error.details()
+                cause = error.details() or error.code().name
+                if "CERTIFICATE_VERIFY_FAILED" in cause:
+                    raise BadInput(
+                        f"the AP at {address} has another certificate; give {identity.name} the AP's credentials"
+                    ) from None
             except ConnectionError as error:
                 cause = str(error)
+            except ValueError:
+                if not stop.is_set():  # else gRPC only objects to the channel that `hang_up` closed
+                    raise
+                break
         if connection.welcomed:
             give_up = time.monotonic() + wait_s
-        if time.monotonic() > give_up:
+        if time.monotonic() > give_up and not stop.is_set():
             raise RunFailed(f"{identity.name} could not join the AP at {address} in {wait_s:g} s: {cause}")
         stop.wait(_RETRY_S)
     return None

@@ -1,6 +1,7 @@
 """The token and the TLS certificate that close a run to outsiders."""
 
 import ipaddress
+import re
 import secrets
 import tempfile
 from dataclasses import dataclass, field
@@ -62,17 +63,32 @@ class Credentials:
         """Read a folder. Only a node that is `serving` needs the key."""
         needed = {attribute: name for attribute, name in _FILES.items() if serving or attribute != "key"}
         try:
-            texts = {attribute: (folder / name).read_text().strip() for attribute, name in needed.items()}
+            texts = {
+                attribute: (folder / name).read_text("latin-1").strip() for attribute, name in needed.items()
+            }
         except OSError as error:
             raise BadInput(f"{error.filename}: {error.strerror}; `airloom credentials` makes it") from None
-        if not all(texts.values()):
-            raise BadInput(f"{folder} holds an empty file; make new credentials with `airloom credentials`")
+        if not re.fullmatch(r"[!-~]{16,1024}", texts["token"]) or not _is_certificate(folder, serving):
+            raise BadInput(f"{folder} holds a damaged file; make new credentials with `airloom credentials`")
         return cls(**texts)
 
     def check_reach(self, address: str) -> None:
         """Refuse to carry the token off loopback in the clear."""
         if not self.certificate and not is_loopback(address):
             raise BadInput(f"{address} is not a loopback address, so it needs TLS: see `airloom credentials`")
+
+
+def _is_certificate(folder: Path, with_key: bool) -> bool:
+    import ssl
+
+    context, certificate = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder / _FILES["certificate"]
+    try:
+        context.load_verify_locations(certificate)
+        if with_key:
+            context.load_cert_chain(certificate, folder / _FILES["key"], password="")
+    except ssl.SSLError:
+        return False
+    return True
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -91,12 +91,22 @@ class RadioInterceptor(grpc.ServerInterceptor):
             yield self._medium.receive(session, message) if message.HasField("frame") else message
 
 
+def _one_address(bind: str) -> str:
+    """gRPC takes whichever of a name's addresses are free, and would share the port with a taken one."""
+    host, port = split_address(bind)
+    try:
+        family, *_, address = min(socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM))
+    except (OSError, UnicodeError):
+        raise BadInput(f"cannot listen on {bind}: this machine knows no such host") from None
+    return f"[{address[0]}]:{port}" if family == socket.AF_INET6 else f"{address[0]}:{port}"
+
+
 class Server:
     """A gRPC server for a station. `address` is where it listens, with the port it really got."""
 
     def __init__(self, bind: str, credentials: Credentials, medium: Medium, station: Station) -> None:
         credentials.check_reach(bind)
-        self._station = station
+        self._station, socket_address = station, _one_address(bind)
         self._server = grpc.server(
             ThreadPoolExecutor(_MAX_CALLS),
             interceptors=[TokenInterceptor(credentials.token), RadioInterceptor(medium)],
@@ -114,9 +124,9 @@ class Server:
         try:
             if credentials.certificate:
                 pair = (credentials.key.encode(), credentials.certificate.encode())
-                self.port = self._server.add_secure_port(bind, grpc.ssl_server_credentials([pair]))
+                self.port = self._server.add_secure_port(socket_address, grpc.ssl_server_credentials([pair]))
             else:
-                self.port = self._server.add_insecure_port(bind)
+                self.port = self._server.add_insecure_port(socket_address)
         except RuntimeError:
             raise BadInput(
                 f"cannot listen on {bind}: the port is taken, or the address is not this machine's"
