@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint stubs bench
+.PHONY: demo test lint generate bench
 
 demo: .venv/.installed
 	$(BIN)/airloom run demo
@@ -16,8 +16,9 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-stubs: .venv/.installed-dev
+generate: .venv/.installed-dev
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
+	$(BIN)/python tools/scenario_reference.py > docs/scenario.md
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

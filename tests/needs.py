@@ -1,5 +1,6 @@
 """Programs and data that some tests need. Without them a test is skipped, except in CI, where it fails."""
 
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -25,3 +26,7 @@ def data(relative):
     folder = os.environ.get("AIRLOOM_DATA")
     require(folder and Path(folder, relative).exists(), f"$AIRLOOM_DATA/{relative}")
     return Path(folder, relative)
+
+
+def module(name):
+    require(importlib.util.find_spec(name), f"the Python package {name}")
