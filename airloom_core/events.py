@@ -8,6 +8,8 @@ class Emit(Protocol):
 
     listening  address
     progress   round, fraction, accuracy, loss
+    missing    names, of the nodes that the AP waits for
+    joined     (all nodes have)
     note       text
     metrics    role, families
     """

@@ -9,6 +9,7 @@ from airloom_core.channel.delay import Pacer
 from airloom_core.channel.medium import Medium, Reception
 from airloom_core.errors import RunFailed
 from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
 from airloom_core.wire.server import Peer
 from airloom_core.wire.states import DeviceStates, read_states, write_states
 from airloom_core.wire.tensors import Malformed
@@ -96,6 +97,8 @@ class Exchange:
         seats = self._roster.seats
         states: DeviceStates = {}
         waiting = {n for n, seat in enumerate(seats) if seat.devices}
+        # What a device remembers may be far larger than what it uploads.
+        room, self._medium.max_message_bytes = self._medium.max_message_bytes, MAX_MESSAGE_BYTES
         for n in waiting:
             self._send(n, pb.Downlink(save_states=pb.SaveStates()))
         while waiting:
@@ -109,6 +112,7 @@ class Exchange:
                     raise NodeLost(f"{seats[n].name} sent a broken state: {error}") from None
                 if message.states.last:
                     waiting.remove(n)
+        self._medium.max_message_bytes = room
         return dict(sorted(states.items()))
 
     def _send(self, seat: int, message: pb.Downlink) -> None:

@@ -5,7 +5,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 
-from airloom_core import plugins
+from airloom_core import own_code
 from airloom_core.channel.gate import Gate
 from airloom_core.channel.medium import Medium
 from airloom_core.errors import AirloomError, RunFailed
@@ -17,10 +17,9 @@ from airloom_core.wire.server import Server
 from ap_server.exchange import Exchange, Interrupted
 from ap_server.folder import RunFolder
 from ap_server.metrics import ApMetrics
-from ap_server.records import RoundRow
 from ap_server.roster import Roster
 from ap_server.run import Run
-from ap_server.summary import summarise
+from ap_server.summary import summary_as_left
 
 _GOODBYE_S = 2.0
 
@@ -41,8 +40,9 @@ def run_ap(
 ) -> None:
     """Run, or resume, the scenario of `folder`. Returns if it completes or is stopped, and raises if it fails."""
     scenario = folder.scenario()
-    plugins.use_code_dir(scenario.code_dir)
-    with folder.locked():
+    with own_code.importing(scenario), folder.locked():
+        if folder.is_completed():  # by the run that held the lock
+            return
         roster, medium = Roster(scenario, options.hosts), Medium(scenario, Gate(), at_uav=False)
 
         def wake_on_stop() -> None:
@@ -72,7 +72,6 @@ def _run(
 ) -> None:
     run, listeners = None, [ApMetrics(options.registry, scenario, roster)] if options.registry else []
     try:
-        folder.drop_summary()
         run = Run(scenario, folder, roster, exchange, emit, listeners)
         try:
             run.play(options.realtime, stop)
@@ -84,9 +83,7 @@ def _run(
         failure = _explain(error)
         with suppress(OSError):  # a full disk is the failure itself
             folder.write_summary(
-                run.summary("failed", str(failure))
-                if run
-                else summarise(scenario, "failed", RoundRow(), str(failure))
+                run.summary("failed", failure) if run else summary_as_left(folder, scenario, failure)
             )
         raise failure from None
     finally:
@@ -97,6 +94,8 @@ def _run(
 def _explain(error: Exception) -> AirloomError:
     if isinstance(error, AirloomError):
         return error
+    if isinstance(error, MemoryError):
+        return RunFailed(f"the AP ran out of memory: {error}")
     if isinstance(error, OSError) and error.filename:
         return RunFailed(f"the AP cannot use {error.filename}: {error.strerror}")
     return RunFailed(f"the AP failed\n{traceback.format_exc().rstrip()}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from prometheus_client import Counter, Gauge
 
-from airloom_core import plugins
+from airloom_core import own_code
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.datasets.samples import Samples
@@ -33,12 +33,11 @@ class Host:
     def attend(self, ap: Connection) -> None:
         """Carry devices for the AP until it finishes the run or the connection breaks."""
         scenario = ap.describe()
-        plugins.use_code_dir(scenario.code_dir)
         messages, shape, shards = _join(ap, scenario)
         self._carried.set(len(shards))
         session = _Session(ap, scenario, shape, shards, self._sent)
         try:
-            with np.errstate(all="ignore"):  # the AP judges what is not finite
+            with own_code.importing(scenario), np.errstate(all="ignore"):  # the AP judges what is not finite
                 for message in messages:
                     began = time.perf_counter()
                     session.handle(message)

@@ -9,6 +9,7 @@ from airloom_core.channel.medium import HOP_FIELDS, Medium, Reception
 from airloom_core.events import Emit
 from airloom_core.metrics import Refused, Registry, Sent
 from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
 from airloom_core.wire.client import Connection
 from airloom_core.wire.frames import FrameWriter
 from airloom_core.wire.server import Heard, Peer, Refusal, Server
@@ -29,6 +30,7 @@ class Relay:
         """Relay until the AP finishes the run or the connection breaks."""
         self._gate = Gate(_GRANT_PATIENCE_S)
         medium = Medium(ap.describe(), self._gate, at_uav=True)
+        medium.max_message_bytes = MAX_MESSAGE_BYTES  # an upload may overtake the first Reset
         server = Server(self._bind, ap.identity.credentials, medium, _Forwarder(ap, self._sent))
         try:
             address = server.advertised(self._advertise)

@@ -33,6 +33,8 @@ class Scenario(Section):
     """Whether models or samples go up."""
     code_dir: UserPath | None = None
     """Where `module:name` looks first; the scenario's folder when unset."""
+    code_sha256: dict[str, str] = Field(default_factory=dict)
+    """Filled in on loading: the SHA-256 of each module of your own. The run folder's `code/` has the files."""
 
     data: Data = Field(default_factory=Data)
     devices: Devices = Field(default_factory=Devices)
