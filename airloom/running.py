@@ -35,8 +35,7 @@ class Options:
     realtime: float | None = None
     """Hold deliveries back so that virtual time passes this many times as fast as wall time."""
     metrics_port: int | None = None
-    """Serve the nodes' metrics to Prometheus on this port of `metrics_host`."""
-    metrics_host: str = "127.0.0.1"
+    """Serve the nodes' metrics to Prometheus on this port, on loopback."""
     dashboard: bool = False
     """Serve a live page on loopback."""
     report: bool = True
@@ -143,7 +142,7 @@ def _play(folder: RunFolder, scenario: Scenario, how: Options) -> Result:
 
 
 @contextmanager
-def watching(how: Options) -> Iterator[Callable[[Event], None]]:
+def watching(how: Options, **exposure: Any) -> Iterator[Callable[[Event], None]]:
     """What takes the nodes' events: the progress display, and the exporter if one is asked for."""
     with show_progress(how.progress) as watch:
         if how.metrics_port is None:
@@ -151,7 +150,7 @@ def watching(how: Options) -> Iterator[Callable[[Event], None]]:
             return
         from airloom.exporter import export_metrics
 
-        with export_metrics(how.metrics_host, how.metrics_port, watch) as both:
+        with export_metrics(how.metrics_port, watch, **exposure) as both:
             yield both
 
 

@@ -3,9 +3,10 @@
 import os
 import signal
 import socket
+import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,17 @@ from airloom.loading import load_scenario
 from airloom.result import Result
 from airloom.running import Options, discard_if_unplayed, finish, prepare, watching
 from airloom.runtimes.node import run_node
-from airloom.runtimes.runtime import STOP_GRACE_S, NodeSpec
+from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed
 from airloom_core.scenario.files import result_keys
-from airloom_core.wire.credentials import Credentials, split_address
+from airloom_core.wire.credentials import Credentials, is_loopback, split_address
 from ap_server.folder import RunFolder
 
 
 @dataclass(frozen=True)
 class Place:
     credentials: Path
+    metrics_host: str
     bind: str = "127.0.0.1:0"
     advertise: str | None = None
 
@@ -37,11 +39,11 @@ def serve_ap(
     if not place.credentials.exists():
         Credentials.with_tls().save(place.credentials)
     credentials = Credentials.load(place.credentials, serving=True)
-    resuming = resume and out is not None and (out / "scenario.toml").exists()
-    folder = RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, Path(name).stem)
-    if result_keys(folder.scenario()) != result_keys(scenario):
-        raise BadInput(f"{folder.path} holds a run of another scenario; choose another --out")
-    if not folder.is_completed():
+    with watching(how, host=place.metrics_host, credentials=credentials) as watch:
+        resuming = resume and out is not None and (out / "scenario.toml").exists()
+        folder = RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, Path(name).stem)
+        if result_keys(folder.scenario()) != result_keys(scenario):
+            raise BadInput(f"{folder.path} holds a run of another scenario; choose another --out")
         spec = NodeSpec(
             "ap",
             "ap",
@@ -53,26 +55,31 @@ def serve_ap(
             realtime=how.realtime,
         )
         try:
-            _serve(spec, how)
+            if not folder.is_completed():
+                _serve(spec, how, watch)
         except (BadInput, Infeasible):
             if not resuming:
                 discard_if_unplayed(folder)
             raise
-    return finish(folder, how)
+        return finish(folder, how)
 
 
 def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: float, how: Options) -> None:
     """Be a device host or the relay. The credentials may appear later, as the AP makes them when it starts."""
     split_address(ap_address)
     give_up = time.monotonic() + wait_s
+    if not place.credentials.exists():
+        print(f"waiting up to {wait_s:g} s for the credentials in {place.credentials}", file=sys.stderr)
     while not place.credentials.exists() and time.monotonic() < give_up:
         time.sleep(0.1)
-    credentials = Credentials.load(place.credentials, serving=role == "relay")
+    serving = role == "relay" or not is_loopback(f"{place.metrics_host}:0")
+    credentials = Credentials.load(place.credentials, serving=serving)
     name = name or f"{role}@{socket.gethostname()}"
-    _serve(NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s), how)
+    with watching(how, host=place.metrics_host, credentials=credentials) as watch:
+        _serve(NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s), how, watch)
 
 
-def _serve(spec: NodeSpec, how: Options) -> None:
+def _serve(spec: NodeSpec, how: Options, watch: Callable[[Event], None]) -> None:
     stop = threading.Event()
 
     def on_signal(*_: object) -> None:
@@ -81,17 +88,15 @@ def _serve(spec: NodeSpec, how: Options) -> None:
         last_resort.daemon = True
         last_resort.start()
 
-    with watching(how) as watch:
+    def emit(kind: str, **fields: Any) -> None:
+        if kind == "listening":
+            kind, fields = "note", {"text": f"{spec.name} is at {fields['address']}"}
+        watch({"kind": kind, "node": spec.name, **fields})
 
-        def emit(kind: str, **fields: Any) -> None:
-            if kind == "listening":
-                kind, fields = "note", {"text": f"{spec.name} is at {fields['address']}"}
-            watch({"kind": kind, "node": spec.name, **fields})
-
-        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-        ending = run_node(replace(spec, metrics=how.metrics_port is not None), emit, stop)
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-        if stop.is_set():
-            raise KeyboardInterrupt
-        raise_if_failed(ending)
+    previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+    ending = run_node(replace(spec, metrics=how.metrics_port is not None), emit, stop)
+    for number, handler in previous.items():
+        signal.signal(number, handler)
+    if stop.is_set():
+        raise KeyboardInterrupt
+    raise_if_failed(ending)

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import time
 from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
@@ -48,6 +49,9 @@ class ApMetrics:
         )
         self._gauges = {column: gauge(*about) for column, about in _GAUGES.items()}
         self._relayed = gauge("relayed_ratio", "Share of the last round's devices that used the UAV.")
+        self._advanced = gauge(
+            "last_round_timestamp_seconds", "When the last round ended, or else the run began.", time.time()
+        )
         self._rounds = counter("rounds", "Rounds played.", "status")
         self._samples = counter("samples_received", "Samples that the centralized loop learnt from.")
         self._energy = counter("energy_joules", "Energy that devices spent.", "kind")
@@ -65,6 +69,7 @@ class ApMetrics:
         if row.round <= last.round:
             return
         self._last = row
+        self._advanced.set_to_current_time()
         for column, gauge in self._gauges.items():
             if (value := getattr(row, column)) is not None:
                 gauge.set(value)

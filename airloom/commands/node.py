@@ -24,7 +24,10 @@ Advertise = Annotated[
     str | None,
     typer.Option(metavar="HOST[:PORT]", help="Where others reach this node, if not where it listens."),
 ]
-MetricsHost = Annotated[str, typer.Option(metavar="HOST", help="Where --metrics-port listens.")]
+MetricsHost = Annotated[
+    str,
+    typer.Option(metavar="HOST", help="Where --metrics-port listens; off loopback, with TLS and the token."),
+]
 Name = Annotated[str | None, typer.Option(help="What messages call this node; by default after the machine.")]
 Wait = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to try to reach the AP.")]
 
@@ -34,7 +37,7 @@ def credentials(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = _CRED
     from airloom_core.wire.credentials import Credentials
 
     Credentials.with_tls().save(folder)
-    print(f"Made {folder}. Copy it to every machine; device hosts can do without key.pem.")
+    print(f"Made {folder}. Copy it to every machine of the run, and keep it private.")
 
 
 @app.command()
@@ -58,14 +61,8 @@ def ap(
     from airloom import standalone
     from airloom.running import Options
 
-    how = Options(
-        hosts=hosts,
-        realtime=realtime,
-        metrics_port=metrics_port,
-        metrics_host=metrics_host,
-        report=not no_report,
-    )
-    place = standalone.Place(credentials, bind, advertise)
+    how = Options(hosts=hosts, realtime=realtime, metrics_port=metrics_port, report=not no_report)
+    place = standalone.Place(credentials, metrics_host, bind, advertise)
     with options.interruptible():
         print(standalone.serve_ap(scenario, options.changes(assignments), out, resume, place, how))
 
@@ -83,9 +80,9 @@ def device(
     from airloom import standalone
     from airloom.running import Options
 
-    how = Options(metrics_port=metrics_port, metrics_host=metrics_host)
+    place = standalone.Place(credentials, metrics_host)
     with options.interruptible():
-        standalone.join("device", name, ap, standalone.Place(credentials), wait, how)
+        standalone.join("device", name, ap, place, wait, Options(metrics_port=metrics_port))
 
 
 @app.command()
@@ -103,6 +100,6 @@ def relay(
     from airloom import standalone
     from airloom.running import Options
 
-    how = Options(metrics_port=metrics_port, metrics_host=metrics_host)
+    place = standalone.Place(credentials, metrics_host, bind, advertise)
     with options.interruptible():
-        standalone.join("relay", name, ap, standalone.Place(credentials, bind, advertise), wait, how)
+        standalone.join("relay", name, ap, place, wait, Options(metrics_port=metrics_port))
