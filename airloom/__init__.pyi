@@ -10,6 +10,7 @@ from .interfaces import LocalRound as LocalRound
 from .interfaces import LocalWork as LocalWork
 from .interfaces import Model as Model
 from .interfaces import Opening as Opening
+from .interfaces import Paths as Paths
 from .interfaces import Received as Received
 from .interfaces import Request as Request
 from .interfaces import RunFailed as RunFailed
@@ -21,3 +22,5 @@ from .optimizing import optimize as optimize
 from .result import Result as Result
 from .running import resume as resume
 from .running import run as run
+from .sweeps.result import SweepResult as SweepResult
+from .sweeps.sweeping import sweep as sweep

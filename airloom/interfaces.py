@@ -11,6 +11,7 @@ from airloom_core.learning.compression.compressor import Compressor as Compresso
 from airloom_core.learning.model import LocalWork as LocalWork
 from airloom_core.learning.model import Model as Model
 from airloom_core.scenario.schema import Scenario as Scenario
+from airloom_core.world.path_loss import Paths as Paths
 from ap_server.aggregation.mean import Update as Update
 from ap_server.importance.blocks import Allocation as Allocation
 from ap_server.importance.blocks import Blocks as Blocks

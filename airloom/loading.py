@@ -5,10 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from airloom.cells import importable_name
+from airloom_core import own_code
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.files import build_scenario, read_toml, to_tables, with_changes
 from airloom_core.scenario.schema import Scenario
-from airloom_core.scenario.section import Pluggable
 
 BUNDLED = Path(__file__).parent / "scenarios"
 
@@ -32,7 +33,10 @@ def find_file(name: str | PathLike[str]) -> Path:
 
 
 def load_scenario(source: ScenarioLike = "demo", changes: Mapping[str, Any] | None = None) -> Scenario:
-    """The scenario with `changes` made to its dotted keys. A path in `changes` is relative to the working folder."""
+    """The scenario with `changes` made to its dotted keys. A path in `changes` is relative to the working folder.
+
+    Where a key takes `module:name`, its value may be the class or function itself.
+    """
     folder = Path.cwd()
     if isinstance(source, Scenario):
         tables = to_tables(source)
@@ -47,13 +51,34 @@ def load_scenario(source: ScenarioLike = "demo", changes: Mapping[str, Any] | No
     tables = with_changes(tables, changes)
     if changes.get("data.path") is not None and "data.name" not in changes:
         tables = with_changes(tables, {"data.name": None})
+    objects = _objects(tables)
+    tables = with_changes(tables, dict.fromkeys(objects, "__main__:"))
     scenario = build_scenario(tables, folder)
-    anchored = {
+    anchored: dict[str, Any] = {
         key: Path(value).expanduser().resolve() for key, value in changes.items() if _is_path(scenario, key)
     }
-    if scenario.code_dir is None and _names_code(scenario):
-        anchored["code_dir"] = folder
-    return build_scenario(with_changes(tables, anchored), folder) if anchored else scenario
+    if modules := own_code.named_modules(scenario):
+        code_dir = anchored.setdefault("code_dir", scenario.code_dir or _code_dir(modules, folder))
+        anchored |= {key: importable_name(key, target, code_dir) for key, target in objects.items()}
+    if anchored:
+        scenario = build_scenario(with_changes(tables, anchored), folder)
+    return scenario.model_copy(update={"code_sha256": own_code.fingerprints(scenario)})
+
+
+def _objects(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that are classes or functions, or name one of the running notebook or script."""
+    return {
+        f"{name}.{key}": value
+        for name, table in tables.items()
+        if isinstance(table, Mapping)
+        for key, value in table.items()
+        if callable(value) or (isinstance(value, str) and value.startswith("__main__:"))
+    }
+
+
+def _code_dir(modules: list[str], folder: Path) -> Path:
+    """The scenario's folder if any of the code is there, or else the working one."""
+    return folder if any(own_code.locate(name, [folder]) for name in modules) else Path.cwd()
 
 
 def _is_path(scenario: Scenario, key: str) -> bool:
@@ -61,8 +86,3 @@ def _is_path(scenario: Scenario, key: str) -> bool:
     for name in key.split("."):
         value = getattr(value, name, None)
     return isinstance(value, Path)
-
-
-def _names_code(scenario: Scenario) -> bool:
-    sections = (dict(section) for _, section in scenario if isinstance(section, Pluggable))
-    return any(isinstance(value, str) and ":" in value for section in sections for value in section.values())

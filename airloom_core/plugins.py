@@ -1,5 +1,6 @@
 """Finding and building a model or policy by name. Built-in ones and users' own take the same path."""
 
+import copy
 import functools
 import importlib
 import inspect
@@ -9,7 +10,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from airloom_core.errors import BadInput, suggest
+from airloom_core.errors import AirloomError, BadInput, suggest
+from airloom_core.own_code import OUR_PACKAGES
 from airloom_core.scenario.section import Pluggable
 
 Builtins = Mapping[str, Callable[..., Any] | str]
@@ -31,10 +33,15 @@ def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
     module_name, colon, attribute = target.partition(":")
     if not colon:
         raise BadInput(f"{key}: no such choice as {name!r}; {suggest(name, builtins)} (or give module:name)")
-    if module_name == "__main__":
+    if not all(
+        part.isidentifier() for part in module_name.replace("-", "_").split(".")
+    ) or module_name.endswith(".py"):
         raise BadInput(
-            f"{key}: nodes cannot import __main__; put {attribute} in a file and give file:{attribute}"
+            f"{key}: give the module's name, not its file's, as in {Path(module_name).stem or 'mine'}:{attribute}; "
+            "code_dir says which folder it is in"
         )
+    if module_name in sys.stdlib_module_names:
+        raise BadInput(f"{key}: {module_name} is a module of Python's own; give your file another name")
     try:
         module = importlib.import_module(module_name)
     except Exception as error:
@@ -42,7 +49,8 @@ def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
             raise BadInput(
                 f"{key}: no module {module_name}; put {module_name}.py beside the scenario"
             ) from None
-        raise BadInput(f"{key}: importing {module_name} failed\n{traceback.format_exc()}") from None
+        fix = '; install PyTorch with pip install "airloom[torch]"' * (getattr(error, "name", "") == "torch")
+        raise BadInput(f"{key}: importing {module_name} failed{fix}\n{_users_traceback(error)}") from None
     found = getattr(module, attribute, None)
     if not callable(found):
         public = [item for item, value in vars(module).items() if callable(value) and item[0] != "_"]
@@ -53,27 +61,38 @@ def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
 
 
 def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: Any) -> functools.partial[Any]:
-    """`target` with the parameters it names filled in from the section, its `settings` and `offered`."""
-    parameters = inspect.signature(target).parameters
+    """`target` with the parameters it names filled in from `offered`, the section's keys and its `settings`.
+
+    Built-in code takes no `settings`. A default in a user's signature is never overridden by a key's default.
+    """
+    parameters, table = inspect.signature(target).parameters, key.partition(".")[0]
+    known = {name: value for name, value in (dict(section) | offered).items() if name in parameters}
+    if target.__module__.partition(".")[0] in OUR_PACKAGES:
+        return functools.partial(target, **known)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for setting in section.settings.keys() - parameters.keys():
-            if not target.__module__.startswith(("airloom_core.", "ap_server.")):
-                fix = suggest(setting, parameters) if parameters else "it takes none"
-                raise BadInput(f"{key}: {target.__name__} has no setting {setting}; {fix}")
-        given = {name: value for name, value in section.settings.items() if name in parameters}
-    else:
-        given = section.settings
-    known = {name: value for name, value in (dict(section) | offered).items() if name in parameters}
-    return functools.partial(target, **known | given)
+            fix = suggest(setting, parameters) if parameters else "it takes none"
+            raise BadInput(f"{key}: {target.__name__} has no setting {setting}; {fix}")
+    for name in sorted(known.keys() - offered.keys() - section.settings.keys()):
+        if (default := parameters[name].default) is not inspect.Parameter.empty:
+            usual = type(section).model_fields[name].get_default(call_default_factory=True)
+            if known.pop(name) not in (usual, default):
+                raise BadInput(
+                    f"{table}.{name}: {target.__name__} has a default of its own for {name}; "
+                    f"set {table}.settings.{name} instead"
+                )
+    return functools.partial(target, **known | copy.deepcopy(section.settings))
 
 
-def call(key: str, factory: Callable[..., Any]) -> Any:
-    """Call a bound class or factory, blaming the scenario for settings that it lacks."""
+def call(key: str, factory: functools.partial[Any]) -> Any:
+    """Call a bound class or factory, blaming the scenario for settings that it lacks or refuses."""
+    _require_settings(key, factory)
     try:
-        inspect.signature(factory).bind()
-    except TypeError as error:
-        raise BadInput(f"{key}: {error}; add it to [{key.partition('.')[0]}.settings]") from None
-    return factory()
+        return factory()
+    except (AirloomError, MemoryError):
+        raise
+    except Exception as error:
+        raise BadInput(f"{key}: making {factory.func.__name__} failed\n{_users_traceback(error)}") from None
 
 
 def build(key: str, name: str, builtins: Builtins, section: Pluggable, **offered: Any) -> Any:
@@ -84,4 +103,26 @@ def build(key: str, name: str, builtins: Builtins, section: Pluggable, **offered
         return call(key, bound)
     # The first parameter is what the loop passes, even if it shares its name with a key.
     bound.keywords.pop(next(iter(inspect.signature(target).parameters), ""), None)
+    _require_settings(key, bound, None)
     return bound
+
+
+def _require_settings(key: str, bound: functools.partial[Any], *passed: object) -> None:
+    try:
+        inspect.signature(bound.func).bind(*passed, **bound.keywords)
+    except TypeError as error:
+        fix = (
+            f"add it to [{key.partition('.')[0]}.settings]"
+            if "missing" in str(error)
+            else "see docs/extending.md"
+        )
+        raise BadInput(f"{key}: {bound.func.__name__}: {error}; {fix}") from None
+
+
+def _users_traceback(error: Exception) -> str:
+    """The traceback without the frames of this module and of Python's import system."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame for frame in report.stack if frame.filename != __file__ and "importlib" not in frame.filename
+    ]
+    return "".join(report.format()).rstrip()

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from airloom_core import plugins
+from airloom_core import own_code, plugins
 from airloom_core.datasets.loading import fetch, load
 from airloom_core.datasets.partition import partition
 from airloom_core.errors import BadInput
+from airloom_core.learning.algorithms.fedavg import FedAvg
+from airloom_core.learning.algorithms.scaffold import Scaffold
 from airloom_core.learning.catalogue import MODELS, Shape, build_algorithm, build_compressor, build_model
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
@@ -14,7 +16,11 @@ from ap_server import policies
 
 def check(scenario: Scenario) -> None:
     """Raise `BadInput` for whatever can be known wrong before a run. This downloads any missing data."""
-    plugins.use_code_dir(scenario.code_dir)
+    with own_code.importing(scenario):
+        _check(scenario)
+
+
+def _check(scenario: Scenario) -> None:
     if scenario.model.kind:
         plugins.find("model.kind", scenario.model.kind, MODELS)
     if scenario.loop == "centralized":
@@ -23,9 +29,8 @@ def check(scenario: Scenario) -> None:
     else:
         for build in (policies.build_block_policy, policies.build_scheduler, policies.build_aggregator):
             build(scenario)
-        build_algorithm(scenario)
         build_compressor(scenario)
-        faults = [*_general(scenario), *_federated(scenario)]
+        faults = [*_general(scenario), *_federated(scenario), *_learning(scenario, build_algorithm(scenario))]
     if faults:
         raise BadInput("\n".join(faults))
     World(scenario)
@@ -73,16 +78,33 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
         yield f"{key}: this belongs to the federated loop; a centralized run is set by [allocation]"
 
 
+def _learning(scenario: Scenario, algorithm: FedAvg) -> Iterator[str]:
+    if scenario.model.kind == "svm" and (scenario.is_twin or type(algorithm).train is not FedAvg.train):
+        yield "model.kind: svm is fitted exactly, without the gradient steps that this algorithm or a twin needs"
+    if algorithm.exchanges_gradients and scenario.scheduling.policy == "update_aware":
+        yield (
+            "scheduling.policy: update_aware picks by the updates, but this algorithm has none "
+            "before the picked devices have sent their gradients"
+        )
+    if not isinstance(algorithm, Scaffold):
+        return
+    reason = "scaffold works out its control variate from the mean of the updates by data-set size"
+    if scenario.aggregation.rule in ("median", "trimmed_mean"):
+        yield f'aggregation.rule: {reason}; set it to "mean"'
+    if scenario.channel.uplink == "analog" and scenario.allocation.policy in (
+        "equal",
+        "largest",
+        "importance",
+    ):
+        yield f'allocation.policy: {reason}, and this policy weighs them otherwise; use "weighted" or "greedy"'
+
+
 def _federated(scenario: Scenario) -> Iterator[str]:
     uplink, policy = scenario.channel.uplink, scenario.allocation.policy
     if scenario.compression.method != "none" and uplink in ("analog", "aircomp"):
         yield 'compression.method: analog values are not bits, so none can be saved; set channel.uplink = "digital"'
     if policy == "greedy" and uplink in ("digital", "ideal"):
         yield 'allocation.policy: greedy spends copies to lower noise, so it needs channel.uplink = "analog"'
-    if scenario.model.kind == "svm" and (
-        scenario.is_twin or scenario.training.algorithm not in ("fedavg", "fedavgm", "fedadam")
-    ):
-        yield "model.kind: svm is fitted exactly, without the gradient steps that this algorithm or a twin needs"
     if (scenario.scheduling.per_round or 0) > scenario.devices.count:
         yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
     if uplink != "aircomp":

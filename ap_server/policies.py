@@ -6,7 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from airloom_core import plugins
+from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
+from airloom_core.scenario.section import Pluggable
 from ap_server.aggregation.mean import Update, mean
 from ap_server.aggregation.median import median
 from ap_server.aggregation.trimmed_mean import trimmed_mean
@@ -47,9 +49,16 @@ Scheduler = Callable[[Candidates], ArrayLike]
 Aggregator = Callable[[Iterator[Update]], ArrayLike]
 
 
+def _build(key: str, name: str, builtins: plugins.Builtins, section: Pluggable) -> Any:
+    policy = plugins.build(key, name, builtins, section)
+    if not callable(policy):
+        raise BadInput(f"{key}: {type(policy).__name__} needs a __call__ method")
+    return policy
+
+
 def build_block_policy(scenario: Scenario) -> BlockPolicy:
     allocation = scenario.allocation
-    policy: BlockPolicy = plugins.build(
+    policy: BlockPolicy = _build(
         "allocation.policy", allocation.policy or "weighted", BLOCK_POLICIES, allocation
     )
     return policy
@@ -61,14 +70,14 @@ def build_sample_policy(scenario: Scenario) -> Any:
 
 
 def build_scheduler(scenario: Scenario) -> Scheduler:
-    scheduler: Scheduler = plugins.build(
+    scheduler: Scheduler = _build(
         "scheduling.policy", scenario.scheduling.policy, SCHEDULERS, scenario.scheduling
     )
     return scheduler
 
 
 def build_aggregator(scenario: Scenario) -> Aggregator:
-    rule: Aggregator = plugins.build(
+    rule: Aggregator = _build(
         "aggregation.rule", scenario.aggregation.rule, AGGREGATORS, scenario.aggregation
     )
     return rule

@@ -1,5 +1,6 @@
 """The model, algorithm and compressor that a scenario names."""
 
+import sys
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -60,13 +61,25 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
         raise BadInput(f"model.kind: {kind} needs classes, but the labels are numbers; use linear or mlp")
     if kind == "linear" and shape.classification:
         raise BadInput("model.kind: linear needs numbers as labels, but these are classes; use logistic")
-    factory = plugins.find("model.kind", kind, MODELS)
-    model = plugins.call("model.kind", plugins.bind("model.kind", factory, scenario.model, **asdict(shape)))
+    target = plugins.find("model.kind", kind, MODELS)
+    factory = plugins.bind("model.kind", target, scenario.model, **asdict(shape))
+    model = plugins.call("model.kind", factory)
+    if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
+        from airloom_core.learning.torch_model import TorchModel
+
+        seed = int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))
+        lossy = scenario.compression.method != "none" or scenario.channel.uplink in ("analog", "aircomp")
+        return TorchModel(factory, seed, lossy, **asdict(shape))
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 
 def initial_weights(model: Model, seed: int) -> Float32Array:
-    weights = np.asarray(model.initial(generator(seed, Purpose.INITIAL_MODEL)), np.float32)
+    try:
+        weights = np.asarray(model.initial(generator(seed, Purpose.INITIAL_MODEL)), np.float32)
+    except MemoryError:
+        raise BadInput(
+            f"model.kind: the weights do not fit in memory; a model may have {MAX_PARAMETERS:,} at most"
+        ) from None
     if weights.ndim != 1 or not 0 < weights.size <= MAX_PARAMETERS:
         raise BadInput(
             f"model.kind: the weights have shape {weights.shape}; "
@@ -89,5 +102,6 @@ def build_compressor(scenario: Scenario) -> Compressor | None:
 
 def _expect(key: str, built: object, kind: type) -> Any:
     if not isinstance(built, kind):
-        raise BadInput(f"{key}: this must be a subclass of airloom.{kind.__name__}")
+        other = " or of torch.nn.Module" * (kind is Model)
+        raise BadInput(f"{key}: this must be a subclass of airloom.{kind.__name__}{other}")
     return built

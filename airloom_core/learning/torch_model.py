@@ -1,0 +1,204 @@
+"""Any `torch.nn.Module` as a model. This is the only module that imports PyTorch.
+
+The weights are the trainable parameters, then the floating-point buffers that training changes. Everything else
+(frozen parameters, constants, integer buffers) is built alike on every node from the seed, and is never sent.
+"""
+
+import random
+import traceback
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from airloom_core.arrays import Array, Float32Array
+from airloom_core.datasets.samples import Samples
+from airloom_core.errors import BadInput, RunFailed
+from airloom_core.learning.model import LocalWork, Model
+
+_TRIAL_ROWS = 3
+_LEAST_VARIANCE = 1e-12
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators that a module may draw from, and put them back afterwards."""
+    before = torch.get_rng_state(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        torch.set_rng_state(before[0])
+        random.setstate(before[1])
+        np.random.set_state(before[2])  # noqa: NPY002
+
+
+def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Tensor], Tensor]]:
+    """The forms in which a module may want its batch: rows, as stored, with one channel, channels first."""
+    shape = tuple(image or (features,))
+    layouts: list[Callable[[Tensor], Tensor]] = [lambda rows: rows]
+    if len(shape) < 3:
+        layouts.append(lambda rows: rows.view(-1, 1, *shape))
+    if len(shape) > 1:
+        layouts.append(lambda rows: rows.view(-1, *shape))
+    if len(shape) == 3:
+        layouts.append(lambda rows: rows.view(-1, *shape).permute(0, 3, 1, 2).contiguous())
+    return layouts
+
+
+class TorchModel(Model):
+    """`log_variances` keeps running variances as logarithms, which no noise can make negative."""
+
+    def __init__(
+        self,
+        build: Callable[[], nn.Module],
+        seed: int,
+        log_variances: bool,
+        features: int,
+        outputs: int,
+        classification: bool,
+        image_shape: tuple[int, ...] | None,
+    ) -> None:
+        self._outputs, self._classification, self._log_variances = outputs, classification, log_variances
+        with _seeded(seed):
+            self.module = module = build().cpu().float()
+            rows = torch.randn(_TRIAL_ROWS, features)
+            self._layout = self._first_that_fits(_layouts(features, image_shape), rows)
+            self._built = {name: buffer.detach().clone() for name, buffer in module.named_buffers()}
+            versions = {name: buffer._version for name, buffer in module.named_buffers()}
+            with torch.no_grad():
+                self._scores(rows, training=True)
+
+        saved = module.state_dict().keys()
+        self._constants: list[str] = []
+        self._statistics: list[str] = []
+        for name, built in self._built.items():
+            if name in saved and built.is_floating_point():
+                moved = self._has_changed(name) or module.get_buffer(name)._version != versions[name]
+                (self._statistics if moved else self._constants).append(name)
+        self.buffers = sum(self._built[name].numel() for name in self._statistics)
+
+        self._trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        if not self._trainable:
+            raise BadInput(f"model.kind: {type(module).__name__} has no parameter to train")
+        flat = torch.cat([parameter.detach().reshape(-1) for parameter in self._trainable])
+        nn.utils.vector_to_parameters(flat, self._trainable)
+        self._parameters: Float32Array = flat.numpy()
+        """The memory of all the trainable parameters."""
+        self._initial = self._weights(self._built.__getitem__)
+
+    def initial(self, rng: np.random.Generator) -> Float32Array:
+        return self._initial.copy()
+
+    def load(self, weights: Float32Array) -> nn.Module:
+        """The module with these weights, and with nothing left of the last device's turn."""
+        start = len(self._parameters)
+        self._parameters[:] = weights[:start]
+        for name, built in self._built.items():
+            if name in self._constants:
+                continue
+            values = built.clone()
+            if name in self._statistics:
+                values = torch.tensor(weights[start : start + built.numel()]).view(built.shape)
+                start += built.numel()
+                if name.endswith("running_var"):
+                    values = values.exp() if self._log_variances else values.clamp(min=0)
+            owner, _, attribute = name.rpartition(".")
+            setattr(self.module.get_submodule(owner), attribute, values)
+        return self.module
+
+    def predict(self, weights: Float32Array, features: Float32Array) -> Array:
+        scores = self._evaluate(weights, features)
+        return np.array((scores.argmax(dim=1) if self._classification else scores).detach().numpy())
+
+    def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
+        with torch.no_grad():
+            return float(self._loss(self._evaluate(weights, features), labels))
+
+    def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
+        if weights is self._parameters:  # a step of `train`
+            return self._slope(features, labels)
+        self.load(weights)
+        with _seeded(zlib.crc32(weights.tobytes())):
+            return np.pad(self._slope(features, labels), (0, self.buffers))
+
+    def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
+        self.load(weights)
+        if work.correction is not None:
+            work = replace(work, correction=work.correction[: len(self._parameters)])
+        with _seeded(int(work.rng.integers(2**63))):
+            self._parameters[:] = super().train(self._parameters, shard, work)
+        for name in filter(self._has_changed, self._constants):
+            raise RunFailed(
+                f"model.kind: the buffer {name} changed in training, but not in a trial pass, so it is not "
+                "among the weights; write to it in every training pass"
+            )
+        return self._weights(self.module.get_buffer)
+
+    def _weights(self, buffer: Callable[[str], Tensor]) -> Float32Array:
+        parts = [self._parameters]
+        for name in self._statistics:
+            values = buffer(name).detach().reshape(-1)
+            if self._log_variances and name.endswith("running_var"):
+                values = values.clamp(min=_LEAST_VARIANCE).log()
+            parts.append(values.numpy())
+        return np.concatenate(parts, dtype=np.float32)
+
+    def _has_changed(self, name: str) -> bool:
+        return not torch.allclose(self.module.get_buffer(name), self._built[name], 0, 0, equal_nan=True)
+
+    def _first_that_fits(
+        self, layouts: list[Callable[[Tensor], Tensor]], rows: Tensor
+    ) -> Callable[[Tensor], Tensor]:
+        failures = []
+        for self._layout in layouts:
+            try:
+                with torch.no_grad():
+                    self._scores(rows, training=False)
+                return self._layout
+            except Exception as error:
+                cause = str(error) if isinstance(error, BadInput) else traceback.format_exc().rstrip()
+                failures.append(f"With a batch of shape {tuple(self._layout(rows).shape)}: {cause}")
+        name = type(self.module).__name__
+        raise BadInput("\n\n".join([f"model.kind: {name} takes the data in none of its forms.", *failures]))
+
+    def _scores(self, rows: Tensor, *, training: bool) -> Tensor:
+        self.module.train(training)
+        if len(rows) == 1:  # one row has no batch statistics
+            for layer in self.module.modules():
+                if isinstance(layer, _BATCH_NORMS):
+                    layer.eval()
+        scores = self.module(self._layout(rows))
+        wanted = (len(rows), self._outputs)
+        if not isinstance(scores, Tensor):
+            raise BadInput(f"the module gave a {type(scores).__name__}, not a tensor of shape {wanted}")
+        if scores.shape != wanted and not (self._outputs == 1 and scores.numel() == len(rows)):
+            raise BadInput(
+                f"the module gave shape {tuple(scores.shape)}, not {wanted}: one score for each class or target"
+            )
+        return scores.reshape(wanted)
+
+    def _evaluate(self, weights: Float32Array, features: Float32Array) -> Tensor:
+        self.load(weights)
+        with _seeded(0), torch.no_grad():
+            return self._scores(torch.tensor(features), training=False)
+
+    def _loss(self, scores: Tensor, labels: Array) -> Tensor:
+        targets = torch.tensor(labels)
+        if callable(own := getattr(self.module, "loss", None)):
+            return own(scores, targets)  # type: ignore[no-any-return]
+        if self._classification:
+            return nn.functional.cross_entropy(scores, targets)
+        return (scores - targets).square().sum() / (2 * len(targets))
+
+    def _slope(self, features: Float32Array, labels: Array) -> Float32Array:
+        loss = self._loss(self._scores(torch.tensor(features), training=True), labels)
+        slopes = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
+        return torch.cat([slope.to_dense().reshape(-1) for slope in slopes]).numpy()

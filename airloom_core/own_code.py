@@ -1,0 +1,185 @@
+"""Users' own modules: which they are, and importing exactly the source that a scenario was loaded with.
+
+They are the modules that a scenario names and all that those import, as far as they are not installed. Python's
+module and bytecode caches are passed by, as both can hold an older version of an edited file.
+"""
+
+import ast
+import functools
+import hashlib
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.abc import MetaPathFinder, SourceLoader
+from importlib.machinery import ModuleSpec
+from importlib.util import resolve_name, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from airloom_core.errors import BadInput
+from airloom_core.scenario.schema import Scenario
+from airloom_core.scenario.section import Pluggable
+
+COPY = "code"
+"""The folder, in a run's, that holds a copy of them."""
+OUR_PACKAGES = frozenset({"airloom", "airloom_core", "ap_server", "device_node", "uav_relay"})
+
+_lock = threading.RLock()
+
+
+class Source(NamedTuple):
+    root: Path
+    file: Path
+    """Relative to `root`."""
+    text: bytes
+
+
+def named_modules(scenario: Scenario) -> list[str]:
+    """The modules of the scenario's `module:name` values."""
+    values = (value for _, table in scenario if isinstance(table, Pluggable) for _, value in table)
+    return [value.partition(":")[0] for value in values if isinstance(value, str) and ":" in value]
+
+
+def locate(module: str, roots: Iterable[Path]) -> Source | None:
+    parts = module.split(".")
+    if parts[0] in OUR_PACKAGES | sys.stdlib_module_names or not all(parts) or "/" in module:
+        return None
+    for root in roots:
+        for file in (Path(*parts, "__init__.py"), Path(*parts).with_suffix(".py")):
+            try:
+                return Source(root, file, (root / file).read_bytes())
+            except (FileNotFoundError, NotADirectoryError, ValueError):
+                continue
+            except OSError as error:
+                raise BadInput(f"cannot read {root / file}: {error.strerror}") from None
+    return None
+
+
+def fingerprints(scenario: Scenario) -> dict[str, str]:
+    """The SHA-256 of each module as it is now."""
+    return _digests(_sources(scenario))
+
+
+def keep_copy(scenario: Scenario, run_folder: Path) -> None:
+    for source in _unchanged_sources(scenario).values():
+        path = run_folder / COPY / source.file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(source.text)
+
+
+def as_it_ran(scenario: Scenario, run_folder: Path) -> Scenario:
+    """A run's scenario, turned to the run's copy of the code if the files have since changed or gone."""
+    if fingerprints(scenario) == scenario.code_sha256:
+        return scenario
+    return scenario.model_copy(update={"code_dir": run_folder.resolve() / COPY})
+
+
+@contextmanager
+def importing(scenario: Scenario) -> Iterator[None]:
+    """Inside, the scenario's own modules are imported afresh. Afterwards the process has its old ones back."""
+    if not named_modules(scenario):
+        yield
+        return
+    with _lock:
+        outer = sys.meta_path[0]
+        if isinstance(outer, _Finder) and outer.scenario == scenario:
+            yield
+            return
+        finder = _Finder(scenario, _unchanged_sources(scenario))
+        folders = [str(scenario.code_dir)] if scenario.code_dir else []
+        before = finder.take_modules()
+        sys.meta_path.insert(0, finder)
+        sys.path.extend(folders)  # for compiled modules
+        try:
+            yield
+        finally:
+            for folder in folders:
+                with suppress(ValueError):
+                    del sys.path[~sys.path[::-1].index(folder)]
+            sys.meta_path.remove(finder)
+            finder.take_modules()
+            sys.modules.update(before)
+
+
+def _digests(sources: Mapping[str, Source]) -> dict[str, str]:
+    return {name: hashlib.sha256(sources[name].text).hexdigest() for name in sorted(sources)}
+
+
+def _unchanged_sources(scenario: Scenario) -> dict[str, Source]:
+    sources = _sources(scenario)
+    now = _digests(sources)
+    for name, digest in scenario.code_sha256.items():
+        if now.get(name) != digest:
+            source = sources.get(name)
+            what = f"{source.root / source.file} has changed" if source else f"{name}.py is missing"
+            raise BadInput(
+                f"{what}, and a run keeps to the code that it began with; start a new run, "
+                f"or copy the files in the run's {COPY}/ folder to {scenario.code_dir}"
+            )
+    return sources
+
+
+def _sources(scenario: Scenario) -> dict[str, Source]:
+    library = Path(sysconfig.get_path("stdlib"))
+    roots = [scenario.code_dir] if scenario.code_dir else []
+    for root in (Path(entry).absolute() for entry in sys.path):
+        if not ({"site-packages", "dist-packages"} & set(root.parts) or root.is_relative_to(library)):
+            roots.append(root)
+    sources, seen, waiting = {}, {"", "__main__"}, named_modules(scenario)
+    while waiting:
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        waiting.append(parent := name.rpartition(".")[0])
+        if source := locate(name, roots):
+            sources[name] = source
+            waiting += _imports(source.text, name if source.file.name == "__init__.py" else parent)
+    return sources
+
+
+@functools.lru_cache(256)
+def _imports(text: bytes, package: str) -> tuple[str, ...]:
+    """What may be modules that the source imports, anywhere in it."""
+    names = []
+    with suppress(SyntaxError, ValueError, ImportError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                names += [f"{module}.{alias.name}" for alias in node.names]
+    return tuple(names)
+
+
+class _Loader(SourceLoader):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def get_filename(self, fullname: str) -> str:
+        return str(self._source.root / self._source.file)
+
+    def get_data(self, path: str) -> bytes:
+        return self._source.text if path == self.get_filename("") else Path(path).read_bytes()
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self, scenario: Scenario, sources: Mapping[str, Source]) -> None:
+        self.scenario, self._sources = scenario, sources
+
+    def take_modules(self) -> dict[str, ModuleType]:
+        """Remove from the process, and give, the modules of the packages that this finder serves."""
+        tops = {name.partition(".")[0] for name in self._sources}
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if source := self._sources.get(name):
+            return spec_from_file_location(name, source.root / source.file, loader=_Loader(source))
+        for inner, source in self._sources.items():
+            if inner.startswith(f"{name}."):  # a folder without __init__.py
+                spec = ModuleSpec(name, None, is_package=True)
+                spec.submodule_search_locations = [str(source.root.joinpath(*name.split(".")))]
+                return spec
+        return None
