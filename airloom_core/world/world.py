@@ -1,12 +1,11 @@
 """The mean gain of every link at any moment of the virtual clock."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from airloom_core import plugins
+from airloom_core import own_code, plugins
 from airloom_core.arrays import BoolArray, FloatArray
 from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
@@ -58,7 +57,6 @@ class _Station:
             self._shadowing = Shadowing(
                 geometry.shadowing_db, geometry.shadowing_distance_m, scenario.seed, link
             )
-        plugins.call(self._key, functools.partial(self._path_loss, self.paths(xy_m[None] + 100)))
 
     def paths(self, xy_m: FloatArray) -> Paths:
         ground_m2 = (xy_m[:, 0] - self.xy_m[0]) ** 2 + (xy_m[:, 1] - self.xy_m[1]) ** 2
@@ -96,11 +94,11 @@ class World:
         bs_height_m = geometry.bs_height_m
         if bs_height_m is None:
             bs_height_m = 25.0 if geometry.bs_path_loss == "uma" else 0.0
-        plugins.use_code_dir(scenario.code_dir)
-        self._stations = (
-            _Station(scenario, 0, np.array(geometry.bs_m or shift_m + BS_M), bs_height_m),
-            _Station(scenario, 1, np.array(geometry.uav_m or shift_m + UAV_M), geometry.uav_height_m),
-        )
+        with own_code.importing(scenario):
+            self._stations = (
+                _Station(scenario, 0, np.array(geometry.bs_m or shift_m + BS_M), bs_height_m),
+                _Station(scenario, 1, np.array(geometry.uav_m or shift_m + UAV_M), geometry.uav_height_m),
+            )
 
         self._snr_db = channel.snr_db
         self._snr_trace = SnrTrace(channel, self._count) if channel.trace else None
