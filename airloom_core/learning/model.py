@@ -56,6 +56,9 @@ class Model(ABC):
     `classification`, `image_shape`, and the keys of `[model]` and `[model.settings]`.
     """
 
+    buffers = 0
+    """How many values at the end of the weights are statistics, which are averaged but take no gradient steps."""
+
     @abstractmethod
     def initial(self, rng: np.random.Generator) -> Float32Array:
         """The weights before training."""

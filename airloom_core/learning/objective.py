@@ -29,6 +29,8 @@ def evaluate(model: Model, weights: Float32Array, samples: Samples) -> Score:
 def loss_and_gradient(
     model: Model, weights: Float32Array, samples: Samples, l2: float
 ) -> tuple[float, Float32Array]:
-    """F(w) and ∇F(w) over all the samples, with the penalty l2·‖w‖²/2."""
+    """F(w) and ∇F(w) over all the samples, with the penalty l2·‖w‖²/2 on all but the model's buffers."""
     loss, gradient = model.shard_loss_and_gradient(weights.copy(), samples)
-    return loss + l2 / 2 * float(np.square(weights, dtype=float).sum()), gradient + l2 * weights
+    penalised = weights.copy()
+    penalised[len(weights) - model.buffers :] = 0
+    return loss + l2 / 2 * float(np.square(penalised, dtype=float).sum()), gradient + l2 * penalised

@@ -168,3 +168,11 @@ def test_only_heavy_work_loads_numba_and_a_cold_cache_gives_the_same_bits(tmp_pa
     cold, warm = (subprocess.check_output([sys.executable, "-c", TRAIN], env=environment) for _ in range(2))
     assert list(tmp_path.rglob("*.nbc"))
     assert cold == warm
+
+
+def test_buffers_take_no_penalty():
+    model, weights, shard = problem("floats", 9, 5, 3)
+    model.buffers = 3
+    (loss, gradient), (penalised, pulled) = (loss_and_gradient(model, weights, shard, l2) for l2 in (0, 2))
+    assert penalised - loss == pytest.approx(weights[:-3] @ weights[:-3], 1e-6)
+    np.testing.assert_allclose(pulled - gradient, np.r_[2 * weights[:-3], 0, 0, 0], atol=1e-6)
