@@ -1,0 +1,1 @@
+"""Airloom, Flower and a bare numpy loop on the same work."""
