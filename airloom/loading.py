@@ -77,8 +77,9 @@ def _objects(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _code_dir(modules: list[str], folder: Path) -> Path:
-    """The scenario's folder if any of the code is there, or else the working one."""
-    return folder if any(own_code.locate(name, [folder]) for name in modules) else Path.cwd()
+    """The scenario's folder, unless all of the code is in the working one, or in a notebook."""
+    beside, here = (any(own_code.locate(name, [root]) for name in modules) for root in (folder, Path.cwd()))
+    return Path.cwd() if not beside and (here or "__main__" in modules) else folder
 
 
 def _is_path(scenario: Scenario, key: str) -> bool:

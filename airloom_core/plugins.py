@@ -67,18 +67,18 @@ def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: An
     """
     parameters, table = inspect.signature(target).parameters, key.partition(".")[0]
     known = {name: value for name, value in (dict(section) | offered).items() if name in parameters}
-    if target.__module__.partition(".")[0] in OUR_PACKAGES:
+    if getattr(target, "__module__", "").partition(".")[0] in OUR_PACKAGES:
         return functools.partial(target, **known)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for setting in section.settings.keys() - parameters.keys():
             fix = suggest(setting, parameters) if parameters else "it takes none"
-            raise BadInput(f"{key}: {target.__name__} has no setting {setting}; {fix}")
+            raise BadInput(f"{key}: {_name(target)} has no setting {setting}; {fix}")
     for name in sorted(known.keys() - offered.keys() - section.settings.keys()):
         if (default := parameters[name].default) is not inspect.Parameter.empty:
             usual = type(section).model_fields[name].get_default(call_default_factory=True)
             if known.pop(name) not in (usual, default):
                 raise BadInput(
-                    f"{table}.{name}: {target.__name__} has a default of its own for {name}; "
+                    f"{table}.{name}: {_name(target)} has a default of its own for {name}; "
                     f"set {table}.settings.{name} instead"
                 )
     return functools.partial(target, **known | copy.deepcopy(section.settings))
@@ -92,7 +92,7 @@ def call(key: str, factory: functools.partial[Any]) -> Any:
     except (AirloomError, MemoryError):
         raise
     except Exception as error:
-        raise BadInput(f"{key}: making {factory.func.__name__} failed\n{_users_traceback(error)}") from None
+        raise BadInput(f"{key}: {_name(factory.func)} failed\n{_users_traceback(error)}") from None
 
 
 def build(key: str, name: str, builtins: Builtins, section: Pluggable, **offered: Any) -> Any:
@@ -109,14 +109,18 @@ def build(key: str, name: str, builtins: Builtins, section: Pluggable, **offered
 
 def _require_settings(key: str, bound: functools.partial[Any], *passed: object) -> None:
     try:
-        inspect.signature(bound.func).bind(*passed, **bound.keywords)
+        inspect.signature(bound.func).bind(*bound.args, *passed, **bound.keywords)
     except TypeError as error:
         fix = (
             f"add it to [{key.partition('.')[0]}.settings]"
             if "missing" in str(error)
             else "see docs/extending.md"
         )
-        raise BadInput(f"{key}: {bound.func.__name__}: {error}; {fix}") from None
+        raise BadInput(f"{key}: {_name(bound.func)}: {error}; {fix}") from None
+
+
+def _name(target: Callable[..., Any]) -> str:
+    return getattr(target, "__name__", type(target).__name__)
 
 
 def _users_traceback(error: Exception) -> str:
