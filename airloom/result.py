@@ -1,20 +1,34 @@
 """A finished run, as Python sees it."""
 
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from airloom.charts.words import count, describe
+from airloom.report.page import REPORT
+from airloom.report.record import Record, read_summary
+from airloom.report.tally import VehicleTally
+from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 from ap_server.folder import RunFolder
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from airloom.charts.chart import Chart
+    from airloom.trained import TrainedModel
+
+_MOST_VEHICLES = 10
 
 
 class Result:
     """Opens a run folder. The entries of summary.json are attributes too: `result.accuracy`."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(folder).resolve()
         self.scenario = RunFolder(self.folder).scenario()
-        summary = RunFolder(self.folder).summary()
+        summary = read_summary(self.folder)
         if summary is None:
             raise BadInput(f"{folder} has no summary.json: its run is still going, or needs `airloom resume`")
         self.summary: dict[str, Any] = summary
@@ -23,24 +37,68 @@ class Result:
         try:
             return vars(self)["summary"][name]
         except KeyError:
-            raise AttributeError(name) from None
+            raise AttributeError(f"a Result has no {name}") from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.summary]
+
+    def table(self, name: str) -> "DataFrame":
+        """`rounds`, `transmissions` or a twin's `vehicles`, with every number exactly as it was recorded."""
+        import pandas
+
+        names = sorted(path.stem for path in self.folder.glob("*.csv"))
+        if name not in names:
+            raise BadInput(f"{self.folder} has no table {name!r}; it has {', '.join(names) or 'none'}")
+        path = self.folder / f"{name}.csv"
+        words = dict.fromkeys(("status", "payload", "route"), "category")
+        try:
+            return pandas.read_csv(path, dtype=words, float_precision="round_trip")
+        except (OSError, ValueError) as error:
+            raise BadInput(f"cannot read {path}: {error}") from None
+
+    @cached_property
+    def model(self) -> "TrainedModel":
+        from airloom.trained import TrainedModel
+
+        if self.summary["model_sha256"] is None:
+            raise BadInput(
+                f"{self.folder} has no model: its run ended early; `airloom resume` goes on with it"
+            )
+        return TrainedModel(RunFolder(self.folder).model, self.scenario)
+
+    def predict(self, rows: Any) -> Array:
+        """Labels, or numbers in the label's units, for raw rows; see `TrainedModel.predict`."""
+        return self.model.predict(rows)
+
+    @cached_property
+    def charts(self) -> "dict[str, Chart]":
+        """The report's charts by name. Each shows in a notebook, and has `save`."""
+        from airloom.report import panels
+
+        return panels.of_run(Record(self.folder)).charts()
+
+    def compare(self, *others: "Result") -> "dict[str, Chart]":
+        """The charts of this run and others together."""
+        from airloom.report import content, panels
+
+        return panels.of_runs(content.named([run.folder for run in (self, *others)])).charts()
 
     def __str__(self) -> str:
-        summary, scores = self.summary, []
-        if summary["accuracy"] is not None:
-            scores.append(f"accuracy {summary['accuracy']:.2%}")
-        if summary["loss"] is not None:
-            scores.append(f"loss {summary['loss']:.4g}")
-        samples = summary["samples_received"]
-        work = f"{summary['rounds']} rounds" if samples is None else f"{samples} samples"
-        lines = {
-            summary["status"]: ", ".join([*scores, f"{work} from {summary['devices']} devices"]),
-            "radio": f"{summary['blocks_used']} blocks, {summary['virtual_time_s']:.4g} s of virtual time",
-            "energy": f"{summary['energy_j']:.4g} J "
-            f"({summary['compute_energy_j']:.3g} computing, {summary['radio_energy_j']:.3g} radio)",
-            "model": f"{summary['model_sha256'] or '-':.16} after {summary['wall_time_s']:.1f} s of wall time",
-            "folder": str(self.folder),
-        }
-        return "\n".join(f"{name:<12}{text}" for name, text in lines.items())
+        lines = describe(self.summary, self.scenario) | {"folder": str(self.folder)}
+        if (self.folder / REPORT).is_file():
+            lines["report"] = str(self.folder / REPORT)
+        return "\n".join([*self._vehicle_lines(), *(f"{name:<12}{text}" for name, text in lines.items())])
+
+    def _vehicle_lines(self) -> list[str]:
+        if not (self.scenario.is_twin and self.summary["rounds"]):
+            return []
+        vehicles = VehicleTally(self.folder, self.scenario.devices.count)
+        vehicles.catch_up()
+        rows = vehicles.table(_MOST_VEHICLES)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        if others := self.scenario.devices.count - len(rows) + 1:
+            lines.append(f"and {count(others, 'cheaper vehicle')}, in vehicles.csv")
+        return [*lines, ""]
 
     __repr__ = __str__

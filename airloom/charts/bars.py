@@ -1,0 +1,128 @@
+"""Shares of blocks and joules, by device and by run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from airloom.charts.chart import Chart, Spec, values
+from airloom.charts.curves import COMPUTING, PLANNED, RADIO
+from airloom.charts.parts import LEGEND, WHOLE, Size, by_series, framed, number, packed
+from airloom.charts.theme import BLUE
+from airloom.charts.words import count, scaled_unit
+from airloom_core.arrays import Array
+
+_MOST_BARS = 200
+
+
+def _device_axis(field: str, noun: str, devices: int) -> Spec:
+    scale = {"domain": [-0.5, devices - 0.5], "nice": False, "zero": False}
+    step = next(
+        step
+        for power in range(6)
+        for step in (10**power, 2 * 10**power, 5 * 10**power)
+        if devices <= 12 * step
+    )
+    axis = {"values": list(range(0, devices, step)), "format": ",d", "grid": False, "labelOverlap": True}
+    return number(field, noun.capitalize(), scale=scale, axis=axis)
+
+
+def by_device(
+    parts: Mapping[str, Array], colours: Mapping[str, str], noun: str, label: str, title: str, size: Size
+) -> Chart:
+    """A stacked bar for each device, or for the mean of each group of many. `Planned` is a mark, not a part."""
+    devices = len(next(iter(parts.values())))
+    group = -(-devices // _MOST_BARS)
+    first = np.arange(0, devices, group)
+    widths = np.diff(first, append=devices)
+    gap = 0.12 if len(first) <= 60 else 0.0
+    place = {"device": first, "left": first - 0.5 + gap, "right": first + widths - 0.5 - gap}
+    base, bars, marks = np.zeros(len(first)), [], []
+    for name, amounts in parts.items():
+        mean = np.add.reduceat(amounts, first) / widths
+        if name in PLANNED:
+            marks.append({"series": name, "amount": mean} | place)
+        else:
+            bars.append({"series": name, "amount": mean, "base": base, "top": base + mean} | place)
+            base = base + mean
+    encoding = {
+        "x": _device_axis("left", noun, devices),
+        "x2": {"field": "right"},
+        "color": by_series({name: colours[name] for name in parts}, LEGEND | {"symbolType": "square"}),
+        "tooltip": [
+            number("device", noun.capitalize() if group == 1 else f"From {noun}"),
+            {"field": "series", "title": "Series"},
+            number("amount", label, format=",.5~g"),
+        ],
+    }
+    height = {"y": number("top", label, axis={"format": ",~g"}), "y2": {"field": "base"}}
+    layers = [packed(bars) | {"mark": {"type": "rect", "opacity": 0.85}, "encoding": encoding | height}]
+    if marks:
+        level = encoding | {"y": number("amount", label)}
+        layers.append(packed(marks) | {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": level})
+    return framed({"layer": layers}, title, size, f"Means of {count(group, noun)}" if group > 1 else "")
+
+
+def energy_by_device(joules: Mapping[str, Array], noun: str, size: Size) -> Chart:
+    divisor, unit = scaled_unit(max(amounts.max() for amounts in joules.values()), "J")
+    parts = {name: amounts / divisor for name, amounts in joules.items()}
+    title = f"Energy of each {noun}" if "Computing" in joules else f"Radio energy of each {noun}"
+    return by_device(parts, COMPUTING | RADIO | PLANNED, noun, f"Energy ({unit})", title, size)
+
+
+def timeline(grid: Array, cell: tuple[int, int], whole: tuple[int, int], noun: str, size: Size) -> Chart:
+    """Blocks over time. `grid` sums cells of (rounds, devices); `whole` is how many there are of each."""
+    edges = [
+        np.minimum(np.arange(length + 1) * step, end)
+        for length, step, end in zip(grid.shape, cell, whole, strict=True)
+    ]
+    area = np.outer(*map(np.diff, edges))
+    column, row = np.nonzero(grid * area)
+    cells = {
+        "start": edges[0][column],
+        "end": edges[0][column + 1],
+        "low": edges[1][row] - 0.5,
+        "high": edges[1][row + 1] - 0.5,
+        "blocks": np.round(grid[column, row] / area[column, row], 5),
+    }
+    shade = {"range": ["#EEF4F9", BLUE, "#08284A"], "zero": True, "interpolate": "lab"}
+    encoding = {
+        "x": number(
+            "start", "Round", axis=WHOLE | {"grid": False}, scale={"domain": [0, whole[0]], "nice": False}
+        ),
+        "x2": {"field": "end"},
+        "y": _device_axis("low", noun, whole[1]),
+        "y2": {"field": "high"},
+        "color": number(
+            "blocks", None, scale=shade, legend={"gradientThickness": 10, "gradientLength": size[1] - 110}
+        ),
+        "tooltip": [number("blocks", "Blocks a round", format=",.3~g")],
+    }
+    spec = packed([cells]) | {"mark": "rect", "encoding": encoding}
+    return framed(spec, "Blocks over time", size, f"Blocks a {noun} and round")
+
+
+def energy_by_run(names: Sequence[str], summaries: Sequence[Mapping[str, Any]], width: int) -> Chart:
+    divisor, unit = scaled_unit(max(summary["energy_j"] for summary in summaries), "J")
+
+    def part(series: str, key: str) -> list[Spec]:
+        amounts = np.array([summary[key] for summary in summaries], float) / divisor
+        rows = values({"run": names, "amount": amounts, "series": [series] * len(names)})["values"]
+        return [row for row in rows if row["amount"] is not None]
+
+    spent = part("Computing", "compute_energy_j") + part("Radio", "radio_energy_j")
+    planned = part("Planned", "planned_energy_j")
+    encoding = {
+        "y": {"field": "run", "type": "nominal", "title": None, "scale": {"domain": list(names)}},
+        "x": number("amount", f"Energy ({unit})", axis={"format": ",~g"}),
+        "color": by_series(
+            COMPUTING | RADIO | (PLANNED if planned else {}), LEGEND | {"symbolType": "square"}
+        ),
+        "tooltip": [{"field": "run"}, {"field": "series"}, number("amount", unit, format=",.5~g")],
+    }
+    layers = [
+        {"data": {"values": spent}, "mark": {"type": "bar", "opacity": 0.85, "height": {"band": 0.7}}},
+        {"data": {"values": planned}, "mark": {"type": "tick", "thickness": 2, "opacity": 1}},
+    ]
+    spec = {"encoding": encoding, "layer": layers if planned else layers[:1]}
+    return framed(spec, "Energy of each run", (width, 110 + 26 * len(names)))

@@ -1,0 +1,77 @@
+"""A run in words and numbers, for the terminal and the report alike."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from airloom_core.scenario.schema import Scenario
+
+Summary = Mapping[str, Any]
+_PREFIXES = {-9: "n", -6: "µ", -3: "m", 0: "", 3: "k", 6: "M"}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float) -> str:
+    """Four significant digits, and whole numbers in full."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def scaled_unit(largest: float, unit: str) -> tuple[float, str]:
+    """What to divide by, and the prefixed unit, so that an axis up to `largest` has short labels."""
+    if not 0 < largest < math.inf or 0.1 <= largest < 1e4:
+        return 1.0, unit
+    power = min(max(3 * math.floor(math.log10(largest) / 3), -9), 0 if unit == "s" else 6)
+    return 10.0**power, _PREFIXES[power] + unit
+
+
+def device_noun(scenario: Scenario) -> str:
+    return "vehicle" if scenario.is_twin or scenario.mobility.trace else "device"
+
+
+def work_done(summary: Summary) -> str:
+    samples = summary["samples_received"]
+    return count(summary["rounds"], "round") if samples is None else count(samples, "sample")
+
+
+def energy_split(summary: Summary) -> str:
+    return f"{figure(summary['compute_energy_j'])} J computing, {figure(summary['radio_energy_j'])} J radio"
+
+
+def against_plan(summary: Summary) -> str:
+    gap = summary["energy_j"] / summary["planned_energy_j"] - 1
+    return "spent as planned" if abs(gap) < 5e-4 else f"spent {abs(gap):.1%} {'more' if gap > 0 else 'less'}"
+
+
+def verdict(met: bool | None) -> str:
+    return "not known" if met is None else "met" if met else "MISSED"
+
+
+def describe(summary: Summary, scenario: Scenario) -> dict[str, str]:
+    """The lines that the command line prints, by their headings."""
+    scores = []
+    if summary["accuracy"] is not None:
+        scores.append(f"accuracy {summary['accuracy']:.2%}")
+    if summary["loss"] is not None:
+        scores.append(f"loss {summary['loss']:.4g}")
+    work = f"{work_done(summary)} from {count(summary['devices'], device_noun(scenario))}"
+    lines = {summary["status"]: ", ".join([*scores, work])}
+    if summary["error"]:
+        lines["error"] = summary["error"].strip().partition("\n")[0]
+    time = f"{figure(summary['virtual_time_s'])} s"
+    lines["radio"] = f"{count(summary['blocks_used'], 'block')}, {time} of virtual time"
+    lines["energy"] = f"{figure(summary['energy_j'])} J ({energy_split(summary)})"
+    if summary["planned_energy_j"]:
+        lines["planned"] = f"{figure(summary['planned_energy_j'])} J; {against_plan(summary)}"
+    if scenario.twin.deadline_s is not None:
+        lines["deadline"] = (
+            f"{verdict(summary['deadline_met'])}: {time} of {figure(scenario.twin.deadline_s)} s"
+        )
+    if summary["target_met"] is not None:
+        lines["target"] = f"{verdict(summary['target_met'])}: {summary.get('target')}"
+    lines["model"] = (
+        f"{summary['model_sha256'] or 'none':.16} after {summary['wall_time_s']:.1f} s of wall time"
+    )
+    return lines

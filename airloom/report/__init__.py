@@ -1,0 +1,1 @@
+"""Pages about runs: the self-contained report and the live dashboard."""

@@ -1,0 +1,205 @@
+"""What a page says, as JSON for assets/page.js, which shows every string as text."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from airloom.charts import words
+from airloom.charts.theme import COLOURS
+from airloom.charts.words import count, figure
+from airloom.report import panels
+from airloom.report.record import Record
+from airloom_core.scenario.files import result_keys
+from airloom_core.scenario.schema import Scenario
+
+Content = dict[str, Any]
+
+_FAULTS = {
+    "dropout": "unused, as the device dropped out",
+    "late": "unused, as the device was too late",
+    "truncated": "unused, as the device was in a deep fade",
+    "cut_off": "cut off by the round's time limit",
+    "rejected": "rejected, as not finite or of the wrong shape",
+}
+_ENDINGS = {
+    "failed": "The run failed. This is what it recorded; `airloom resume` goes on from its last checkpoint.",
+    "interrupted": "The run was interrupted. `airloom resume` goes on from its last checkpoint.",
+    "unfinished": "The run is still going, or was killed. This is what it has recorded.",
+}
+_MOST_VEHICLES = 20
+_PATHS = ("data.path", "channel.trace", "mobility.trace")
+
+
+def named(folders: Sequence[Path]) -> dict[str, Record]:
+    """The runs, each once, by the shortest ends of their paths that tell them apart."""
+    paths = {folder.resolve(): folder for folder in folders}
+    depth = 1
+    while len({path.parts[-depth:] for path in paths}) < len(paths):
+        depth += 1
+    return {_printable(str(Path(*path.parts[-depth:]))): Record(given) for path, given in paths.items()}
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def of_run(run: Record) -> Content:
+    summary, scenario, drawn = run.summary, run.scenario, panels.of_run(run)
+    facts = [count(summary["devices"], words.device_noun(scenario)), f"{scenario.channel.uplink} uplink"]
+    defaults = _settings(Scenario())
+    changed = [[key, value] for key, value in _settings(scenario).items() if value != defaults[key]]
+    made = [
+        ["model_sha256", summary["model_sha256"] or "none"],
+        ["wall time", f"{summary['wall_time_s']:.1f} s"],
+    ]
+    made += [[f"{module}.py", digest] for module, digest in scenario.code_sha256.items()]
+    made += [[name, str(version)] for name, version in dict(summary.get("versions") or {}).items()]
+    return {
+        "title": _printable(run.name),
+        "status": summary["status"],
+        "lead": scenario.description,
+        "facts": ["digital twin" if scenario.is_twin else scenario.loop, *facts, f"seed {scenario.seed}"],
+        "alert": "\n\n".join(filter(None, [_ENDINGS.get(summary["status"]), summary["error"]])),
+        "tiles": _tiles(run),
+        "sections": _sections(drawn),
+        "vehicles": _vehicles(run),
+        "notes": [*_faults(run), *map(str, summary["notes"]), *drawn.notes],
+        "lists": [
+            {"title": "Settings that differ from the defaults", "rows": changed},
+            {"title": "Provenance", "rows": made},
+        ],
+    }
+
+
+def of_runs(runs: Mapping[str, Record]) -> Content:
+    settings = [_settings(run.scenario) for run in runs.values()]
+    varied = [key for key in settings[0] if len({own[key] for own in settings}) > 1]
+    scores = [_scores(run) for run in runs.values()]
+    headings = [heading for heading in scores[0] if any(own[heading] for own in scores)]
+    in_table = varied if len(varied) <= 3 else []
+    rows = [
+        [name, *(own[key] for key in in_table), *(score[heading] or "–" for heading in headings)]
+        for name, own, score in zip(runs, settings, scores, strict=True)
+    ]
+    colours = [COLOURS[place % len(COLOURS)] for place in range(len(runs))]
+    notes = [
+        f"{name}: {note}"
+        for name, run in runs.items()
+        for note in [run.summary["error"], *run.summary["notes"]]
+        if note
+    ]
+    differing = [
+        {"title": f"Settings of {name}", "rows": [[key, own[key]] for key in varied]}
+        for name, own in zip(runs, settings, strict=True)
+    ]
+    return {
+        "title": f"{count(len(runs), 'run')} compared",
+        "lead": f"They differ in {count(len(varied), 'setting')}."
+        if varied
+        else "Their settings are the same.",
+        "table": {"head": ["Run", *in_table, *headings], "rows": rows, "colours": colours},
+        "sections": _sections(panels.of_runs(runs)),
+        "notes": notes,
+        "lists": differing if varied != in_table else [],
+    }
+
+
+def _vehicles(run: Record) -> Content | None:
+    if not (run.scenario.is_twin and len(run.rounds)):
+        return None
+    head, *rows = run.vehicles().table(_MOST_VEHICLES)
+    which = "Each vehicle" if len(rows) == run.scenario.devices.count else f"The {len(rows)} dearest vehicles"
+    return {"title": f"{which}, metered and planned", "head": head, "rows": rows}
+
+
+def _sections(drawn: panels.Panels) -> list[Content]:
+    return [
+        {"title": title, "charts": [{"name": name, "spec": chart.spec} for name, chart in charts.items()]}
+        for title, charts in drawn.sections.items()
+        if charts
+    ]
+
+
+def _settings(scenario: Scenario) -> dict[str, str]:
+    """Files go by their names alone, so that a shared report shows nobody's folders."""
+    settings = {key: value for key, value in result_keys(scenario).items() if key != "code_sha256"}
+    for key in _PATHS:
+        table, name = key.split(".")
+        path = getattr(getattr(scenario, table), name)
+        settings[key] = path and _printable(path.name)
+    return {key: "unset" if value is None else f"{value!s:.200}" for key, value in settings.items()}
+
+
+def _scores(run: Record) -> dict[str, str | None]:
+    summary, twin = run.summary, run.scenario.is_twin
+
+    def shown(key: str) -> str | None:
+        return None if summary[key] is None else figure(summary[key])
+
+    return {
+        "Status": summary["status"],
+        "Accuracy": None if summary["accuracy"] is None else f"{summary['accuracy']:.2%}",
+        "Loss": shown("loss"),
+        "Rounds": shown("rounds"),
+        "Blocks": shown("blocks_used"),
+        "Time (s)": shown("virtual_time_s"),
+        "Energy (J)": shown("energy_j"),
+        "Planned (J)": shown("planned_energy_j"),
+        "Deadline": words.verdict(summary["deadline_met"]) if twin else None,
+        "Target": words.verdict(summary["target_met"]) if twin else None,
+    }
+
+
+def _tiles(run: Record) -> list[Content]:
+    summary, scenario, scores = run.summary, run.scenario, _scores(run)
+
+    def tile(label: str, value: str | None, detail: str, good: bool | None = None) -> Content:
+        return {"label": label, "value": value or "–", "detail": detail, "good": good}
+
+    split, blocks = f"on the {scenario.evaluation.split} split", count(summary["blocks_used"], "block")
+    tiles = [
+        tile("Accuracy", scores["Accuracy"], f"loss {scores['Loss']} {split}")
+        if scores["Accuracy"]
+        else tile("Loss", scores["Loss"], split),
+        tile("Rounds", scores["Rounds"], blocks)
+        if summary["samples_received"] is None
+        else tile("Samples", figure(summary["samples_received"]), blocks),
+        tile("Energy", f"{scores['Energy (J)']} J", words.energy_split(summary)),
+    ]
+    if planned_j := summary["planned_energy_j"]:
+        tiles.append(tile("Planned", f"{figure(planned_j)} J", words.against_plan(summary)))
+    time = f"{scores['Time (s)']} s"
+    if scenario.twin.deadline_s is None:
+        return [*tiles, tile("Virtual time", time, f"{summary['wall_time_s']:.1f} s of wall time")]
+    deadline = f"deadline of {figure(scenario.twin.deadline_s)} s"
+    if summary["deadline_met"] is not None:
+        deadline += f" {scores['Deadline']}"
+    tiles.append(tile("Virtual time", time, deadline, summary["deadline_met"]))
+    if summary["target_met"] is not None:
+        tiles.append(
+            tile(
+                "Target",
+                words.verdict(summary["target_met"]).capitalize(),
+                str(summary.get("target")),
+                summary["target_met"],
+            )
+        )
+    return tiles
+
+
+def _faults(run: Record) -> list[str]:
+    blocks = run.blocks()
+    given = count(sum(blocks.statuses.values()), "block")
+    faults = [
+        f"{blocks.statuses[status]:,} of {given} {text}"
+        for status, text in _FAULTS.items()
+        if blocks.statuses[status]
+    ]
+    if blocks.retransmissions:
+        faults.append(f"{count(blocks.retransmissions, 'packet')} sent again")
+    if run.scenario.uses_relay and (out := int((run.rounds["uav_out"] == 1).sum())):
+        faults.append(f"the UAV was out for {count(out, 'round')}")
+    if hover_j := run.summary["hover_energy_j"]:
+        faults.append(f"the UAV spent {figure(hover_j)} J on hovering, which is not in the energy above")
+    return faults

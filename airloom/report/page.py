@@ -1,0 +1,51 @@
+"""Writing report.html."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from airloom.report.html import MARK, document
+from airloom_core.errors import BadInput
+from ap_server.folder import replacing
+
+REPORT = "report.html"
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MARK)) == MARK
+
+
+def write_report(folders: Sequence[Path], out: Path) -> None:
+    """The report of one run, or a comparison of several. Only an earlier report is ever replaced."""
+    from airloom.report import content
+
+    runs = content.named(folders)
+    try:
+        if out.exists() and not _is_report(out):
+            raise BadInput(f"{out} exists and is not an Airloom report; choose another file with --out")
+        page = document(content.of_runs(runs) if len(runs) > 1 else content.of_run(*runs.values()))
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(out.resolve()) as file:
+            file.write(page)
+    except OSError as error:
+        raise BadInput(f"cannot write {out}: {error.strerror}") from None
+
+
+def leave_report(folder: Path) -> None:
+    """Give a run that has ended its report. Whatever goes wrong here, the run stands."""
+    try:
+        write_report([folder], folder / REPORT)
+    except Exception as error:
+        drop_report(folder)
+        print(f"the run is saved, but has no report: {error}", file=sys.stderr)
+
+
+def drop_report(folder: Path) -> None:
+    """Remove the report of an earlier attempt, which no longer tells the truth."""
+    with suppress(OSError):
+        if _is_report(folder / REPORT):
+            (folder / REPORT).unlink()

@@ -1,0 +1,93 @@
+"""What a run folder holds so far, whether its run is going, complete or cut short."""
+
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from airloom.report.tables import NUMBER, WORD, Tail
+from airloom.report.tally import BlockTally, VehicleTally
+from airloom_core.errors import BadInput
+from ap_server.folder import RunFolder
+from ap_server.records import RoundRow
+from ap_server.summary import summarise
+
+if TYPE_CHECKING:
+    from airloom_core.world.world import World
+
+_COLUMNS = {column.name: NUMBER for column in fields(RoundRow)} | {"status": WORD}
+_COUNTS = ("round", "blocks_used", "samples_received")
+
+
+def read_summary(folder: Path) -> dict[str, Any] | None:
+    """summary.json, with every entry that is shown present and of its type."""
+    summary = RunFolder(folder).summary()
+    if summary is None:
+        return None
+    number, none = int | float, type(None)
+    kinds: dict[str, Any] = {"status": str, "notes": list, "model_sha256": str | None, "error": str | None}
+    kinds |= dict.fromkeys(("devices", "rounds", "blocks_used"), int) | {"samples_received": int | none}
+    kinds |= dict.fromkeys(("energy_j", "compute_energy_j", "radio_energy_j"), number)
+    kinds |= dict.fromkeys(("virtual_time_s", "wall_time_s"), number)
+    kinds |= dict.fromkeys(("accuracy", "loss", "planned_energy_j", "hover_energy_j"), number | none)
+    kinds |= dict.fromkeys(("deadline_met", "target_met"), bool | None)
+    for key, kind in kinds.items():
+        if key not in summary or not isinstance(summary[key], kind):
+            raise BadInput(
+                f"{folder / 'summary.json'} is damaged (its {key} is missing or wrong); "
+                "delete it and `airloom resume` the run"
+            )
+    return summary
+
+
+class Record:
+    def __init__(self, folder: Path, running: bool = False) -> None:
+        self.folder, self.name = folder, folder.resolve().name
+        self.scenario = RunFolder(folder).scenario()
+        self._blocks = BlockTally(folder, self.scenario.devices.count)
+        self._vehicles = VehicleTally(folder, self.scenario.devices.count)
+        self.refresh(running)
+
+    def refresh(self, running: bool) -> None:
+        """Read the rounds again. A run that is `running` may still have the summary of an earlier attempt."""
+        tail = Tail(self.folder / "rounds.csv", _COLUMNS)
+        self.rounds = np.concatenate([np.empty(0, tail.dtype), *tail.batches()])
+        for column in ("round", "blocks_used", "energy_j", "virtual_time_s"):
+            if not np.isfinite(self.rounds[column]).all():
+                raise tail.damaged(f"a row has no {column}")
+        written = None if running else read_summary(self.folder)
+        self.summary = written or self._summary_so_far("running" if running else "unfinished")
+
+    def _summary_so_far(self, status: str) -> dict[str, Any]:
+        last = RoundRow()
+        for column in _COLUMNS.keys() - {"status"}:
+            known = self.rounds[column][np.isfinite(self.rounds[column])]
+            if known.size:
+                setattr(last, column, int(known[-1]) if column in _COUNTS else float(known[-1]))
+        return summarise(self.scenario, status, last)
+
+    def has(self, column: str) -> bool:
+        return bool(np.isfinite(self.rounds[column]).any())
+
+    def blocks(self) -> BlockTally:
+        self._blocks.catch_up()
+        return self._blocks
+
+    def vehicles(self) -> VehicleTally:
+        self._vehicles.catch_up()
+        return self._vehicles
+
+    @cached_property
+    def world(self) -> "World | None":
+        """The places alone, so that no code of the scenario's own is run. None where places play no part."""
+        from airloom_core.world.world import World
+
+        scenario, channel = self.scenario, self.scenario.channel
+        given_snr = channel.snr_db is not None or channel.trace or channel.uplink == "ideal"
+        if given_snr and not scenario.mobility.trace:
+            return None
+        places = scenario.geometry.model_dump(include={"bs_m", "uav_m", "uav_height_m"})
+        bare = {"mobility": scenario.mobility, "devices": scenario.devices, "seed": scenario.seed}
+        return World(type(scenario).model_construct(geometry=type(scenario.geometry)(**places), **bare))

@@ -1,0 +1,86 @@
+"""A run's trained model, on the user's own rows."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from airloom_core import own_code
+from airloom_core.arrays import Array, Float32Array
+from airloom_core.datasets.encoding import Encoding
+from airloom_core.errors import BadInput
+from airloom_core.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    from airloom_core.learning.model import Model
+
+_BATCH_ROWS = 4096
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Any]:
+    """The arrays of one of a run's .npz files."""
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            yield arrays
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile):
+        raise BadInput(f"{path} is damaged; restore it, or run the scenario anew") from None
+
+
+def _as_given(classes: tuple[str, ...]) -> Array:
+    """Class names as the numbers or truth values that they spell, if they all do."""
+    if {name.lower() for name in classes} == {"false", "true"}:
+        return np.array([name.lower() == "true" for name in classes])
+    for kind in (int, float):
+        try:
+            numbers = [kind(name) for name in classes]
+        except ValueError:
+            continue
+        spelled = tuple(str(number).removesuffix(".0") for number in numbers)
+        if spelled == classes and np.isfinite(np.array(numbers, float)).all():
+            return np.array(numbers)
+    return np.array(classes)
+
+
+class TrainedModel:
+    """The weights of model.npz, with the encoding that the training rows had."""
+
+    def __init__(self, path: Path, scenario: Scenario) -> None:
+        self._scenario, self._folder = scenario, path.parent
+        self._model: Model | None = None
+        with reading(path) as arrays:
+            about = json.loads(arrays["about"].item())
+            self.weights: Float32Array = arrays["weights"]
+            self.encoding = Encoding.from_json(about["encoding"])
+            self.image_shape = tuple(about["shape"]["image_shape"] or ()) or None
+            self._shape = about["shape"] | {"image_shape": self.image_shape}
+        self.classes = _as_given(self.encoding.classes)
+        """Empty for regression."""
+
+    def predict(self, rows: Any) -> Array:
+        """A label for each row, or a number in the label's own units (a row of them for several targets).
+
+        `rows` is a data frame or a mapping with the training table's columns, a table's path, or an array.
+        """
+        from airloom_core.learning.catalogue import Shape, build_model
+
+        features = self.encoding.encode(Path(rows) if isinstance(rows, PathLike) else rows)
+        batches = np.split(features, range(_BATCH_ROWS, len(features), _BATCH_ROWS))
+        scenario = own_code.as_it_ran(self._scenario, self._folder)
+        with own_code.importing(scenario):
+            self._model = self._model or build_model(scenario, Shape(**self._shape))
+            outputs = np.concatenate([self._model.predict(self.weights, batch) for batch in batches])
+        if self.classes.size:
+            return self.classes[outputs]  # type: ignore[no-any-return]
+        numbers = self.encoding.decode(outputs)
+        return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
+
+    def __repr__(self) -> str:
+        return f"<trained model of {self.weights.size:,} weights>"
