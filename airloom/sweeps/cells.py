@@ -13,6 +13,7 @@ from airloom.sweeps.identity import Identities, has_builtin_sample_policy
 from airloom.sweeps.plan import METRICS
 from airloom.sweeps.players import Player
 from airloom_core.errors import AirloomError, Infeasible
+from airloom_core.own_code import keep_copy
 from airloom_core.scenario.files import parse_value
 from airloom_core.scenario.schema import Scenario
 from ap_server.folder import RunFolder, replacing
@@ -89,6 +90,7 @@ class Store:
             pass  # a damaged run starts again
         shutil.rmtree(folder.path, ignore_errors=True)
         folder.create(scenario)
+        keep_copy(scenario, folder.path)
 
     def _collect(self, folder: RunFolder, group: list[Cell]) -> dict[str, Outcome]:
         folder.checkpoint.unlink(missing_ok=True)

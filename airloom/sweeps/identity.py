@@ -1,6 +1,5 @@
 """A cell's name: a digest of all that decides its result, so that a stale one is never reused."""
 
-import ast
 import inspect
 import json
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import xxhash
 
 from airloom_core import plugins
 from airloom_core.datasets.download import folder_of
+from airloom_core.own_code import named_modules
 from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.radio import Allocation
 from airloom_core.scenario.schema import Scenario
@@ -45,10 +45,9 @@ class Identities:
 
     def __init__(self) -> None:
         self._digests: dict[Path, str] = {}
-        self._code: dict[tuple[str, Path | None], list[str]] = {}
-        sources = [file for name in _NODE_PACKAGES for file in _sources(name)]
+        self._packages: dict[str, str] = {}
         libraries = [version(name) for name in ("numpy", "numba", "scipy")]
-        self._airloom = _digest([*map(self._of_path, sources), *libraries])
+        self._airloom = _digest([*map(self._of_package, _NODE_PACKAGES), *libraries])
 
     def of(self, scenario: Scenario, without: str = "") -> str:
         skipped = unused_keys(scenario) | {without}
@@ -59,17 +58,23 @@ class Identities:
         """The contents of the data, traces and users' code that the scenario names."""
         if scenario.data.name in ("mnist", "fashion-mnist", "femnist"):
             yield "data.name", self._of_path(folder_of(scenario.data.name))
+        for module in named_modules(scenario):
+            if module not in scenario.code_sha256:  # an installed one
+                yield module, self._of_package(module.partition(".")[0])
         for table, section in scenario:
             for name, value in section if isinstance(section, Section) else ():
                 if isinstance(value, Path):
                     yield f"{table}.{name}", self._of_path(value)
-                elif isinstance(section, Pluggable) and isinstance(value, str) and ":" in value:
-                    yield f"{table}.{name}", self._of_code(value.partition(":")[0], scenario.code_dir)
             for name, value in section.settings.items() if isinstance(section, Pluggable) else ():
                 for folder in (Path(), scenario.code_dir or Path()):
                     with suppress(OSError, TypeError, ValueError):  # most settings are no file's name
                         if (folder / value).is_file():
                             yield f"{table}.settings.{name}", self._of_path(folder / value)
+
+    def _of_package(self, name: str) -> str:
+        if name not in self._packages:
+            self._packages[name] = _digest([*map(self._of_path, _sources(name))])
+        return self._packages[name]
 
     def _of_path(self, path: Path) -> str:
         if path not in self._digests:
@@ -83,18 +88,6 @@ class Identities:
             self._digests[path] = digest.hexdigest()
         return self._digests[path]
 
-    def _of_code(self, module: str, code_dir: Path | None) -> list[str]:
-        """A user's module, and those beside it that it imports."""
-        if (module, code_dir) not in self._code:
-            plugins.use_code_dir(code_dir)
-            top = module.partition(".")[0]
-            files = _beside(top, code_dir) or _sources(top)
-            for file in files:
-                for name in _imports(file):
-                    files += [new for new in _beside(name, code_dir) if new not in files]
-            self._code[module, code_dir] = [*map(self._of_path, files)]
-        return self._code[module, code_dir]
-
 
 def _digest(value: object) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
@@ -107,18 +100,3 @@ def _sources(package: str) -> list[Path]:
             file for folder in spec.submodule_search_locations for file in sorted(Path(folder).rglob("*.py"))
         ]
     return [Path(spec.origin)] if spec and spec.origin else []
-
-
-def _beside(name: str, folder: Path | None) -> list[Path]:
-    if folder is None or not name.isidentifier():
-        return []
-    return [*folder.glob(f"{name}.py"), *sorted(folder.glob(f"{name}/**/*.py"))]
-
-
-def _imports(file: Path) -> Iterator[str]:
-    with suppress(OSError, SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]

@@ -107,7 +107,7 @@ class Plan(_Part):
     def points(self) -> list[Point]:
         return [
             Point(
-                ({"series": name} if self.series else {}) | values,
+                ({"series": name} if self.series else {}) | labelled(values),
                 self.set | unlinked(values) | series.set,
                 self.tune | series.tune,
             )
@@ -141,6 +141,11 @@ def _size(grid: Mapping[str, list[Any]]) -> int:
 
 def combinations(grid: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
     return (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
+
+
+def labelled(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's class or function goes by its name."""
+    return {key: getattr(value, "__name__", value) for key, value in values.items()}
 
 
 def unlinked(values: Mapping[str, Any]) -> dict[str, Any]:

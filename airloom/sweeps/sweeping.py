@@ -16,7 +16,7 @@ from airloom.running import Options
 from airloom.sweeps.batch import Batches, Setting, refusals
 from airloom.sweeps.cells import Outcome, Store
 from airloom.sweeps.identity import unused_keys
-from airloom.sweeps.plan import METRICS, Plan, Point, combinations, merit, read_plan, unlinked
+from airloom.sweeps.plan import METRICS, Plan, Point, combinations, labelled, merit, read_plan, unlinked
 from airloom.sweeps.result import SweepResult, check_axes, tidy
 from airloom_core.errors import BadInput, RunFailed
 
@@ -88,7 +88,7 @@ def _candidates(plan: Plan, point: Point) -> list[Setting]:
     for values in combinations(point.tune):
         scenario = plan.load(point.changes | unlinked(values))
         used = {key: value for key, value in values.items() if key not in unused_keys(scenario)}
-        found.setdefault(repr(used), Setting(point.labels | used, scenario))
+        found.setdefault(repr(used), Setting(point.labels | labelled(used), scenario))
     return list(found.values())
 
 

@@ -1,11 +1,13 @@
 """The radio of the centralized loop: one block at a time, each counted in the round's row."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from airloom_core.arrays import Float32Array, FloatArray
-from airloom_core.channel.medium import DELIVERED, is_vector
+from airloom_core.channel.medium import DELIVERED, Reception, is_vector
 from airloom_core.randomness import Purpose, uniform
 from airloom_core.wire import airloom_pb2 as pb
 from ap_server.loop import Setting
@@ -27,6 +29,9 @@ class SampleLink:
         self._radio = Radio(setting.scenario, setting.world)
         self._values = setting.dataset.features
         self._block_s = self._radio.block_s(self._values)
+        self.granted: deque[pb.Grant] = deque()
+        """The next blocks, where their grants have gone out already."""
+        self._receptions: Iterator[Reception] = iter(())
 
     def open_round(self, row: RoundRow) -> None:
         self._row = row
@@ -39,6 +44,9 @@ class SampleLink:
         return self._radio.fading.state(
             everyone, self.via_uav, 0, self._row.blocks_used, self._row.virtual_time_s
         )[0]
+
+    def snr_in(self, block: int) -> FloatArray:
+        return self._radio.snr_at_ap(self._paths, 0, block, self._row.virtual_time_s)
 
     def pass_blocks(self, count: int) -> None:
         self._row.blocks_used += count
@@ -56,15 +64,27 @@ class SampleLink:
         self.pass_blocks(1)
         return True
 
+    def grant(self, requests: Iterable[pb.Grant]) -> None:
+        """Give the next blocks to the requested samples. Several at once need a channel that time does not change."""
+        asked, start_s = list(requests), self._row.virtual_time_s
+        devices = np.array([request.device for request in asked])
+        slots, starts_s = self._row.blocks_used + np.arange(len(asked)), np.full(len(asked), start_s)
+        grants = self._radio.analog_grants(self._paths, 0, devices, slots, starts_s, self._values)
+        for grant, request in zip(grants, asked, strict=True):
+            grant.MergeFrom(request)
+            grant.start_s, start_s = start_s, start_s + self._block_s + grant.delay_s
+        self.granted, self._receptions = deque(grants), self._setting.exchange.receive(grants)
+
     def receive(self, request: pb.Grant) -> Copy | None:
         """Spend a block on the requested sample. None if what came is garbage."""
         row = self._row
-        devices, slots, starts_s = (
-            np.array([x]) for x in (request.device, row.blocks_used, row.virtual_time_s)
-        )
-        (grant,) = self._radio.analog_grants(self._paths, 0, devices, slots, starts_s, self._values)
-        grant.MergeFrom(request)
-        (reception,) = self._setting.exchange.receive([grant])
+        if self.granted and (self.granted[0].device, self.granted[0].item) != (request.device, request.item):
+            self.granted.clear()  # a device broke its sample off, so the grants that followed are void
+            deque(self._receptions, 0)
+        if not self.granted:
+            self.grant([request])
+        self.granted.popleft()
+        reception = next(self._receptions)
         payload = reception.payload
         sound = (
             reception.outcome == DELIVERED

@@ -14,9 +14,10 @@ from airloom_core.learning.catalogue import Shape
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.tensors import write_tensor
 from ap_server.centralized.budgets import Budgets
+from ap_server.centralized.foresight import can_foresee, certain_blocks, next_in_turn
 from ap_server.centralized.gallery import Gallery
 from ap_server.centralized.learner import Learner
-from ap_server.centralized.link import SampleLink
+from ap_server.centralized.link import Copy, SampleLink
 from ap_server.importance.samples import Received
 from ap_server.importance.turns import Opening
 from ap_server.loop import IDLE_S, Loop, Setting
@@ -25,6 +26,7 @@ from ap_server.records import RoundRow, Transmission
 
 _DEFAULT_BLOCKS = 4000
 _DEFAULT_EVAL_EVERY = 250
+_MOST_BLOCKS_AHEAD = 64
 _MOST_IDLE_ROUNDS = 100_000
 
 
@@ -48,6 +50,7 @@ class CentralizedLoop(Loop):
         self._policy = build_sample_policy(scenario)
         self._learner = Learner(shape, scenario.model.c, scenario.allocation.receiver_processing)
         self._link = SampleLink(setting)
+        self._foresees = can_foresee(scenario, setting.world)
         self._also_at = set(scenario.allocation.also_at)
         if self._also_at:
             self._budgets = Budgets(setting.records)
@@ -125,7 +128,7 @@ class CentralizedLoop(Loop):
         label = grant.label if grant.HasField("label") else int(self.setting.labels[grant.device][grant.item])
         memory.unsent[grant.device, label] -= 1
         self._left[grant.device] -= 1
-        if not (copy := link.receive(grant)):
+        if not (copy := self._receive(row, grant)):
             return
 
         important = learner.predict(copy.values) != label
@@ -134,7 +137,7 @@ class CentralizedLoop(Loop):
         copies = Combiner(self.scenario.allocation.combining == "mrc", copy.values, copy.snr)
         while sample.snr < self._policy(sample):
             if self._is_spent(row) or not (
-                copy := link.receive(pb.Grant(device=grant.device, item=copy.item))
+                copy := self._receive(row, pb.Grant(device=grant.device, item=copy.item), (copies, important))
             ):
                 return
             link.mark(important)
@@ -146,12 +149,23 @@ class CentralizedLoop(Loop):
         memory.gallery.offer(first, sample)
         row.status, row.delivered, row.samples_received = "updated", 1, (row.samples_received or 0) + 1
 
+    def _receive(
+        self, row: RoundRow, grant: pb.Grant, so_far: tuple[Combiner, bool] | None = None
+    ) -> Copy | None:
+        link = self._link
+        if self._foresees and not link.granted:
+            blocks = range(row.blocks_used, min(row.blocks_used + _MOST_BLOCKS_AHEAD, self._budget))
+            request, left = (grant.device, grant.item), self._left * link.in_reach
+            owners = certain_blocks(
+                self.scenario.allocation, link.snr_in, blocks, request, so_far, left, self.setting.samples
+            )
+            link.grant(pb.Grant(device=device, item=item) for device, item in owners)
+        return link.receive(grant)
+
     def _choose(self, row: RoundRow, devices: IntArray) -> pb.Grant:
         memory = self._memory
         if not hasattr(self._policy, "choose"):
-            device = memory.last_device = int(
-                devices[devices.searchsorted(memory.last_device + 1) % len(devices)]
-            )
+            device = memory.last_device = next_in_turn(devices, memory.last_device)
             return pb.Grant(device=device, item=int(self.setting.samples[device] - self._left[device]))
         unsent = memory.unsent.view()
         unsent.flags.writeable = False
