@@ -99,6 +99,7 @@ def _problem(table: Any) -> Problem:
         "bandwidth_hz": bandwidth_hz,
         "noise_w": channel.noise_w_per_hz * bandwidth_hz,
         "relay_delay_s": Relay().delay_s,
+        "latency_s": 0.0,
         "max_relayed": None,
     } | given
     if missing := [key for key in _KEYS if key not in values]:

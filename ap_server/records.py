@@ -30,6 +30,8 @@ class RoundRow:
     uav_out: int = 0
     deadline_slack_s: float | None = None
     """Twin: the time left, less the least that the rounds still planned would need."""
+    target_gap: float | None = None
+    """Twin: the distance from the target, as a ratio; 1 or less meets it."""
     optimiser_wall_time_s: float | None = None
     """Twin: how long this round's plan took to find."""
     # Cumulative from here on.

@@ -24,7 +24,7 @@ def training_rows(rows: int, scenario: Scenario) -> int:
     """How many of `rows` are left for training when the validation rows are taken from their end."""
     held, needed = scenario.data.validation, scenario.evaluation.split == "validation"
     if held is None:
-        held = max(1, rows // 6) if needed else 0
+        held = max(1, rows // 6) if needed or scenario.twin.needs_validation else 0
     if needed and not held:
         raise BadInput("data.validation: 0 rows, but evaluation.split is validation; raise it or remove it")
     if held >= rows:

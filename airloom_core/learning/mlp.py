@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
+from airloom_core.errors import BadInput
 from airloom_core.learning.losses import CrossEntropy, SquaredError
 from airloom_core.learning.model import Model
 
@@ -13,8 +14,16 @@ class Mlp(Model):
     """Each layer's weights are an inputs × outputs matrix, then the biases."""
 
     def __init__(self, features: int, outputs: int, classification: bool, hidden: list[int]) -> None:
+        from airloom_core.learning.catalogue import MAX_PARAMETERS
+
         self._shapes = [(inputs + 1, units) for inputs, units in pairwise([features, *hidden, outputs])]
-        self._ends = np.cumsum([rows * units for rows, units in self._shapes])
+        sizes = [rows * units for rows, units in self._shapes]
+        if sum(sizes) > MAX_PARAMETERS:
+            raise BadInput(
+                f"model.hidden: {sum(sizes):,} parameters are past the limit of {MAX_PARAMETERS:,}; "
+                "use narrower layers"
+            )
+        self._ends = np.cumsum(sizes)
         self._objective = CrossEntropy() if classification else SquaredError()
 
     def _layers(self, weights: Float32Array) -> list[Float32Array]:
@@ -32,8 +41,9 @@ class Mlp(Model):
     def _activations(self, layers: list[Float32Array], features: Float32Array) -> list[Float32Array]:
         activations = [features]
         for layer in layers:
-            scores = activations[-1] @ layer[:-1] + layer[-1]
-            activations.append(scores if layer is layers[-1] else np.maximum(scores, 0))
+            scores = activations[-1] @ layer[:-1]
+            scores += layer[-1]
+            activations.append(scores if layer is layers[-1] else np.maximum(scores, 0, out=scores))
         return activations
 
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
@@ -41,6 +51,12 @@ class Mlp(Model):
 
     def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
         return self._objective.loss(self._activations(self._layers(weights), features)[-1], labels)
+
+    def loss_and_predictions(
+        self, weights: Float32Array, features: Float32Array, labels: Array
+    ) -> tuple[float, Array]:
+        scores = self._activations(self._layers(weights), features)[-1]
+        return self._objective.loss(scores, labels), self._objective.predict(scores)
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
         layers, gradient = self._layers(weights), np.empty_like(weights)

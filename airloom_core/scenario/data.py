@@ -25,7 +25,7 @@ class Data(Section):
     """The share of `path` held out for testing when there is no other test data."""
     validation: NonNegativeInt | None = None
     """Rows held out from the end of the training set. Unset, it is none, or the last sixth when
-    `evaluation.split` is `validation`."""
+    `evaluation.split` is `validation` or a twin has a validation target."""
     device_column: str | None = None
     """The column or array that says whose row it is, for the `natural` partition. It is not a feature."""
     ignore: list[str] = Field(default_factory=list)

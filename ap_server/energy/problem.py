@@ -1,7 +1,7 @@
 """The energy problem: its data, their limits, and what follows from them in closed form."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +18,11 @@ ROUNDS_SLACK = 1e-9
 SMALLEST, LARGEST = 1e-40, 1e40
 """Within this range no step of the optimiser leaves the range of a double."""
 
+LEAST_A = 1e-3
+
 _RANGES = {
-    "a": (1e-3, 1e9),
+    "latency_s": (0.0, LARGEST),
+    "a": (LEAST_A, 1e9),
     "v": (1e-3, 1e6),
     "relay_delay_s": (0.0, LARGEST),
     "gain_bs": (0.0, LARGEST),
@@ -69,10 +72,12 @@ class Problem:
     gain_uav: FloatArray
     """Linear power gains. A route with a gain of 0 (or below `SMALLEST`) cannot be used."""
     relay_delay_s: FloatArray
+    latency_s: FloatArray = field(default_factory=lambda: np.zeros(()))
+    """Time that a round loses on either route, as to propagation."""
     max_relayed: int | None = None
 
     def __post_init__(self) -> None:
-        keys = [field.name for field in fields(self) if field.name != "max_relayed"]
+        keys = [each.name for each in fields(self) if each.name != "max_relayed"]
         given = {key: checked(key, getattr(self, key)) for key in keys}
         lists = {key: len(values) for key, values in given.items() if values.ndim}
         first, count = next(iter(lists.items()), ("", 1))
@@ -120,8 +125,8 @@ class Problem:
 
     @cached_property
     def delay_s(self) -> FloatArray:
-        """By route: the time that the second hop adds."""
-        return np.stack([np.zeros(self.vehicles), self.relay_delay_s])
+        """By route: the time that a round takes beside computing and airtime."""
+        return np.stack([self.latency_s, self.latency_s + self.relay_delay_s])
 
     @cached_property
     def least_airtime_s(self) -> FloatArray:

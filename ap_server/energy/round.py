@@ -61,7 +61,7 @@ def cheapest_round(
         power_w=power_w.reshape(each),
         via_uav=via_uav.reshape(each),
         compute_s=(cycles / cpu_hz).reshape(each),
-        radio_s=(airtime_s + via_uav * problem.relay_delay_s).reshape(each),
+        radio_s=(airtime_s + taken(problem.delay_s, via_uav)).reshape(each),
         compute_j=(problem.kappa * cycles * cpu_hz**2).reshape(each),
         radio_j=(power_w * airtime_s).reshape(each),
     )
@@ -70,6 +70,26 @@ def cheapest_round(
 def fastest_round(problem: Problem, local_steps: ArrayLike) -> Round:
     """The round at f_max and p_max that ends soonest. Its `time_s` is the least that any round fits in."""
     return cheapest_round(problem, local_steps, 0.0)
+
+
+def priced_round(
+    problem: Problem, local_steps: float, cpu_hz: ArrayLike, power_w: ArrayLike, via_uav: ArrayLike
+) -> Round:
+    """What a round costs with the given speeds, powers and routes."""
+    each = np.ones(problem.vehicles)
+    speed, power, routes = each * cpu_hz, each * power_w, each * via_uav != 0
+    cycles = local_steps * problem.cycles_per_step
+    airtime_s = problem.nats_per_hz / np.log1p(power / taken(problem.noise_over_gain_w, routes))
+    return Round(
+        fits=np.array(True),
+        cpu_hz=speed,
+        power_w=power,
+        via_uav=routes,
+        compute_s=cycles / speed,
+        radio_s=airtime_s + taken(problem.delay_s, routes),
+        compute_j=problem.kappa * cycles * speed**2,
+        radio_j=power * airtime_s,
+    )
 
 
 def taken(by_route: FloatArray, via_uav: BoolArray) -> FloatArray:

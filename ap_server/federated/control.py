@@ -1,5 +1,6 @@
 """Who steers the federated loop. Plainly, it runs a set number of rounds as the scenario says."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from airloom_core.arrays import Float32Array
@@ -11,10 +12,17 @@ DEFAULT_ROUNDS = 30
 
 
 class Control:
-    """The loop calls these in order each round. Its attributes are checkpointed."""
+    """The loop calls these in order each round."""
 
     def __init__(self, rounds: int | None) -> None:
         self.rounds = rounds or DEFAULT_ROUNDS
+
+    def parts(self) -> Mapping[str, object]:
+        """The objects that remember anything between rounds, by their names in the checkpoint."""
+        return {}
+
+    def admit(self, round: Round, weights: Float32Array) -> None:
+        """Say which devices are in reach, before they are scheduled."""
 
     def plan(self, round: Round) -> None:
         """Set the round's steps, speeds, powers and routes. Its bandwidths are already shared out."""
@@ -24,7 +32,7 @@ class Control:
         return False
 
     def settle(self, round: Round, row: RoundRow, weights: Float32Array) -> None:
-        """See what the round cost."""
+        """See what the round cost. Its devices are now those whose last upload was used."""
 
     def fraction_done(self, last: RoundRow) -> float:
         return min(1.0, last.round / self.rounds)

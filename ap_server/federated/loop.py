@@ -23,11 +23,12 @@ from ap_server.federated.digital import DigitalUplink
 from ap_server.federated.gradients import gather
 from ap_server.federated.round import Phase, Round
 from ap_server.federated.uplink import Uplink
-from ap_server.loop import IDLE_S, Loop, Setting, diverged
+from ap_server.loop import Loop, Setting, diverged
 from ap_server.policies import build_aggregator, build_scheduler
 from ap_server.radio import Radio
 from ap_server.records import RoundRow, Transmission
 from ap_server.scheduling.candidates import Candidates
+from ap_server.twin.control import TwinControl
 
 _UPLINKS: dict[str, type[Uplink]] = {
     "analog": AnalogUplink,
@@ -55,7 +56,11 @@ class FederatedLoop(Loop):
         self._algorithm = build_algorithm(scenario)
         self._scheduler = build_scheduler(scenario)
         self._aggregator = build_aggregator(scenario)
-        self._control = Control(scenario.training.rounds)
+        self._control = (
+            TwinControl(setting, self.model, self.weights)
+            if scenario.is_twin
+            else Control(scenario.training.rounds)
+        )
         self._updates: Phase | None = None
 
     @property
@@ -65,7 +70,7 @@ class FederatedLoop(Loop):
     def parts(self) -> Mapping[str, object]:
         return {
             "loop": self._memory,
-            "control": self._control,
+            **self._control.parts(),
             "training.algorithm": self._algorithm,
             "scheduling.policy": self._scheduler,
             "allocation.policy": self._uplink.policy,
@@ -88,6 +93,7 @@ class FederatedLoop(Loop):
         round = Round(self.scenario, number, last.virtual_time_s, paths, uav_out)
         row = RoundRow(number, status="no_update", uav_out=int(uav_out))
         self._updates = None
+        self._control.admit(round, self.weights)
         if round.devices.size and self.scenario.scheduling.policy != "all":
             self._schedule(round)
         if round.devices.size:
@@ -106,6 +112,10 @@ class FederatedLoop(Loop):
         def update_norms() -> FloatArray:
             if self._algorithm.exchanges_gradients:
                 raise BadInput("scheduling.policy: update norms are not known before gradients are exchanged")
+            if self.scenario.is_twin:
+                raise BadInput(
+                    "scheduling.policy: update norms are not known before a twin's round is planned"
+                )
             self._updates = self._updates or self._order_updates(round, {})
             return self._uplink.scales(round, self._updates) * math.sqrt(self.weights.size)
 
@@ -162,6 +172,7 @@ class FederatedLoop(Loop):
         self._updates, began_s = phase, round.ready_s.copy()
         update = self._aggregate(self._uplink.collect(round, phase))
         round.meter_computing(phase, began_s)
+        round.devices = np.array(phase.heard, np.int64)
         if update is None:
             return
         samples = self.setting.samples
@@ -193,7 +204,7 @@ class FederatedLoop(Loop):
         if phase := self._updates:
             self.setting.exchange.tell_unheard(sorted(phase.processed.keys() - set(phase.heard)))
         if not round.blocks or (round.end_s == round.start_s and row.status == "no_update"):
-            round.end_s = round.cut_off_s if round.cut_off_s < math.inf else round.start_s + IDLE_S
+            round.end_s = round.start_s + round.idle_s
         row.rejected, row.blocks_used = len(round.rejected), last.blocks_used + round.blocks
         row.compute_energy_j = last.compute_energy_j + float(round.compute_j.sum())
         row.radio_energy_j = last.radio_energy_j + float(round.radio_j.sum())

@@ -9,6 +9,7 @@ from airloom_core.arrays import BoolArray, FloatArray, IntArray
 from airloom_core.channel.medium import Reception
 from airloom_core.randomness import Purpose, uniform
 from airloom_core.scenario.schema import Scenario
+from ap_server.loop import IDLE_S
 from ap_server.radio import Paths, record
 from ap_server.records import ROUTES, Transmission
 
@@ -48,6 +49,8 @@ class Round:
         self.steps = scenario.training.local_steps
         self.cpu_hz: FloatArray = np.full(count, scenario.devices.cpu_hz)
         self.cut_off_s = start_s + (scenario.training.round_limit_s or math.inf)
+        self.idle_s = scenario.training.round_limit_s or IDLE_S
+        """How long the AP waits if nobody sends."""
 
         # Faults, which no policy is shown.
         self.silent = self._draw(Purpose.DROPOUT, faults.dropout)
@@ -60,6 +63,8 @@ class Round:
         """When each device is free to start on its next phase."""
         self.end_s = start_s
         self.compute_s, self.compute_j, self.radio_s, self.radio_j = np.zeros((4, count))
+        self.delay_s = np.zeros(count)
+        """Of each device's last upload: an earlier one travels while the device goes on."""
         self.blocks = 0
         self.rejected: set[int] = set()
         self.transmissions: list[Transmission] = []
@@ -88,6 +93,7 @@ class Round:
         phase.processed[sent.device] = reception.side.processed
         self.radio_s[sent.device] += sent.airtime_s
         self.radio_j[sent.device] += sent.energy_j
+        self.delay_s[sent.device] = sent.delay_s
         self.end_s = max(self.end_s, min(reception.arrival_s, self.cut_off_s))
         if status == "rejected":
             self.rejected.add(sent.device)
