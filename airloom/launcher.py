@@ -48,7 +48,7 @@ class Launch:
             self._start(self._ap)
             while self._ap.name in self._nodes:
                 self._handle(self._events.get())
-            self._hear_out(set(self._nodes), _GOODBYE_S)
+            self._hear_out(set(self._nodes), _GOODBYE_S, self._watch)
         except BaseException as error:
             self._end_nodes()
             if self._listened:
@@ -104,13 +104,13 @@ class Launch:
         self._watch({"kind": "note", "node": name, "text": f"{name} died; starting it again"})
         self._start(self._specs[name])
 
-    def _hear_out(self, names: set[str], wait_s: float) -> None:
+    def _hear_out(self, names: set[str], wait_s: float, watch: Callable[[Event], None]) -> None:
         """Pass events on until these nodes have exited."""
         give_up = time.monotonic() + wait_s
         with suppress(Empty):
             while names:
                 event = self._events.get(timeout=max(0.0, give_up - time.monotonic()))
-                self._watch(event)
+                watch(event)
                 if event["kind"] == "exit":
                     names.discard(event["node"])
 
@@ -118,7 +118,7 @@ class Launch:
         try:
             if ap := self._nodes.get(self._ap.name):
                 ap.stop()
-                self._hear_out({self._ap.name}, STOP_GRACE_S)
+                self._hear_out({self._ap.name}, STOP_GRACE_S, lambda _: None)
         finally:
             while self._nodes:
                 self._nodes.popitem()[1].kill()

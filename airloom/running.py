@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import count
 from os import PathLike
@@ -21,6 +21,7 @@ from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.transport import MAX_HOSTS
+from ap_server.checkpoint import check_scenario
 from ap_server.checks import check
 from ap_server.folder import RunFolder
 
@@ -72,7 +73,7 @@ def run(
     try:
         return _play(folder, loaded, how)
     except (BadInput, Infeasible):
-        discard_if_unplayed(folder)
+        folder.discard_if_unplayed()
         raise
 
 
@@ -80,6 +81,7 @@ def resume(folder: str | PathLike[str], **options: Any) -> Result:
     """Go on with a run from its last checkpoint, to the result that it would have had unbroken."""
     how, run_folder = Options(**options), RunFolder(Path(folder).resolve())
     scenario = run_folder.scenario()
+    check_scenario(run_folder)
     if run_folder.is_completed():
         return finish(run_folder, how)
     check(scenario)
@@ -94,14 +96,7 @@ def prepare(scenario: Scenario, out: str | PathLike[str] | None, name: str) -> R
     return folder
 
 
-def discard_if_unplayed(folder: RunFolder) -> None:
-    """Empty a folder that `prepare` claimed, if its run was refused before its first round."""
-    if not (folder.summary() or {}).get("rounds"):
-        for path in folder.path.iterdir():
-            if not path.name.startswith(".") or path.name == ".lock":
-                path.unlink()
-        with suppress(OSError):
-            folder.path.rmdir()
+discard_if_unplayed = RunFolder.discard_if_unplayed
 
 
 def _new_folder(name: str) -> Path:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from airloom_core import own_code
 from airloom_core.errors import BadInput
 from airloom_core.scenario.files import read_scenario, to_toml
 from airloom_core.scenario.schema import Scenario
@@ -70,6 +72,7 @@ class RunFolder:
                     )
                 with replacing(self.path / "scenario.toml") as file:
                     file.write(to_toml(scenario).encode())
+                own_code.keep_copy(scenario, self.path)
         except OSError as error:
             raise BadInput(f"cannot write to {self.path}: {error.strerror}") from None
 
@@ -125,6 +128,7 @@ class RunFolder:
         """Give the folder up, if its run was refused before its first round and nobody else has taken it."""
         with suppress(OSError, BadInput), self.locked(wait_s=0):
             if not self.checkpoint.exists() and not (self.summary() or {}).get("rounds"):
+                shutil.rmtree(self.path / own_code.COPY, ignore_errors=True)
                 for path in self.path.iterdir():
                     if path.suffix == ".csv" or path.name in ("scenario.toml", "summary.json", ".lock"):
                         path.unlink()

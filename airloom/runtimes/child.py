@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from airloom.runtimes.node import run_node
-from airloom.runtimes.nursery import end_group
+from airloom.runtimes.nursery import NO_GRPC_FORKS, NODE_DEFAULTS, end_group
 from airloom.runtimes.runtime import STOP_GRACE_S, NodeSpec
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.credentials import Credentials
@@ -30,7 +30,7 @@ def live(line: socket.socket) -> None:
     request = json.loads(reader.readline())
     os.chdir(request["cwd"])
     os.environ.clear()
-    os.environ.update(request["environ"])
+    os.environ.update(NODE_DEFAULTS | request["environ"] | NO_GRPC_FORKS)
     sys.path[:] = request["path"]
     spec = NodeSpec(**request["spec"] | {"credentials": Credentials(**request["spec"]["credentials"])})
 

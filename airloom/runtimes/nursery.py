@@ -20,6 +20,14 @@ from typing import Any
 
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """More threads would change the order of sums, and so the bits."""
+NODE_DEFAULTS = {
+    "GRPC_VERBOSITY": "NONE",
+    # glibc would hand each frame's memory back to the kernel, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+"""The environment that a node's process should start in, where the user has not said otherwise."""
+NO_GRPC_FORKS = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
 
 _lock = threading.Lock()
 _running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -34,12 +42,7 @@ def warm_up() -> socket.socket:
             with theirs:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-c", f"import {__name__} as n; n.serve({theirs.fileno()})"],
-                    env={
-                        "GRPC_VERBOSITY": "NONE",
-                        **os.environ,
-                        **ONE_THREAD,
-                        "GRPC_ENABLE_FORK_SUPPORT": "0",
-                    },
+                    env={**NODE_DEFAULTS, **os.environ, **ONE_THREAD, **NO_GRPC_FORKS},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
