@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/airloom run demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -20,6 +20,9 @@ generate: .venv/.installed-dev
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
 	$(BIN)/python tools/scenario_reference.py > docs/scenario.md
 
+bench: .venv/.installed-dev .venv-flower/.installed
+	$(BIN)/python -m benchmarks.versus_flower $(BENCH)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -29,4 +32,9 @@ $(BIN)/pip:
 
 .venv/.installed-dev: .venv/.installed
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv-flower/.installed: benchmarks/versus_flower/requirements.txt
+	$(PYTHON) -m venv .venv-flower
+	.venv-flower/bin/pip install --quiet --requirement $<
 	touch $@
