@@ -3,8 +3,10 @@ from .interfaces import BadInput as BadInput
 from .interfaces import Blocks as Blocks
 from .interfaces import Candidates as Candidates
 from .interfaces import Compressor as Compressor
+from .interfaces import Decision as Decision
 from .interfaces import FedAvg as FedAvg
 from .interfaces import GlobalRound as GlobalRound
+from .interfaces import History as History
 from .interfaces import Infeasible as Infeasible
 from .interfaces import LocalRound as LocalRound
 from .interfaces import LocalWork as LocalWork
@@ -16,6 +18,7 @@ from .interfaces import Request as Request
 from .interfaces import RunFailed as RunFailed
 from .interfaces import Samples as Samples
 from .interfaces import Scenario as Scenario
+from .interfaces import Situation as Situation
 from .interfaces import Update as Update
 from .loading import load_scenario as load_scenario
 from .optimizing import optimize as optimize

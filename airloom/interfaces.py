@@ -19,3 +19,6 @@ from ap_server.importance.samples import Received as Received
 from ap_server.importance.turns import Opening as Opening
 from ap_server.importance.turns import Request as Request
 from ap_server.scheduling.candidates import Candidates as Candidates
+from ap_server.twin.situation import Decision as Decision
+from ap_server.twin.situation import History as History
+from ap_server.twin.situation import Situation as Situation

@@ -12,6 +12,7 @@ from airloom_core.learning.catalogue import MODELS, Shape, build_algorithm, buil
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
 from ap_server import policies
+from ap_server.twin.checks import twin_faults
 
 
 def check(scenario: Scenario) -> None:
@@ -30,7 +31,12 @@ def _check(scenario: Scenario) -> None:
         for build in (policies.build_block_policy, policies.build_scheduler, policies.build_aggregator):
             build(scenario)
         build_compressor(scenario)
-        faults = [*_general(scenario), *_federated(scenario), *_learning(scenario, build_algorithm(scenario))]
+        faults = [
+            *_general(scenario),
+            *_federated(scenario),
+            *twin_faults(scenario),
+            *_learning(scenario, build_algorithm(scenario)),
+        ]
     if faults:
         raise BadInput("\n".join(faults))
     World(scenario)

@@ -68,8 +68,7 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
         from airloom_core.learning.torch_model import TorchModel
 
         seed = int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))
-        lossy = scenario.compression.method != "none" or scenario.channel.uplink in ("analog", "aircomp")
-        return TorchModel(factory, seed, lossy, **asdict(shape))
+        return TorchModel(factory, seed, _is_lossy(scenario), **asdict(shape))
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 
@@ -90,7 +89,8 @@ def initial_weights(model: Model, seed: int) -> Float32Array:
 
 def build_algorithm(scenario: Scenario) -> FedAvg:
     key, training = "training.algorithm", scenario.training
-    return _expect(key, plugins.build(key, training.algorithm, ALGORITHMS, training), FedAvg)  # type: ignore[no-any-return]
+    algorithm = plugins.build(key, training.algorithm, ALGORITHMS, training, lossy=_is_lossy(scenario))
+    return _expect(key, algorithm, FedAvg)  # type: ignore[no-any-return]
 
 
 def build_compressor(scenario: Scenario) -> Compressor | None:
@@ -98,6 +98,11 @@ def build_compressor(scenario: Scenario) -> Compressor | None:
     if compression.method == "none":
         return None
     return _expect(key, plugins.build(key, compression.method, COMPRESSORS, compression), Compressor)  # type: ignore[no-any-return]
+
+
+def _is_lossy(scenario: Scenario) -> bool:
+    """Whether the AP gets anything but the very updates that devices made."""
+    return scenario.compression.method != "none" or scenario.channel.uplink in ("analog", "aircomp")
 
 
 def _expect(key: str, built: object, kind: type) -> Any:

@@ -54,6 +54,9 @@ class Training(Pluggable):
     """`fedadam`: decay of the second moment."""
     adaptivity: PositiveFloat = 1e-3
     """`fedadam`: τ, added to the root of the second moment."""
+    forgetting: float | None = Field(default=None, ge=0, le=1)
+    """`scaffold`: the share of the control variates that fades each round. Unset, it is 0, as in the paper,
+    where updates arrive exactly, and 0.1 under noise or compression."""
 
 
 class Scheduling(Pluggable):

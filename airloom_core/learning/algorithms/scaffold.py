@@ -4,6 +4,9 @@ Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Lea
 
 The paper's devices upload their update Δ_k and the change of their control variate. That change is
 −c − Δ_k/(steps·rate), which the AP can work out, so here they upload Δ_k alone.
+
+Whatever noise or compression adds to Δ_k then stays in c for good, though no c_k has it, and the sum of these
+errors leads training astray. On such a link all control variates fade a little each round, and the errors with them.
 """
 
 from dataclasses import replace
@@ -13,25 +16,36 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound, LocalRound
 
+_FORGETTING_IF_LOSSY = 0.1
+
 
 class Scaffold(FedAvg):
     """Device k steps along ∇F_k − c_k + c, where c is the mean of all c_k, weighted by samples."""
 
-    def __init__(self, learning_rate: float, server_learning_rate: float | None) -> None:
+    def __init__(
+        self, learning_rate: float, server_learning_rate: float | None, forgetting: float | None, lossy: bool
+    ) -> None:
         self.local_rate, self.rate = learning_rate, server_learning_rate or 1.0
+        self.kept = 1 - (_FORGETTING_IF_LOSSY * lossy if forgetting is None else forgetting)
         self.control: Float32Array = np.zeros(1, np.float32)
+        self.steps = 0
 
     def broadcast(self) -> dict[str, Array]:
-        return {"control": self.control}
+        return {"control": self.control, "steps": np.array(self.steps)}
 
     def train(self, local: LocalRound) -> Float32Array:
-        start, work = local.weights, local.work
-        correction = local.extras["control"] - local.state.get("control", np.zeros_like(start))
+        start, work, state, now = local.weights, local.work, local.state, local.extras["steps"]
+        own = state.get("control", np.zeros_like(start)) * self.kept ** int(now - state.get("steps", now))
+        correction = local.extras["control"] - own
         weights = local.model.train(start.copy(), local.shard, replace(work, correction=correction))
-        local.state["control"] = (start - weights) / (work.steps * self.local_rate) - correction
+        state["control"], state["steps"] = (
+            (start - weights) / (work.steps * self.local_rate) - correction,
+            now,
+        )
         return weights
 
     def step(self, round: GlobalRound) -> Float32Array:
         mean_change = -self.control - round.update / (round.local_steps * self.local_rate)
-        self.control = self.control + round.share_heard * mean_change
+        self.control = self.kept * (self.control + round.share_heard * mean_change)
+        self.steps += 1
         return round.weights + self.rate * round.update
