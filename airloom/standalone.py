@@ -14,7 +14,7 @@ from typing import Any
 from airloom.launcher import raise_if_failed
 from airloom.loading import load_scenario
 from airloom.result import Result
-from airloom.running import Options, discard_if_unplayed, finish, prepare, watching
+from airloom.running import Options, finish, prepare, watching
 from airloom.runtimes.node import run_node
 from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed
@@ -59,7 +59,7 @@ def serve_ap(
                 _serve(spec, how, watch)
         except (BadInput, Infeasible):
             if not resuming:
-                discard_if_unplayed(folder)
+                folder.discard_if_unplayed()
             raise
         return finish(folder, how)
 
