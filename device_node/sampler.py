@@ -7,6 +7,7 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning.catalogue import Shape
+from airloom_core.learning.svm.teaching import Teacher
 from airloom_core.learning.svm.voting import OneVsOne
 from airloom_core.randomness import Purpose, generator
 from airloom_core.scenario.schema import Scenario
@@ -24,12 +25,13 @@ class Sampler:
         self.states: DeviceStates = {}
         self._weights: Float32Array | None = None
         self._rankings: dict[tuple[int, int], Iterator[int]] = {}
+        self._teachers: dict[int, Teacher] = {}
 
     def begin(self, task: pb.Task) -> None:
         self._weights = (
             read_tensor(task.weights).reshape(-1, self._columns) if task.HasField("weights") else None
         )
-        self._rankings = {}
+        self._rankings, self._teachers = {}, {}
 
     def take_back(self, device: int) -> None:
         """A sample that was sent stays sent."""
@@ -37,7 +39,7 @@ class Sampler:
     def answer(self, grant: pb.Grant) -> tuple[list[Array], pb.Side]:
         device, faults = grant.device, self._scenario.faults
         shard = self._shards[device]
-        item = grant.item if grant.HasField("item") else self._nearest_unsent(device, grant.label)
+        item = grant.item if grant.HasField("item") else self._best_unsent(device, grant.label)
         values = shard.features(slice(item, item + 1))[0]
         if device in faults.garbage_devices:
             values = spoil(
@@ -45,20 +47,26 @@ class Sampler:
             )
         return [values], pb.Side(label=int(shard.labels[item]), item=item)
 
-    def _nearest_unsent(self, device: int, label: int) -> int:
+    def _best_unsent(self, device: int, label: int) -> int:
         state = self.states.setdefault(device, {})
         if "sent" not in state or not state["sent"].flags.writeable:
             state["sent"] = np.array(state.get("sent", np.zeros(len(self._shards[device]), bool)))
         if (device, label) not in self._rankings:
-            self._rankings[device, label] = self._rank(self._shards[device], label)
+            self._rankings[device, label] = self._rank(device, label)
         item = next(item for item in self._rankings[device, label] if not state["sent"][item])
         state["sent"][item] = True
         return item
 
-    def _rank(self, shard: Samples, label: int) -> Iterator[int]:
-        """The samples of a class, nearest the boundary of the broadcast model first."""
+    def _rank(self, device: int, label: int) -> Iterator[int]:
+        """The samples of a class, best first: the nearest to the broadcast model's boundary, or the most useful."""
+        shard = self._shards[device]
         items = np.flatnonzero(shard.labels == label)
-        if self._weights is not None:
-            margins = self._voting.margins(self._weights, shard.features(items), label)
-            items = items[np.argsort(np.abs(margins), kind="stable")]
-        return iter(items.tolist())
+        if self._weights is None:
+            return iter(items.tolist())
+        features = shard.features(items)
+        keys = [np.abs(self._voting.margins(self._weights, features, label))]
+        if self._scenario.allocation.selection == "gradient":
+            if device not in self._teachers:
+                self._teachers[device] = Teacher(self._voting, self._weights, shard)
+            keys.append(-self._teachers[device].usefulness(features, label))
+        return iter(items[np.lexsort(keys)].tolist())

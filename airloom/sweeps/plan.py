@@ -57,9 +57,10 @@ class _Part(BaseModel):
 
 
 class Series(_Part):
-    """One line of the figure. Its `set` wins over the sweep's `vary`."""
+    """One line of the figure. Its `set` wins over the sweep's `vary`, and its `vary` gives other values."""
 
     set: Changes = Field(default_factory=dict)
+    vary: Grid = Field(default_factory=dict)
     tune: Grid = Field(default_factory=dict)
 
 
@@ -92,17 +93,26 @@ class Plan(_Part):
         for name, seeds in (("seeds", self.seeds), ("tune_seeds", self.tune_seeds)):
             if _count(seeds) < 1:
                 raise ValueError(f"{name}: at least one is needed")
-        grids = [self.tune | series.tune for series in self.series.values()] or [self.tune]
-        for tune in grids:
+        cells = 0
+        for name, series in self._lines().items():
+            tune = self.tune | series.tune
             keys = [key for linked in (*self.vary, *tune) for key in linked.split("+")]
-            if "seed" in keys or any("seed" in series.set for series in self.series.values()):
+            if "seed" in keys or "seed" in series.set:
                 raise ValueError("seed: every setting runs on the same seeds; choose them with `seeds`")
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ValueError(f"{twice[0]}: it is varied or tuned twice; keep one")
-        each = sum(_count(self.seeds) + bool(tune) * _size(tune) * _count(self.tune_seeds) for tune in grids)
-        if _size(self.vary) * each > MAX_CELLS:
-            raise ValueError(f"the sweep has {_size(self.vary) * each:,} cells; the limit is {MAX_CELLS:,}")
+            if alone := series.vary.keys() - self.vary.keys():
+                raise ValueError(
+                    f"series.{name}.vary: the sweep itself does not vary {min(alone)}; add it there"
+                )
+            trials = _size(tune) * _count(self.tune_seeds) if tune else 0
+            cells += _size(self.vary | series.vary) * (_count(self.seeds) + trials)
+        if cells > MAX_CELLS:
+            raise ValueError(f"the sweep has {cells:,} cells; the limit is {MAX_CELLS:,}")
         return self
+
+    def _lines(self) -> dict[str, Series]:
+        return self.series or {"": Series()}
 
     def points(self) -> list[Point]:
         return [
@@ -111,8 +121,8 @@ class Plan(_Part):
                 self.set | unlinked(values) | series.set,
                 self.tune | series.tune,
             )
-            for name, series in (self.series or {"": Series()}).items()
-            for values in combinations(self.vary)
+            for name, series in self._lines().items()
+            for values in combinations(self.vary | series.vary)
         ]
 
     def load(self, changes: Mapping[str, Any]) -> Scenario:

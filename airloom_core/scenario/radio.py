@@ -89,6 +89,9 @@ class Allocation(Pluggable):
     """Centralized `uncertainty`: the data-alignment probability p_c."""
     cap_db: Decibels = 6.0
     """Centralized `uncertainty`: the highest SNR asked for."""
+    selection: Literal["boundary", "gradient"] = "boundary"
+    """Centralized `active`: a device sends the sample nearest the boundary, or the one that best follows the
+    gradient of its own loss. `gradient` needs frequent broadcasts."""
     first_broadcast: PositiveInt = 100
     """Centralized `active`: the block of the first model broadcast."""
     broadcast_growth: float = Field(default=2.0, gt=1)
