@@ -179,6 +179,8 @@ class FederatedLoop(Loop):
         share_heard = float(samples[phase.heard].sum() / samples.sum())
         weights = self._algorithm.step(GlobalRound(self.weights.copy(), update, round.steps, share_heard))
         weights = self._as_model("training.algorithm", weights)
+        if buffers := self.model.buffers:  # statistics are averaged, whatever the AP's optimiser
+            weights = np.concatenate([weights[:-buffers], self.weights[-buffers:] + update[-buffers:]])
         if not np.isfinite(weights).all():
             raise diverged(round.number, "its weights are not finite")
         self._memory.weights, row.status, row.delivered = weights, "updated", len(phase.heard)

@@ -9,12 +9,15 @@ import math
 import numpy as np
 
 from ap_server.energy import DeadlineTooShort, cheapest_round, fastest_round
+from ap_server.twin.formula import dynamic
 from ap_server.twin.situation import Decision, History, Situation
 
 AIMED_AGREEMENT = 0.65
 """On a quadratic, ½ is an exact line search, and the slowest direction gains from stopping short of it."""
 MARGIN = 1.2
 """Time is kept for this many times the steps that the trend asks for."""
+_FIRST_HORIZON_ROUNDS = 30
+_HORIZON_GROWTH = 6
 _CANDIDATES = 12
 
 
@@ -48,29 +51,38 @@ def steps_to_target(history: History, highest_gap: float) -> float:
 
 
 def adaptive(
-    situation: Situation, first_steps: int, max_local_steps: int, max_rounds: int, highest_gap: float
+    situation: Situation,
+    method: str,
+    first_steps: int,
+    max_local_steps: int,
+    max_rounds: int,
+    highest_gap: float,
 ) -> Decision:
     """The local steps whose rounds reach the target, by the present trend, for the least energy."""
     problem, history = situation.problem, situation.history
     if situation.round == 1:
         _refuse_without_one_round(situation)
-    most = min(max(round(trusted_steps(history, first_steps)), 1), max_local_steps)
-    updates = len(history.gap)
-    unmeasured = updates - 1 - np.flatnonzero(np.isfinite(history.gap)).max(initial=-1)
+    measured, taken = np.flatnonzero(np.isfinite(history.gap)), history.local_steps.sum()
+    unmeasured = len(history.gap) - 1 - measured.max(initial=-1)
+    if unmeasured > 1 and not measured.size:  # no round has heard everyone, so only the formula is left
+        return dynamic(situation, method)
 
-    # A weak early trend must not set off a sprint, so the horizon widens only as rounds go by.
-    needed = np.clip(MARGIN * steps_to_target(history, highest_gap), most, (30 + 4 * updates) * most)
+    most = min(max(round(trusted_steps(history, first_steps)), 1), max_local_steps)
+    # A weak early trend must not set off a sprint, so the horizon widens only with the steps taken.
+    # A validation score is noisy and levels off, so there a good trend must not set off a crawl either.
+    horizon = _FIRST_HORIZON_ROUNDS * first_steps + _HORIZON_GROWTH * taken
+    least = most if highest_gap < math.inf else max(most, taken)
+    needed = np.clip(MARGIN * steps_to_target(history, highest_gap), least, horizon)
+
     steps = np.unique(np.geomspace(max(most / 8, 1), most, _CANDIDATES).round())
-    rounds = np.minimum(np.ceil(needed / steps) + 1 + unmeasured, max_rounds - situation.round + 1)
+    rounds = np.minimum(np.ceil(needed / steps) + 1 + unmeasured, max(max_rounds - situation.round + 1, 1))
     each = cheapest_round(problem, steps, problem.deadline_s / rounds)
     enough = each.fits & (rounds * steps >= needed)
     if enough.any():
-        best = np.where(enough, rounds * each.energy_j, np.inf).argmin()
-        return situation.cheapest(int(steps[best]), int(rounds[best]))
-
-    # The trend misses the deadline: take as many steps as there is time for.
-    rounds = np.minimum(problem.deadline_s // fastest_round(problem, steps).time_s, rounds)
-    best = len(steps) - 1 if rounds[-1] else (rounds * steps).argmax()
+        best = int(np.where(enough, rounds * each.energy_j, np.inf).argmin())
+    else:  # the trend misses the deadline: take as many steps as there is time for
+        rounds = np.minimum(problem.deadline_s // fastest_round(problem, steps).time_s, rounds)
+        best = len(steps) - 1 if rounds[-1] else int((rounds * steps).argmax())
     return situation.cheapest(int(steps[best]), max(int(rounds[best]), 1))
 
 
