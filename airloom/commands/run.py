@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from airloom.commands import options
-from airloom.runtimes import nursery
+from airloom.runtimes.choice import warm_up
 from airloom_core.errors import BadInput, suggest
 
 
@@ -23,8 +23,7 @@ def run(
 ) -> None:
     """Run a scenario."""
     with options.interruptible():
-        if runtime == "local":
-            nursery.warm_up()
+        warm_up(runtime)
         from airloom import running
 
         result = running.run(
@@ -52,6 +51,7 @@ def resume(
 ) -> None:
     """Go on with a run that was interrupted or failed."""
     with options.interruptible():
+        warm_up(runtime)
         from airloom import running
 
         result = running.resume(

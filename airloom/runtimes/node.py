@@ -39,7 +39,7 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
 
 
 def _play_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
-    identity = Identity(spec.name, spec.credentials)
+    identity = Identity(spec.name, spec.credentials, paths=spec.paths)
     if spec.role == "ap":
         options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry)
         run_ap(RunFolder(Path(spec.folder)), options, spec.credentials, emit, stop)

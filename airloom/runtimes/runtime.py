@@ -1,6 +1,6 @@
 """What a runtime is, and what it is asked to start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, Protocol
 
@@ -13,6 +13,8 @@ That has a `status`: 0, or an error's exit status with its `message`, or None if
 """
 
 STOP_GRACE_S = 3.0
+MOST_DEFAULT_HOSTS = 8
+"""On one machine."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class NodeSpec:
     realtime: float | None = None
     metrics: bool = False
     """Whether to send `metrics` events."""
+    paths: dict[str, str] = field(default_factory=dict)
+    """Where this machine keeps the scenario's files, by dotted key, if not where the AP does."""
 
 
 class Node(Protocol):

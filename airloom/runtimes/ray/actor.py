@@ -1,0 +1,171 @@
+"""The actor: a process on some machine that is one node, or plays the runs of a sweep one by one."""
+
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import blake2b
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from airloom.runtimes.nursery import ONE_THREAD
+from airloom.runtimes.runtime import Event, NodeSpec
+from airloom_core.errors import AirloomError
+from airloom_core.wire.credentials import Credentials
+
+if TYPE_CHECKING:
+    from airloom.sweeps.players import LocalPlayer
+
+_KEEP_COPIES_S = 30 * 24 * 3600
+
+
+def build() -> dict[str, str]:
+    """What must be the same on every machine for a result to be the same."""
+    source = blake2b(digest_size=4)
+    for package in ("airloom", "airloom_core", "ap_server", "device_node", "uav_relay"):
+        spec = find_spec(package)
+        assert spec and spec.origin
+        for path in sorted(Path(spec.origin).parent.rglob("*.py")):
+            source.update(path.read_bytes())
+    libraries = {name: version(name) for name in ("numpy", "numba", "scipy")}
+    return {"Airloom source": source.hexdigest(), **libraries}
+
+
+def _store() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("airloom") / "shipped"
+
+
+class Actor:
+    def __init__(self) -> None:
+        self._events: SimpleQueue[Event] = SimpleQueue()
+        self._stop = threading.Event()
+        self._player: LocalPlayer | None = None
+
+    def settle(self, launcher: dict[str, Any] | None, for_cells: bool) -> None:
+        """Load the code. On the launcher's machine, first take on its surroundings, as a local node does."""
+        if launcher:
+            for name in [name for name in os.environ if name.startswith("AIRLOOM_")]:
+                del os.environ[name]
+            os.environ.update({k: v for k, v in launcher["environ"].items() if not k.startswith("RAY_")})
+            sys.path += [entry for entry in launcher["path"] if entry not in sys.path]
+            with suppress(OSError):  # the cluster may be another user's
+                os.chdir(launcher["cwd"])
+        os.environ.update(ONE_THREAD)
+        if for_cells:
+            from airloom.sweeps.players import LocalPlayer
+
+            self._player = LocalPlayer()
+        else:
+            import airloom.runtimes.node  # noqa: F401
+
+    def build(self) -> dict[str, str]:
+        return build()
+
+    def start_node(self, fields: dict[str, Any], environ: dict[str, str]) -> None:
+        from airloom.runtimes.node import run_node
+
+        os.environ.update(environ)
+        spec = NodeSpec(**fields | {"credentials": Credentials(**fields["credentials"])})
+        self._begin(lambda: run_node(spec, self._emit, self._stop))
+
+    def start_cell(self, folder: str, paths: dict[str, str], environ: dict[str, str]) -> None:
+        """Play a run folder. With `paths` it is a copy, whose scenario must name this machine's files."""
+        from airloom_core.scenario.files import build_scenario, read_toml, to_toml, with_changes
+
+        os.environ.update(environ)
+        if paths:
+            file = Path(folder, "scenario.toml")
+            file.write_text(
+                to_toml(build_scenario(with_changes(read_toml(file), paths), file.parent)), "utf-8"
+            )
+
+        def play() -> Event:
+            assert self._player
+            self._player.play(Path(folder))
+            return {"status": 0}
+
+        self._begin(play)
+
+    def _emit(self, kind: str, **fields: Any) -> None:
+        self._events.put({"kind": kind, **fields})
+
+    def _begin(self, work: Callable[[], Event]) -> None:
+        def live() -> None:
+            try:
+                ending = work()
+            except AirloomError as error:
+                ending = {"status": error.exit_status, "message": str(error)}
+            except BaseException:  # users' code may even call sys.exit
+                ending = {"status": 1, "message": traceback.format_exc().rstrip()}
+            sys.stdout.flush()
+            self._emit("exit", **ending)
+
+        threading.Thread(target=live, daemon=True).start()
+
+    def events(self) -> list[Event]:
+        """Wait for one, and give all that there are: a call costs far more than an event."""
+        batch = [self._events.get()]
+        with suppress(Empty):
+            while True:
+                batch.append(self._events.get_nowait())
+        return batch
+
+    def stop(self) -> None:
+        self._stop.set()
+        if self._player:
+            self._player.interrupt()
+
+    def find_copy(self, digest: str) -> str | None:
+        try:
+            os.utime(_store() / digest)
+        except FileNotFoundError:
+            return None
+        return str(_store() / digest)
+
+    def new_draft(self) -> str:
+        """An empty private folder. Making one clears away the copies that have long been unused."""
+        _store().mkdir(mode=0o700, parents=True, exist_ok=True)
+        for copy in _store().iterdir():
+            with suppress(OSError):
+                if copy.stat().st_mtime < time.time() - _KEEP_COPIES_S:
+                    shutil.rmtree(copy)
+        return tempfile.mkdtemp(prefix="draft-", dir=_store())
+
+    def append(self, draft: str, name: str, block: bytes) -> None:
+        path = Path(draft, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(block)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def keep(self, draft: str, digest: str) -> str:
+        """Make a draft the copy of its digest, unless another launcher has been quicker."""
+        try:
+            Path(draft).rename(_store() / digest)
+        except OSError:
+            if not self.find_copy(digest):
+                raise
+            self.discard(draft)
+        return str(_store() / digest)
+
+    def sizes(self, draft: str) -> dict[str, int]:
+        return {path.name: path.stat().st_size for path in Path(draft).glob("[!.]*") if path.is_file()}
+
+    def read(self, draft: str, name: str, offset: int, size: int) -> bytes:
+        with Path(draft, name).open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def discard(self, draft: str) -> None:
+        shutil.rmtree(draft, ignore_errors=True)
