@@ -1,0 +1,154 @@
+"""Write the dashboards in dashboards/. Run this after changing a panel; it needs the `dev` extra."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.common import BigValueColorMode, BigValueGraphMode, TooltipDisplayMode
+from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType, DataSourceRef
+
+FOLDER = Path(__file__).with_name("dashboards")
+_SOURCE = DataSourceRef(type_val="prometheus", uid="prometheus")
+
+
+def _latest(expression: str) -> str:
+    """Read each metric over a whole step: a short run may be scraped once, and would fall between two steps."""
+    return re.sub(r"airloom_\w+\b(?!\[)", r"last_over_time(\g<0>[$__rate_interval])", expression)
+
+
+def _panel(panel: Any, title: str, unit: str, queries: dict[str, str]) -> Any:
+    for letter, (legend, expression) in zip("ABCD", queries.items(), strict=False):
+        query = prometheus.Dataquery().ref_id(letter).expr(_latest(expression)).legend_format(legend).range()
+        panel.with_target(query.datasource(_SOURCE))
+    return panel.title(title).unit(unit).datasource(_SOURCE)
+
+
+def number(title: str, unit: str, expression: str) -> Any:
+    """The last value in the time range, so that it outlasts the run."""
+    panel = stat.Panel().span(6).height(4).no_value("–")
+    panel.graph_mode(BigValueGraphMode.NONE).color_mode(BigValueColorMode.NONE)
+    panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+    return _panel(panel, title, unit, {title: expression})
+
+
+def lines(title: str, unit: str, queries: dict[str, str], about: str = "") -> Any:
+    panel = timeseries.Panel().span(12).height(8).line_width(2).description(about)
+    panel.legend(common.VizLegendOptions().show_legend(True))
+    panel.tooltip(common.VizTooltipOptions().mode(TooltipDisplayMode.MULTI))
+    return _panel(panel, title, unit, queries)
+
+
+def _quantiles(metric: str, by: str = "") -> dict[str, str]:
+    label, group = (f"{{{{{by}}}}} ", f"le, {by}") if by else ("", "le")
+    buckets = f"sum by ({group}) ({metric}_bucket)"
+    shares = {"10%": 0.1, "median": 0.5, "90%": 0.9}
+    return {label + name: f"histogram_quantile({share}, {buckets}) > -Inf" for name, share in shares.items()}
+
+
+def _rate(counter: str, by: str = "") -> str:
+    return f"sum by ({by}) (rate({counter}[$__rate_interval]))"
+
+
+def learning() -> list[Any]:
+    connected = {"connected": "max(airloom_devices_connected)", "expected": "max(airloom_devices_expected)"}
+    return [
+        number("Accuracy", "percentunit", "max(airloom_accuracy_ratio)"),
+        number("Loss", "short", "max(airloom_loss)"),
+        number("Rounds", "none", "sum(airloom_rounds_total)"),
+        number("Virtual time", "s", "max(airloom_virtual_time_seconds)"),
+        lines("Accuracy", "percentunit", {"held out": "max(airloom_accuracy_ratio)"}),
+        lines("Loss", "short", {"held out": "max(airloom_loss)", "training": "max(airloom_train_loss)"}),
+        lines("Rounds, by outcome", "short", {"{{status}}": "sum by (status) (airloom_rounds_total)"}),
+        lines("Rounds a second", "short", {"wall clock": _rate("airloom_rounds_total")}),
+        lines("Devices", "none", connected),
+        lines(
+            "Time that hosts are busy",
+            "percentunit",
+            {"{{node}}": f"topk(10, {_rate('airloom_host_busy_seconds_total', 'node')})"},
+            "The ten busiest.",
+        ),
+        lines(
+            "Samples learnt from",
+            "short",
+            {"samples": "sum(airloom_samples_received_total)"},
+            "Centralized runs.",
+        ),
+        lines(
+            "Dissimilarity",
+            "short",
+            {"dissimilarity": "max(airloom_dissimilarity)"},
+            "Spread of the devices' gradients, where they are exchanged.",
+        ),
+    ]
+
+
+def radio() -> list[Any]:
+    again = {
+        "{{kind}}, importance {{importance}}": "sum by (kind, importance) (airloom_retransmissions_total)"
+    }
+    route = {"devices through the UAV": "max(airloom_relayed_ratio)", "UAV out": "max(airloom_uav_out)"}
+    so_far = "Of all uploads so far, estimated from a histogram."
+    return [
+        number("Blocks", "short", "sum(airloom_blocks_total)"),
+        number("Retransmissions", "short", "sum(airloom_retransmissions_total)"),
+        number("Digital payload", "decbytes", "sum(airloom_radio_bytes_total)"),
+        number("Refused uploads", "short", "sum(airloom_refused_uploads_total)"),
+        lines(
+            "Blocks, by importance", "short", {"{{importance}}": "sum by (importance) (airloom_blocks_total)"}
+        ),
+        lines("Retransmissions", "short", again),
+        lines("SNR", "dB", _quantiles("airloom_snr_decibels", "route"), so_far),
+        lines("Delay", "s", _quantiles("airloom_delay_seconds", "route"), so_far),
+        lines(
+            "Blocks, by route and outcome",
+            "short",
+            {"{{route}} {{status}}": "sum by (route, status) (airloom_blocks_total)"},
+        ),
+        lines("Route share", "percentunit", route),
+        lines(
+            "Digital payload, by route",
+            "decbytes",
+            {"{{route}}": "sum by (route) (airloom_radio_bytes_total)"},
+        ),
+        lines("Traffic on the wire", "Bps", {"{{role}}": _rate("airloom_sent_bytes_total", "role")}),
+    ]
+
+
+def energy() -> list[Any]:
+    spent, planned = "sum(airloom_energy_joules_total)", "max(airloom_planned_energy_joules)"
+    slack = "min(airloom_deadline_slack_seconds)"
+    return [
+        number("Spent", "joule", spent),
+        number("Planned", "joule", planned),
+        number("Spent a round", "joule", f"{spent} / sum(airloom_rounds_total)"),
+        number("Deadline slack", "s", slack),
+        lines("Spent and planned", "joule", {"spent": spent, "planned": planned}, "Only a twin has a plan."),
+        lines("Energy, by kind", "joule", {"{{kind}}": "sum by (kind) (airloom_energy_joules_total)"}),
+        lines("Deadline slack", "s", {"slack": slack}, "Virtual time that a twin has to spare."),
+        lines("Local steps", "none", {"steps": "max(airloom_local_steps)"}),
+        lines("Route share", "percentunit", {"devices through the UAV": "max(airloom_relayed_ratio)"}),
+        lines("Optimiser time", "s", _quantiles("airloom_optimiser_seconds"), "Wall time to plan a round."),
+    ]
+
+
+def texts() -> dict[str, str]:
+    """Each file's name and content."""
+    made = {}
+    for panels in (learning, radio, energy):
+        name = panels.__name__
+        others = dashboard.DashboardLink("Airloom").type(DashboardLinkType.DASHBOARDS).tags(["airloom"])
+        board = dashboard.Dashboard(f"Airloom: {name}").uid(f"airloom-{name}").tags(["airloom"])
+        board.time("now-15m", "now").refresh("5s").tooltip(DashboardCursorSync.CROSSHAIR)
+        board.links([others.keep_time(True).placement(None)])
+        for index, panel in enumerate(panels(), start=1):
+            board.with_panel(panel.id(index))
+        made[f"{name}.json"] = json.dumps(board.build(), cls=JSONEncoder, sort_keys=True, indent=1) + "\n"
+    return made
+
+
+if __name__ == "__main__":
+    for file, text in texts().items():
+        (FOLDER / file).write_text(text)

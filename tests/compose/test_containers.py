@@ -1,0 +1,153 @@
+"""The real Dockerfile and compose file, on a real engine."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+import airloom
+from tests import needs
+from tests.compose.project import USER, docker
+from tests.metrics.prometheus import final
+from tests.running import PLUGINS, rows
+
+pytestmark = pytest.mark.xdist_group("containers")  # one image serves them all
+
+SCENARIO = """
+data = { path = "../../elsewhere/links.csv", label = "quality" }
+devices.count = 6
+relay.share = 0.5
+training.rounds = 12
+scheduling = { policy = "compose_held:Held", per_round = 4 }
+recovery = { checkpoint_every_s = 0, wait_s = 90 }
+"""
+
+# Runs in a container of the project, and prints how each node answers clients that lack something.
+KNOCK = """
+import grpc, http.client, ssl
+certificate = open("/run/airloom/private/credentials/certificate.pem").read()
+for address in "ap:7070", "relay:7071":
+    tls = grpc.ssl_channel_credentials(certificate.encode())
+    secure = grpc.secure_channel(address, tls, [("grpc.ssl_target_name_override", "airloom")])
+    for channel in grpc.insecure_channel(address), secure:
+        try:
+            channel.unary_unary("/airloom.v1.Receiver/Describe")(b"", timeout=20)
+        except grpc.RpcError as error:
+            print(error.code().name)
+for host in "ap", "relay", "device":
+    trust = ssl.create_default_context(cadata=certificate)
+    trust.check_hostname = False
+    client = http.client.HTTPSConnection(host, 9100, context=trust)
+    client.request("GET", "/metrics")
+    print(client.getresponse().status)
+"""
+
+
+@pytest.fixture
+def scenario(project):
+    """A user's scenario with a scheduler beside it, whose data lies outside the working folder."""
+    folder, elsewhere = project.folder / "my $tudy: é", project.folder.parent / "elsewhere"
+    folder.mkdir()
+    elsewhere.mkdir()
+    shutil.copy(needs.ROOT / "examples/own_csv/links.csv", elsewhere)
+    shutil.copy(PLUGINS / "compose_held.py", folder)
+    (folder / "study.toml").write_text(SCENARIO)
+    return folder / "study.toml"
+
+
+def on_processes(scenario, folder):
+    airloom.run(scenario, out=folder, hosts=1, progress=False, report=False)
+    return summary(folder)
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def test_the_demo_gives_the_model_of_local_processes_and_its_final_values_are_scraped(project, tmp_path):
+    output = project.up().ends_with(0)
+
+    [folder] = (project.folder / "runs").iterdir()
+    got = summary(folder)
+    assert got["model_sha256"] == on_processes("demo", tmp_path / "local")["model_sha256"]
+    assert (folder / "report.html").exists()
+    owners = {(path.stat().st_uid, path.stat().st_gid) for path in [folder.parent, folder, *folder.iterdir()]}
+    assert owners == {USER}
+
+    [(name, left)] = project.containers().items()
+    assert name == "prometheus-1"
+    assert [port["HostIp"] for port in left["NetworkSettings"]["Ports"]["9090/tcp"]] == ["127.0.0.1"]
+    url = re.search(r"prometheus: (\S+)", output)[1]
+    assert final(url, "airloom_run_active") == {"ap": 0}
+    assert final(url, "airloom_rounds_total") == {"ap": got["rounds"]}
+    assert final(url, "airloom_accuracy_ratio") == {"ap": got["accuracy"]}
+    assert final(url, "airloom_energy_joules_total") == {"ap": pytest.approx(got["energy_j"])}
+    assert sorted(final(url, "airloom_host_devices", by="node").values()) == [3, 3, 4]
+    sent = [row["route"] for row in rows(folder, "transmissions") if row["start_s"]]
+    assert final(url, "airloom_sent_uploads_total") == {"device": len(sent), "relay": sent.count("uav")}
+
+
+def test_a_users_own_run_is_closed_to_others_and_survives_every_fault(project, scenario, tmp_path):
+    expected = on_processes(scenario, tmp_path / "local")
+    out = project.folder / "out"
+    holds = {number: scenario.with_name(f"hold-{number}") for number in (3, 5, 7, 9)}
+    for file in holds.values():
+        file.touch()
+
+    def held_at(number):
+        up.wait_until(lambda: (out / "rounds.csv").exists() and len(rows(out, "rounds")) == number - 1)
+
+    def all_healthy():
+        time.sleep(0.5)
+        states = [each["State"] for name, each in project.containers().items() if name != "credentials-1"]
+        return [state["Health"]["Status"] for state in states] == ["healthy"] * 5
+
+    up = project.up(scenario.relative_to(project.folder), "--hosts=2", "--out=out", "--no-report")
+    held_at(3)
+    up.wait_until(all_healthy)
+    for name, container in project.containers().items():
+        assert container["Config"]["User"] == "{}:{}".format(*USER)
+        assert name == "prometheus-1" or not container["HostConfig"]["PortBindings"]
+    answers = docker("exec", f"{project.name}-device-1", "python3", "-c", KNOCK).split()
+    assert answers == ["UNAVAILABLE", "UNAUTHENTICATED"] * 2 + ["401"] * 3
+    assert "its own --name" in project.up().ends_with(2)
+
+    docker("kill", f"{project.name}-device-1", f"{project.name}-relay-1")
+    holds[3].unlink()
+    held_at(5)
+
+    link = f"{project.name}_inside", f"{project.name}-device-2"
+    rollbacks = up.output.count("rolling back")
+    docker("network", "disconnect", *link)
+    holds[5].unlink()
+    up.wait_until(lambda: up.output.count("rolling back") > rollbacks)
+    docker("network", "connect", "--alias=device", *link)
+    held_at(7)
+
+    docker("kill", f"{project.name}-ap-1")
+    holds[7].unlink()
+    held_at(9)
+
+    up.process.send_signal(signal.SIGINT)
+    assert "--resume" in up.ends_with(1)
+    assert not project.containers()
+    holds[9].unlink()
+    project.up("--resume=out", "--hosts=1", "--down", "--no-report").ends_with(0)
+    assert not project.containers()
+    assert summary(out)["model_sha256"] == expected["model_sha256"]
+    assert rows(out, "transmissions") == rows(tmp_path / "local", "transmissions")
+
+
+def test_a_bad_scenario_gives_its_error_and_leaves_nothing(project, images):
+    output = project.up("--set", "channel.snr=3", "--hosts=1", "--out=out").ends_with(2)
+    assert "did you mean channel.snr_db" in output
+    assert not project.containers()
+    assert not list(project.folder.iterdir())
+
+    probe = "import importlib.util, os; print(os.getuid() > 0, importlib.util.find_spec('ray'))"
+    command = ["docker", "run", "--rm", "--network=none", "--entrypoint=python3", images["AIRLOOM_IMAGE"]]
+    assert subprocess.check_output([*command, "-c", probe], text=True) == "True None\n"

@@ -1,0 +1,151 @@
+"""The dashboards and alert rules, against a real Prometheus that scraped real runs."""
+
+import json
+import math
+import re
+import runpy
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+
+from tests import needs
+from tests.metrics.prometheus import api, final, free_port, get
+from tests.running import AIRLOOM, column, rows, settings, wait_until
+
+pytestmark = pytest.mark.xdist_group("scraped")
+
+DEPLOY = needs.ROOT / "deploy"
+DASHBOARDS = sorted((DEPLOY / "grafana/dashboards").glob("*.json"))
+# The twin is paced, so that rates have several scrapes to go on.
+RUNS = {
+    "twin": ["demo", "--realtime=2"],
+    "centralized": [
+        "importance-centralized",
+        *settings({"data.name": "digits", "data.validation": 300, "allocation.blocks": 300}),
+    ],
+}
+
+
+def promtool(*arguments, text=None):
+    command = [needs.program("promtool"), *map(str, arguments)]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def targets(url):
+    with suppress(OSError):
+        return api(url, "targets")["activeTargets"]
+
+
+@pytest.fixture(scope="module")
+def scraped(tmp_path_factory):
+    """Prometheus with local.yml, after both runs: its address, their folders, spans of time and raw scrapes."""
+    work, port, address = tmp_path_factory.mktemp("scraped"), free_port(), f"127.0.0.1:{free_port()}"
+    config = shutil.copytree(DEPLOY / "prometheus", work / "config") / "local.yml"
+    config.write_text(config.read_text().replace("127.0.0.1:9100", f"127.0.0.1:{port}"))
+    flags = [
+        f"--config.file={config}",
+        f"--web.listen-address={address}",
+        f"--storage.tsdb.path={work}/series",
+    ]
+    found = SimpleNamespace(url=f"http://{address}", work=work, spans={})
+    with subprocess.Popen([needs.program("prometheus"), *flags, "--log.level=error"]) as server:
+        try:
+            wait_until(lambda: targets(found.url))
+            for name, arguments in RUNS.items():
+                start = time.time()
+                how = [f"--out={work / name}", f"--metrics-port={port}", "--hosts=2", "--no-report"]
+                subprocess.run([*AIRLOOM, "run", *arguments, *how], check=True, timeout=200)
+                found.spans[name] = start, time.time()
+            yield found
+        finally:
+            server.kill()
+
+
+def numbers(scraped, expression, run, step_s=1):
+    """What Grafana would draw. It makes $__rate_interval a step and a scrape long, and at least four scrapes."""
+    start, end = scraped.spans[run]
+    query = expression.replace("$__rate_interval", f"{max(4, step_s + 1)}s")
+    answer = api(scraped.url, "query_range", query=query, start=start, end=end + step_s, step=step_s)
+    return [float(value) for series in answer["result"] for _, value in series["values"]]
+
+
+def queries(file):
+    panels = json.loads(file.read_text())["panels"]
+    return [(panel["title"], target["expr"]) for panel in panels for target in panel["targets"]]
+
+
+@pytest.mark.parametrize("file", DASHBOARDS, ids=lambda file: file.stem)
+def test_every_query_of_every_panel_has_an_answer(scraped, file):
+    assert len(queries(file)) >= 10
+    for title, expression in queries(file):
+        drawn = [value for run in RUNS for value in numbers(scraped, expression, run)]
+        assert drawn and all(map(math.isfinite, drawn)), (title, expression)
+        assert any(drawn) or re.search("refused|uav_out", expression), (title, expression)
+
+
+@pytest.mark.parametrize("step_s", [1, 60])
+def test_the_headline_numbers_are_those_of_the_summary_at_any_zoom(scraped, step_s):
+    summary = json.loads((scraped.work / "centralized/summary.json").read_text())
+    first = dict(reversed([query for file in DASHBOARDS for query in queries(file)]))
+    for title, key in {"Accuracy": "accuracy", "Virtual time": "virtual_time_s", "Spent": "energy_j"}.items():
+        assert numbers(scraped, first[title], "centralized", step_s)[-1] == pytest.approx(summary[key]), title
+
+
+def test_blocks_and_copies_by_importance_are_those_of_the_table(scraped):
+    sent = rows(scraped.work / "centralized", "transmissions")
+    important = {row["round"] for row in sent if row["important"] == "1"}
+    high = [row for row in sent if row["round"] in important]
+    blocks = final(scraped.url, "airloom_blocks_total", by="importance")
+    copies = final(scraped.url, 'airloom_retransmissions_total{kind="copy"}', by="importance")
+    assert (blocks["high"], blocks["low"]) == (len(high), len(sent) - len(high))
+    assert copies["high"] == len(high) - len(important) > 0
+
+
+def test_a_twins_last_slack_and_plan_are_scraped(scraped):
+    for metric, name in {
+        "deadline_slack_seconds": "deadline_slack_s",
+        "planned_energy_joules": "planned_energy_j",
+    }.items():
+        last = column(scraped.work / "twin", "rounds", name)[-1]
+        assert final(scraped.url, f"airloom_{metric}") == {"ap": pytest.approx(last)}
+
+
+def test_the_alert_rules_and_the_docs_name_the_metrics_that_there_are(scraped):
+    types = {name for name in api(scraped.url, "label/__name__/values") if name.startswith("airloom_")}
+    served = {re.sub("_(bucket|sum|count)$", "", name) for name in types}
+    assert set(re.findall(r"airloom_\w+", (DEPLOY / "prometheus/alerts.yml").read_text())) <= served
+    assert set(re.findall(r"`(airloom_\w+)`", (needs.ROOT / "docs/metrics.md").read_text())) == served
+    [group] = api(scraped.url, "rules")["groups"]
+    assert {rule["health"] for rule in group["rules"]} == {"ok"}
+
+
+def test_a_real_scrape_follows_prometheuss_naming_rules(tmp_path):
+    port = free_port()
+    command = [*AIRLOOM, "run", "demo", "--realtime=0.1", f"--out={tmp_path}", f"--metrics-port={port}"]
+
+    def scrape():
+        with suppress(OSError):
+            text = get(f"http://127.0.0.1:{port}/metrics")
+            return all(part in text for part in ("airloom_blocks", '"relay"', '"device"')) and text
+
+    with subprocess.Popen([*command, "--hosts=1"]) as run:
+        try:
+            promtool("check", "metrics", text=wait_until(scrape))
+        finally:
+            run.terminate()
+
+
+def test_the_alerts_fire_when_they_should():
+    promtool("test", "rules", DEPLOY / "prometheus/alerts_test.yml")
+
+
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # Grafana 12 provisions the first schema
+def test_the_dashboards_are_what_their_script_makes():
+    made = runpy.run_path(str(DEPLOY / "grafana/make_dashboards.py"))["texts"]()
+    assert made == {file.name: file.read_text() for file in DASHBOARDS}
+    assert set(made) == {"learning.json", "radio.json", "energy.json"}
