@@ -32,7 +32,7 @@ def _options() -> argparse.Namespace:
     ):
         parser.add_argument(f"--{name}", nargs="+", type=kind, choices=choices, default=list(choices))
     parser.add_argument("--repeats", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=3, help="timed in each run; default: %(default)s")
+    parser.add_argument("--seconds", type=float, default=2, help="timed in each run; default: %(default)s")
     options = parser.parse_args()
     if options.repeats < 1 or not 0 < options.seconds <= 100:
         parser.error("--repeats must be at least 1, and --seconds above 0 and at most 100")
@@ -69,8 +69,8 @@ def main() -> int:
             short = replace(job, rounds=_CHECKED_ROUNDS)
             if cell.work == options.work[0]:
                 write_data(job)
-            ours = final_weights(IDEAL, short)  # first, so that timed runs find the caches filled
-            _time(cell, job, options.modes, options.seconds)
+            ours = final_weights(IDEAL, short)  # first, so that timed runs find Airloom's caches filled
+            _time(cell, job, [mode for mode in MODES if mode in options.modes], options.seconds)
             for _ in range(options.repeats - 1):
                 _time(cell, job, [cell.best_mode], options.seconds)
             if cell.devices == min(options.devices):

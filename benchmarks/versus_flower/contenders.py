@@ -75,6 +75,7 @@ def write_data(job: Job) -> None:
 def start(contender: str, job: Job, home: Path) -> subprocess.Popen[bytes]:
     """`contender` is one of the names above, or a mode of Flower. What it prints goes to `home`/log."""
     settings = {"AIRLOOM_DATA": str(folder_of("mnist").resolve().parent)}
+    settings["PYTHONDONTWRITEBYTECODE"] = ""  # compiling the imports would count as launch time
     if contender in (AIRLOOM, RELAYED, IDEAL):
         file = home / "scenario.toml"
         file.write_text(tomli_w.dumps(_scenario(contender, job)))

@@ -5,7 +5,6 @@ import socket
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -51,6 +50,7 @@ def _server_settings(job: Job) -> dict[str, Any]:
 
 def grpc(job: Job) -> None:
     """`start_server` and `start_client`: a process per core, and in it a thread per device."""
+    sys.setswitchinterval(1)  # each thread that waits for the GIL wakes this often, and there are thousands
     for core in range(_CORES):
         if os.fork() == 0:
             _host(job, range(core, job.devices, _CORES))
@@ -71,9 +71,12 @@ def _host(job: Job, devices: range) -> None:
     clients = [_client(job, device, turn) for device in devices]
     while not _server_listens():
         time.sleep(0.02)
-    with ThreadPoolExecutor(max(1, len(clients))) as threads:
-        for client in clients:
-            threads.submit(start_client, server_address=_ADDRESS, client=client, insecure=True)
+    settings = {"server_address": _ADDRESS, "insecure": True}
+    threads = [threading.Thread(target=start_client, kwargs=settings | {"client": c}) for c in clients]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
 
 
 def _server_listens() -> bool:
@@ -126,7 +129,8 @@ def messages(job: Job) -> None:
     )
 
 
-MODES = {"grpc": grpc, "simulation": simulation, "messages": messages}
+MODES = {"simulation": simulation, "grpc": grpc, "messages": messages}
+"""In the order of their trial: the first sets the pace, and copes with any number of devices."""
 
 if __name__ == "__main__":
     if [name for _, name in socket.if_nameindex() if name != "lo"]:

@@ -16,7 +16,9 @@ from airloom_core.arrays import Array
 from benchmarks.versus_flower.contenders import start
 from benchmarks.versus_flower.job import Job
 
-_PATIENCE_S = 300
+TRIAL_LAUNCH_S = 30
+"""A mode on trial is stopped if its first round has not ended by then."""
+_PATIENCE_S = 120
 _MEMORY_EVERY_S = 0.25
 _HOPELESS = 1.5
 """A mode on trial is stopped once its rounds prove this many times as long as the best mode's."""
@@ -25,7 +27,7 @@ _HOPELESS = 1.5
 @dataclass(frozen=True)
 class Timing:
     rate: float
-    """Updates per second after the first round. For a run stopped as hopeless, an upper bound."""
+    """Updates per second after the first round. For a run stopped as hopeless, an upper bound, or 0 with no round."""
     launch_s: float
     """From launch to the end of the first round."""
     memory_mb: float
@@ -59,7 +61,7 @@ class _Run:
 
     def wait(self, seconds: float) -> None:
         if self._process.poll() is not None or self.age_s > _PATIENCE_S:
-            self.fail("ended early or hangs")
+            self.fail("ended early" if self._process.returncode is not None else f"took over {_PATIENCE_S} s")
         time.sleep(seconds)
 
     def finish(self) -> None:
@@ -92,13 +94,15 @@ def _running(contender: str, job: Job) -> Iterator[_Run]:
 
 
 def timed(contender: str, job: Job, seconds: float, best_rate: float = 0.0) -> Timing:
-    """Time whole rounds after the first, until `seconds` have passed."""
+    """Time whole rounds after the first, until `seconds` have passed. `best_rate` puts a mode on trial."""
     longest_round_s = _HOPELESS * job.devices / best_rate if best_rate else math.inf
     with _running(contender, job) as run:
         memory_mb, sample_at_s = 0.0, _MEMORY_EVERY_S
         while not run.rounds_ended():
             if run.age_s > sample_at_s:
                 memory_mb, sample_at_s = max(memory_mb, run.memory_mb()), run.age_s + _MEMORY_EVERY_S
+            if best_rate and run.age_s > TRIAL_LAUNCH_S:
+                return Timing(0.0, math.inf, memory_mb, hopeless=True)
             run.wait(0.005)
         launch_s = run.age_s
         run.wait(seconds)

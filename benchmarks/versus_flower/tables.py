@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.versus_flower.contenders import AIRLOOM, BARE, RELAYED
 from benchmarks.versus_flower.flower import MODES
-from benchmarks.versus_flower.measure import Timing
+from benchmarks.versus_flower.measure import TRIAL_LAUNCH_S, Timing
 
 TIMES_FLOWER = {"light": {10: 6, 100: 12, 1000: 15}, "heavy": {10: 2, 100: 2.5, 1000: 6}}
 SHARE_OF_BARE = {("light", 100): 1 / 7}
@@ -106,12 +106,15 @@ def _launches(cells: list[Cell]) -> str:
         for cell in cells
         if cell.work == "light"
         for mode in cell.modes
+        if cell.median(mode)
     ]
     return _table("Launch to the end of the first round, and summed PSS", header, rows)
 
 
 def _trials(cells: list[Cell]) -> str:
     def rate(timing: Timing) -> str:
+        if not timing.rate:
+            return f"no round in {TRIAL_LAUNCH_S} s"
         return ("under " if timing.hopeless else "") + _rate(timing.rate)
 
     rows = [(cell, *(rate(cell.timings[mode][0]) for mode in cell.modes)) for cell in cells]
