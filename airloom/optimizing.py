@@ -100,6 +100,7 @@ def _problem(table: Any) -> Problem:
         "noise_w": channel.noise_w_per_hz * bandwidth_hz,
         "relay_delay_s": Relay().delay_s,
         "latency_s": 0.0,
+        "extra_samples": 0.0,
         "max_relayed": None,
     } | given
     if missing := [key for key in _KEYS if key not in values]:

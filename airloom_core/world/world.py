@@ -57,6 +57,7 @@ class _Station:
             self._shadowing = Shadowing(
                 geometry.shadowing_db, geometry.shadowing_distance_m, scenario.seed, link
             )
+        self._path_loss(self.paths(xy_m[None] + 100))  # so that a model refuses its settings before the run
 
     def paths(self, xy_m: FloatArray) -> Paths:
         ground_m2 = (xy_m[:, 0] - self.xy_m[0]) ** 2 + (xy_m[:, 1] - self.xy_m[1]) ** 2

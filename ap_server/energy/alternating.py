@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from airloom_core.arrays import FloatArray
 from ap_server.energy.deadline import DeadlineTooShort, shortest_deadline
 from ap_server.energy.plan import Plan, plan_with
 from ap_server.energy.problem import LN2, Problem
@@ -42,7 +43,9 @@ def _alternate(problem: Problem, plan: Plan) -> float:
         low, high = lambert_bounds(problem, plan)
         # A hair inside the bounds, so that rounding does not push the next plan past the deadline.
         low, high = min(low * (1 + 1e-9), now), max(high * (1 - 1e-9), now)
-        radio_j, compute_j = float(plan.radio_j.sum()), float(plan.compute_j.sum())
+        stepping = _share_in_steps(problem, plan)
+        compute_j = float((plan.compute_j * stepping).sum())
+        radio_j = float((plan.radio_j + plan.compute_j * (1 - stepping)).sum())
         x = dinkelbach(now * radio_j / max(compute_j, 1e-100 * radio_j), low, high)  # compute_j may underflow
         steps = min(max(x * problem.v / LN2, fewest), most)
         try:
@@ -54,6 +57,11 @@ def _alternate(problem: Problem, plan: Plan) -> float:
     return plan.local_steps
 
 
+def _share_in_steps(problem: Problem, plan: Plan) -> FloatArray:
+    """The part of the computing that grows with i. The rest is a cost of each round, as the radio's is."""
+    return plan.local_steps * problem.cycles_per_step / problem.cycles(plan.local_steps)
+
+
 def lambert_bounds(problem: Problem, plan: Plan) -> tuple[float, float]:
     """The range of x = ln(1/η) in which every vehicle meets the deadline with the plan's f, p and route.
 
@@ -62,8 +70,9 @@ def lambert_bounds(problem: Problem, plan: Plan) -> tuple[float, float]:
     from scipy.special import lambertw
 
     share = problem.a / (plan.rounds * problem.deadline_s)
-    alpha = share * plan.compute_s / (plan.local_steps * LN2 / problem.v)
-    beta = 1 - share * plan.radio_s
+    stepping = _share_in_steps(problem, plan)
+    alpha = share * plan.compute_s * stepping / (plan.local_steps * LN2 / problem.v)
+    beta = 1 - share * (plan.radio_s + plan.compute_s * (1 - stepping))
     level = np.maximum(beta / alpha + np.log(alpha), 1 + 1e-15)
     argument = -np.exp(-np.minimum(level, 700))
     small, large = -lambertw(argument, 0).real, -lambertw(argument, -1).real

@@ -31,9 +31,11 @@ def optimal(problem: Problem, continuous: bool, splitter: Splitter = cheapest_sp
         split = splitter(problem, floor.total_steps / floor.rounds, problem.deadline_s / floor.rounds)
         possible = split.fits & (least_time_s(problem, floor) <= problem.deadline_s * ROUNDING)
         corner_j = np.where(possible, floor.rounds[:, None] * split.energy_j, np.inf)
-        step_j = problem.cycles_per_step * (problem.kappa * split.cpu_hz**2 + split.price_w / split.cpu_hz)
+        cycle_j = problem.kappa * split.cpu_hz**2 + split.price_w / split.cpu_hz
+        step_j = problem.cycles_per_step * cycle_j
         airtime_s = np.where(possible, split.airtime_s, 0)
         round_j = split.power_w * airtime_s + split.price_w * (airtime_s + problem.delay_s[:, None])
+        round_j += problem.extra_cycles * cycle_j
         more_steps, more_rounds = (
             floor.tangent_total_steps - floor.total_steps,
             floor.tangent_rounds - floor.rounds,

@@ -22,6 +22,7 @@ LEAST_A = 1e-3
 
 _RANGES = {
     "latency_s": (0.0, LARGEST),
+    "extra_samples": (0.0, LARGEST),
     "a": (LEAST_A, 1e9),
     "v": (1e-3, 1e6),
     "relay_delay_s": (0.0, LARGEST),
@@ -74,6 +75,8 @@ class Problem:
     relay_delay_s: FloatArray
     latency_s: FloatArray = field(default_factory=lambda: np.zeros(()))
     """Time that a round loses on either route, as to propagation."""
+    extra_samples: FloatArray = field(default_factory=lambda: np.zeros(()))
+    """Processed once in each round, beside the `samples` of each step."""
     max_relayed: int | None = None
 
     def __post_init__(self) -> None:
@@ -112,6 +115,14 @@ class Problem:
     @cached_property
     def cycles_per_step(self) -> FloatArray:
         return self.cycles_per_sample * self.samples
+
+    @cached_property
+    def extra_cycles(self) -> FloatArray:
+        return self.cycles_per_sample * self.extra_samples
+
+    def cycles(self, local_steps: ArrayLike) -> FloatArray:
+        """A round's cycles: the shape of `local_steps`, then one entry per vehicle."""
+        return np.asarray(local_steps, np.float64)[..., None] * self.cycles_per_step + self.extra_cycles
 
     @cached_property
     def nats_per_hz(self) -> FloatArray:

@@ -54,7 +54,7 @@ def cheapest_round(
         via_uav[late] = fastest_routes(flat_out_s(problem, steps[late]), problem.max_relayed)
         cpu_hz[late], power_w[late] = problem.f_max_hz, problem.p_max_w
         airtime_s[late] = taken(problem.least_airtime_s, via_uav[late])
-    cycles, each = steps[:, None] * problem.cycles_per_step, (*shape, problem.vehicles)
+    cycles, each = problem.cycles(steps), (*shape, problem.vehicles)
     return Round(
         fits=fits.reshape(shape),
         cpu_hz=cpu_hz.reshape(each),
@@ -76,9 +76,9 @@ def priced_round(
     problem: Problem, local_steps: float, cpu_hz: ArrayLike, power_w: ArrayLike, via_uav: ArrayLike
 ) -> Round:
     """What a round costs with the given speeds, powers and routes."""
-    each = np.ones(problem.vehicles)
-    speed, power, routes = each * cpu_hz, each * power_w, each * via_uav != 0
-    cycles = local_steps * problem.cycles_per_step
+    speed, power = (np.full(problem.vehicles, values, np.float64) for values in (cpu_hz, power_w))
+    routes = np.full(problem.vehicles, via_uav, bool)
+    cycles = problem.cycles(local_steps)
     airtime_s = problem.nats_per_hz / np.log1p(power / taken(problem.noise_over_gain_w, routes))
     return Round(
         fits=np.array(True),

@@ -100,11 +100,11 @@ def _cut(
 def least_time_s(problem: Problem, floor: Floor) -> FloatArray:
     """A lower bound on each vehicle's time for all rounds, over each interval: shape (2, S, K)."""
     step_s = problem.cycles_per_step / problem.f_max_hz
-    radio_s = (problem.least_airtime_s + problem.delay_s)[:, None]
-    corner = floor.total_steps[:, None] * step_s + floor.rounds[:, None] * radio_s
-    radio_s = np.where(np.isfinite(radio_s), radio_s, 0)
+    fixed_s = (problem.least_airtime_s + problem.delay_s + problem.extra_cycles / problem.f_max_hz)[:, None]
+    corner = floor.total_steps[:, None] * step_s + floor.rounds[:, None] * fixed_s
+    fixed_s = np.where(np.isfinite(fixed_s), fixed_s, 0)
     left, right = (
-        total[:, None] * step_s + rounds[:, None] * radio_s
+        total[:, None] * step_s + rounds[:, None] * fixed_s
         for total, rounds in zip(floor.tangent_total_steps, floor.tangent_rounds, strict=True)
     )
     return np.asarray(np.maximum(corner, np.minimum(left, right)))

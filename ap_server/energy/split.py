@@ -41,7 +41,7 @@ Splitter = Callable[[Problem, FloatArray, FloatArray], Split]
 
 def flat_out_s(problem: Problem, steps: FloatArray) -> FloatArray:
     """The length of a round at f_max and p_max, shape (2, S, K)."""
-    compute_s = steps[:, None] * (problem.cycles_per_step / problem.f_max_hz)
+    compute_s = problem.cycles(steps) / problem.f_max_hz
     return compute_s + (problem.least_airtime_s + problem.delay_s)[:, None]
 
 
@@ -50,8 +50,8 @@ def flat_out_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> 
     fits = flat_out_s(problem, steps) <= np.minimum(round_s, _LONGEST_S)[:, None] * ROUNDING
     cpu_hz, power_w, airtime_s, price_w = np.zeros((4, *fits.shape))
     cpu_hz[:], power_w[:], airtime_s[:] = problem.f_max_hz, problem.p_max_w, problem.least_airtime_s[:, None]
-    step_j = problem.kappa * problem.cycles_per_step * problem.f_max_hz**2
-    energy_j = np.where(fits, steps[:, None] * step_j + power_w * airtime_s, np.inf)
+    compute_j = problem.kappa * problem.cycles(steps) * problem.f_max_hz**2
+    energy_j = np.where(fits, compute_j + power_w * airtime_s, np.inf)
     return Split(fits, cpu_hz, power_w, airtime_s, energy_j, price_w)
 
 
@@ -59,10 +59,10 @@ def cheapest_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> 
     """The f and p of least energy, which use all the time there is."""
     split = flat_out_split(problem, steps, round_s)
     usable_s = np.minimum(round_s, _LONGEST_S) * (1 - _RESERVE)
-    fitting = np.nonzero(split.fits)
+    fitting, all_cycles = np.nonzero(split.fits), problem.cycles(steps)
     for start in range(0, len(fitting[0]), _CACHE_SIZED):
         at = route, row, k = tuple(index[start : start + _CACHE_SIZED] for index in fitting)
-        cycles, kappa, f_max = steps[row] * problem.cycles_per_step[k], problem.kappa[k], problem.f_max_hz[k]
+        cycles, kappa, f_max = all_cycles[row, k], problem.kappa[k], problem.f_max_hz[k]
         nats, noise_w = problem.nats_per_hz[k], problem.noise_over_gain_w[route, k]
         least_airtime_s, least_compute_s = problem.least_airtime_s[route, k], cycles / f_max
         budget_s = np.maximum(usable_s[row] - problem.delay_s[route, k], least_airtime_s + least_compute_s)

@@ -75,15 +75,22 @@ def adaptive(
     needed = np.clip(MARGIN * steps_to_target(history, highest_gap), least, horizon)
 
     steps = np.unique(np.geomspace(max(most / 8, 1), most, _CANDIDATES).round())
+    fastest_s = fastest_round(problem, steps).time_s
+    allowed = max(1, np.count_nonzero(fastest_s <= situation.round_limit_s))
+    steps, fastest_s = steps[:allowed], fastest_s[:allowed]
     rounds = np.minimum(np.ceil(needed / steps) + 1 + unmeasured, max(max_rounds - situation.round + 1, 1))
-    each = cheapest_round(problem, steps, problem.deadline_s / rounds)
+    each = cheapest_round(problem, steps, np.minimum(problem.deadline_s / rounds, situation.round_limit_s))
     enough = each.fits & (rounds * steps >= needed)
     if enough.any():
         best = int(np.where(enough, rounds * each.energy_j, np.inf).argmin())
-    else:  # the trend misses the deadline: take as many steps as there is time for
-        rounds = np.minimum(problem.deadline_s // fastest_round(problem, steps).time_s, rounds)
-        best = len(steps) - 1 if rounds[-1] else int((rounds * steps).argmax())
-    return situation.cheapest(int(steps[best]), max(int(rounds[best]), 1))
+        return situation.cheapest(int(steps[best]), int(rounds[best]))
+
+    # The trend misses the deadline or the last round allowed: take as many steps as there is room for.
+    in_time = problem.deadline_s // fastest_s
+    if in_time[-1] >= rounds[-1]:
+        return situation.cheapest(int(steps[-1]), int(rounds[-1]))
+    best = len(steps) - 1 if in_time[-1] else int((in_time * steps).argmax())
+    return situation.cheapest(int(steps[best]), max(int(in_time[best]), 1), round_s=0.0)
 
 
 def _refuse_without_one_round(situation: Situation) -> None:

@@ -137,7 +137,8 @@ class TwinControl(Control):
             devices, each = self._orders.situation.devices, self._orders.decision.vehicles
             computed = sent = np.ones(len(devices))
             if row.status == "stopped":  # only the gradients' part of the plan was ordered
-                computed = planner.passes(devices, 1) / planner.passes(devices, round.steps)
+                problem = self._orders.situation.problem
+                computed = problem.cycles(1) / problem.cycles(round.steps)
                 sent = sent * planner.gradient_bits / planner.bits
             unsent_s = (1 - sent) * each.radio_j / each.power_w
             ordered[devices] = True

@@ -46,23 +46,19 @@ def reserve_s(scenario: Scenario, deadline_s: float) -> float:
 
 class Planner:
     def __init__(self, scenario: Scenario, samples: IntArray, values: int, deadline_s: float) -> None:
-        self._scenario, self._samples, self._deadline_s = scenario, samples, deadline_s
+        self._scenario, self._deadline_s = scenario, deadline_s
         self._batch = np.minimum(samples, scenario.training.batch_size or samples)
-        self._gradients = build_algorithm(scenario).exchanges_gradients
+        gradients = build_algorithm(scenario).exchanges_gradients
+        self._beyond_batch = (samples - self._batch) * gradients  # a gradient is of the whole shard
         self._discount, self._reserve_s = fading_discount(scenario.channel), reserve_s(scenario, deadline_s)
         update_bits = 32 * values
         if compressor := build_compressor(scenario):
             rng = generator(scenario.seed, Purpose.COMPRESSION)
             arrays = compressor.compress(rng.standard_normal(values, np.float32), rng)
             update_bits = 8 * sum(np.asarray(array).nbytes for array in arrays)
-        self.gradient_bits = 32 * values * self._gradients
+        self.gradient_bits = 32 * values * gradients
         self.bits = self.gradient_bits + update_bits
         """What a vehicle uploads in a round."""
-
-    def passes(self, devices: IntArray, steps: int) -> FloatArray:
-        """How many samples each device processes in a round."""
-        first = self._samples if self._gradients else self._batch
-        return np.asarray(first[devices] + (steps - 1) * self._batch[devices], float)
 
     def gains(self, round: Round) -> FloatArray:
         """(2, K): the gains to plan on, 0 where a route is closed or hopeless even at full power."""
@@ -86,6 +82,7 @@ class Planner:
         time_left_s = self._deadline_s - round.start_s
         given = {
             "samples": self._batch[devices],
+            "extra_samples": self._beyond_batch[devices],
             "cycles_per_sample": scenario.devices.cycles_per_sample,
             "kappa": scenario.devices.kappa,
             "f_max_hz": scenario.devices.cpu_hz,
@@ -112,7 +109,6 @@ class Planner:
             problem,
             time_left_s,
             history,
-            lambda steps: self.passes(devices, steps),
-            flat_out_split if scenario.twin.method == "max_power" else cheapest_split,
             limit_s * (1 - self._reserve_s / self._deadline_s) * (1 - 1e-9),
+            flat_out_split if scenario.twin.method == "max_power" else cheapest_split,
         )

@@ -1,9 +1,8 @@
 """What a controller knows and what it answers. A controller takes a `Situation` and returns a `Decision`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from airloom_core.arrays import FloatArray, IntArray
@@ -47,9 +46,9 @@ class Situation:
     time_left_s: float
     """Without the reserve; negative once the deadline has passed."""
     history: History
-    _passes: Callable[[int], FloatArray]
+    round_limit_s: float
+    """The longest that a round may be planned to last, if `training.round_limit_s` is set."""
     _splitter: Splitter
-    _round_limit_s: float
 
     def cheapest(self, local_steps: int, rounds_left: int, round_s: float | None = None) -> Decision:
         """The round of least energy within `round_s`, by default an even share of the problem's deadline.
@@ -57,23 +56,15 @@ class Situation:
         If there is none, vehicles run flat out and `vehicles.fits` is false.
         """
         round_s = self.problem.deadline_s / max(rounds_left, 1) if round_s is None else round_s
-        vehicles = cheapest_round(
-            self._with(local_steps), local_steps, min(round_s, self._round_limit_s), self._splitter
-        )
+        vehicles = cheapest_round(self.problem, local_steps, min(round_s, self.round_limit_s), self._splitter)
         return Decision(local_steps, rounds_left, vehicles)
 
     def given(
         self, local_steps: int, rounds_left: int, cpu_hz: ArrayLike, power_w: ArrayLike, via_uav: ArrayLike
     ) -> Decision:
         """A round with speeds, powers and routes of your own choice: one for all, or one for each."""
-        vehicles = priced_round(self._with(local_steps), local_steps, cpu_hz, power_w, via_uav)
+        vehicles = priced_round(self.problem, local_steps, cpu_hz, power_w, via_uav)
         return Decision(local_steps, rounds_left, vehicles)
-
-    def _with(self, local_steps: int) -> Problem:
-        """The problem with the mean samples of a step, as the gradient takes a whole shard and a batch does not."""
-        samples = self._passes(max(local_steps, 1)) / max(local_steps, 1)
-        same = np.array_equal(samples, self.problem.samples)
-        return self.problem if same else replace(self.problem, samples=samples)
 
 
 Controller = Callable[[Situation], Decision]

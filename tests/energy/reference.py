@@ -22,8 +22,8 @@ def one_round(problem, steps, cpu_hz, power_w, via_uav):
     """Each vehicle's computing time, radio time, computing energy and radio energy."""
     snr = power_w * np.where(via_uav, problem.gain_uav, problem.gain_bs) / problem.noise_w
     airtime = problem.payload_bits * math.log(2) / (problem.bandwidth_hz * np.log1p(snr))
-    cycles = steps * problem.cycles_per_sample * problem.samples
-    radio_s = airtime + via_uav * problem.relay_delay_s
+    cycles = problem.cycles_per_sample * (steps * problem.samples + problem.extra_samples)
+    radio_s = airtime + problem.latency_s + via_uav * problem.relay_delay_s
     return np.array([cycles / cpu_hz, radio_s, problem.kappa * cycles * cpu_hz**2, power_w * airtime])
 
 
@@ -80,5 +80,7 @@ def random_problem(seed, most_vehicles=8):
         gain_uav=spread(1e-14, 1e-9) * (rng.random(count) > 0.1),
         relay_delay_s=spread(1e-4, 0.3),
         max_relayed=int(rng.integers(count + 1)) if rng.random() < 0.5 else None,
+        latency_s=spread(1e-6, 0.1) * (rng.random() < 0.3),
+        extra_samples=spread(10, 20_000) * (rng.random() < 0.3),
     )
     return replace(problem, deadline_s=shortest_deadline(problem).deadline_s * (1 + spread(1e-4, 100, None)))

@@ -135,7 +135,7 @@ def test_with_enough_devices_every_vehicle_of_a_real_trace_is_ridden(name):
 def test_the_example_fills_all_its_devices():
     folder = needs.ROOT / "examples/sumo"
     tables = tomllib.loads((folder / "scenario.toml").read_text())
-    assert World(Scenario.model_validate(tables, context={"folder": folder})).at(30).gain.all()
+    assert World(Scenario.model_validate(tables, context={"folder": folder})).at(60).gain.all()
 
 
 REFUSED = {
