@@ -69,4 +69,4 @@ class Sampler:
             if device not in self._teachers:
                 self._teachers[device] = Teacher(self._voting, self._weights, shard)
             keys.append(-self._teachers[device].usefulness(features, label))
-        return iter(items[np.lexsort(keys)].tolist())
+        return map(int, items[np.lexsort(keys)])

@@ -105,7 +105,7 @@ def reproduce(
         typer.Option(metavar="N", min=1, help="Seeds for each setting, in place of the figure's own."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where figures, tables and cells go.")] = Path(
-        "figures"
+        "reproduced"
     ),
     jobs: Jobs = None,
     runtime: options.RuntimeName = "local",

@@ -5,6 +5,7 @@ import pkgutil
 from pathlib import Path
 
 from airloom.figures.studio import Check, Figure, Studio
+from airloom.sweeps.sweeping import claimed
 from airloom_core.errors import BadInput, suggest
 
 
@@ -27,8 +28,5 @@ def choose(names: list[str]) -> dict[str, Figure]:
 
 
 def make(figure: Figure, studio: Studio) -> list[Check]:
-    try:
-        studio.folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadInput(f"cannot write to {studio.folder}: {error.strerror}") from None
-    return list(figure(studio) or ())
+    with claimed(studio.folder):
+        return list(figure(studio) or ())

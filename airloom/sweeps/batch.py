@@ -38,6 +38,7 @@ def refusals(settings: Sequence[Setting]) -> dict[str, AirloomError]:
             check(scenario)
         except AirloomError as error:
             refused[repr(labels)] = error
+    for labels, _ in settings:
         if not isinstance(refused.get(repr(labels)), BadInput):
             usable |= {*map(repr, labels.items()), "any"}
     for labels, _ in settings:

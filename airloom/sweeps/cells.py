@@ -19,7 +19,7 @@ from airloom_core.scenario.schema import Scenario
 from ap_server.folder import RunFolder, replacing
 
 Outcome = dict[str, Any]
-"""`status` (`completed`, `infeasible` or `failed`), `error`, `run` (its folder's name) and the metrics."""
+"""`status` (`completed`, `infeasible` or `failed`), `error`, `notes`, `run` (its folder's name) and the metrics."""
 
 _KEPT = (*METRICS, "model_sha256")
 
@@ -104,7 +104,10 @@ class Store:
         for cell in group:
             # A run that converged or ran out of samples is the same under any larger budget.
             scores = summary if cell is group[0] else earlier.get(cell.scenario.allocation.blocks, summary)
-            outcomes[cell.name] = {"status": "completed", "run": folder.path.name} | {
-                key: scores.get(key) for key in _KEPT
+            about = {
+                "status": "completed",
+                "run": folder.path.name,
+                "notes": "\n".join(scores.get("notes", ())),
             }
+            outcomes[cell.name] = about | {key: scores.get(key) for key in _KEPT}
         return outcomes

@@ -27,7 +27,7 @@ def _dotted(table: Any, prefix: str = "") -> Any:
     """TOML reads `channel.snr_db = 4` as nested tables; a sweep wants the dotted key back."""
     if not isinstance(table, Mapping):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         nested = isinstance(value, Mapping)
         flat |= _dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

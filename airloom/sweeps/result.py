@@ -18,14 +18,14 @@ from ap_server.folder import replacing
 from ap_server.records import RoundRow
 
 ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "status")
-_MOST_FAILURES_SHOWN = 10
+_MOST_LINES = 10
 _COUNTS = ("rounds", "blocks_used", "samples_received")
 
 
 def tidy(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> pd.DataFrame:
     """A row for each cell: its `keys`, seed and status, and the metrics that any cell has."""
     used = [name for name in METRICS if any(row.get(name) is not None for row in rows)]
-    columns = [*keys, "seed", "status", *used, "model_sha256", "error", "run"]
+    columns = [*keys, "seed", "status", *used, "model_sha256", "error", "notes", "run"]
     plain = [row | {key: _plain(row[key]) for key in keys if key in row} for row in map(dict, rows)]
     return pd.DataFrame(plain, columns=columns).astype({name: "Int64" for name in _COUNTS if name in used})
 
@@ -86,7 +86,7 @@ class SweepResult:
             lines = [
                 f"{len(failures)} cells failed; the others are kept, and the same command tries these again"
             ]
-            for cell in failures[:_MOST_FAILURES_SHOWN]:
+            for cell in failures[:_MOST_LINES]:
                 labels = {key: cell[key] for key in (*self._settings, "seed") if pd.notna(cell[key])}
                 lines.append(f"{describe(labels)}: {cell['error'].splitlines()[-1]}")
             raise RunFailed("\n".join(lines))
@@ -180,6 +180,8 @@ class SweepResult:
                 table[title] = ["-" if pd.isna(value) else form.format(value * scale) for value in column]
         infeasible = int((self.cells.status == "infeasible").sum())
         notes = [f"{infeasible} cells have no feasible plan"] * bool(infeasible)
+        told = dict.fromkeys(line for text in self.cells.notes.dropna() for line in text.splitlines())
+        notes += [f"note: {line}" for line in list(told)[:_MOST_LINES]]
         return "\n".join([table.to_string(index=False), *notes, f"folder: {self.folder}"])
 
     __repr__ = __str__

@@ -1,6 +1,7 @@
 """Running a sweep: tune on the validation split if asked, then report on fresh seeds."""
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
@@ -60,11 +61,11 @@ def sweep(
     check_axes(plan.x, plan.y, keys)
     candidates = [_candidates(plan, point) for point in points]
     reported, tuning_seeds = plan.seed_lists(candidates[0][0].scenario.seed)
-    refused = refusals([setting for options in candidates for setting in options])
+    refused = refusals([setting for options in candidates for setting in options] + _trials(candidates))
     folder = Path(_default_folder(scenario, plan) if out is None else out).resolve()
     runs = folder / "cells" if cells is None else Path(cells).resolve()
 
-    with _claimed(folder), _claimed(runs), Batches(Store(runs), runtime, jobs, progress, refused) as batches:
+    with claimed(folder), claimed(runs), Batches(Store(runs), runtime, jobs, progress, refused) as batches:
         try:
             chosen, trials = _tune(plan, candidates, tuning_seeds, batches)
             outcomes = iter(batches.outcomes("sweep", [*filter(None, chosen)], reported))
@@ -96,7 +97,7 @@ def _tune(
     plan: Plan, candidates: list[list[Setting]], seeds: list[int], batches: Batches
 ) -> tuple[list[Setting | None], list[Row]]:
     """Each point's best candidate, and the trials. A candidate that fails under any seed is not chosen."""
-    tried = [_on_validation(setting) for options in candidates if len(options) > 1 for setting in options]
+    tried = _trials(candidates)
     outcomes = batches.outcomes("tuning", tried, seeds) if tried else []
     trials = [
         row for one, found in zip(tried, outcomes, strict=True) for row in _rows(one.labels, seeds, found)
@@ -104,7 +105,9 @@ def _tune(
     has_accuracy = any(row.get("accuracy") is not None for row in trials)
     metric = plan.y if plan.y in METRICS else "accuracy" if has_accuracy else "loss"
     merits = (
-        merit(metric, fmean(scores)) if None not in (scores := [one.get(metric) for one in found]) else None
+        None
+        if any(one.get(metric) is None for one in found)
+        else merit(metric, fmean(one[metric] for one in found))
         for found in outcomes
     )
     chosen: list[Setting | None] = []
@@ -113,6 +116,10 @@ def _tune(
         usable = [(score, setting) for score, setting in scored if score is not None]
         chosen.append(max(usable, key=lambda pair: pair[0])[1] if usable else None)
     return chosen, trials
+
+
+def _trials(candidates: list[list[Setting]]) -> list[Setting]:
+    return [_on_validation(setting) for options in candidates if len(options) > 1 for setting in options]
 
 
 def _on_validation(setting: Setting) -> Setting:
@@ -133,14 +140,18 @@ def _rows(labels: Row, seeds: list[int], outcomes: list[Outcome]) -> list[Row]:
 
 
 def _default_folder(source: ScenarioLike, plan: Plan) -> Path:
-    """The same for the same command, so that it finds its cells again."""
+    """The same again with more values or seeds, so that it finds its cells; another under other changes."""
     words = [Path(source).stem if isinstance(source, str | PathLike) else "sweep"]
     words += [key.rpartition(".")[2] for key in plan.vary]
-    return Path("sweeps", re.sub(r"[^\w-]", "_", "-".join(words))[:100])
+    name = re.sub(r"[^\w-]", "_", "-".join(words))[:100]
+    others = [*sorted(map(repr, labelled(plan.set).items())), *plan.tune, *plan.series]
+    if not isinstance(source, str | PathLike):
+        others.append(repr(source))
+    return Path("sweeps", f"{name}-{zlib.crc32(repr(others).encode()):08x}" if others else name)
 
 
 @contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
+def claimed(folder: Path) -> Iterator[None]:
     """Be the only sweep in a folder, which is new, empty or a sweep's own."""
     lock = FileLock(folder / ".lock")
     try:

@@ -15,9 +15,8 @@ _BLUR_PIXELS = 1.0
 def blur_matrix(size: int) -> Float32Array:
     """A Gaussian blur along one axis, with darkness beyond the edges. It is symmetric."""
     offsets = np.subtract.outer(np.arange(size), np.arange(size))
-    return (np.exp(-0.5 * (offsets / _BLUR_PIXELS) ** 2) / (_BLUR_PIXELS * np.sqrt(2 * np.pi))).astype(
-        np.float32
-    )
+    density = np.exp(-0.5 * (offsets / _BLUR_PIXELS) ** 2) / (_BLUR_PIXELS * np.sqrt(2 * np.pi))
+    return np.asarray(density, np.float32)
 
 
 class Learner:
@@ -57,7 +56,7 @@ class Learner:
         if not self._blurs:
             return rows
         down, across = self._blurs
-        return (down @ rows.reshape(-1, len(down), len(across)) @ across).reshape(rows.shape)
+        return np.reshape(down @ rows.reshape(-1, len(down), len(across)) @ across, rows.shape)
 
     def _fold(self) -> None:
         self.weights = self._svm.weights

@@ -50,6 +50,12 @@ def test_a_miss_fails_the_command_only_under_check(tmp_path, monkeypatch):
     assert isinstance(checked.exception, airloom.RunFailed) and "MISSED  this" in checked.output
 
 
+def test_a_users_own_figures_are_never_overwritten(tmp_path):
+    (tmp_path / "fig2.pdf").write_text("mine")
+    done = CliRunner().invoke(app, ["reproduce", "fig2", "--out", str(tmp_path)])
+    assert isinstance(done.exception, airloom.BadInput) and (tmp_path / "fig2.pdf").read_text() == "mine"
+
+
 def test_one_seed_of_the_high_thresholds_is_near_the_reference_on_mnist(tmp_path):
     needs.data("mnist")
     done = cli("reproduce", "thresholds", "--seeds", 1, "--check", "--out", tmp_path, timeout=600)
