@@ -14,7 +14,7 @@ from airloom.launcher import Launch
 from airloom.loading import ScenarioLike, load_scenario
 from airloom.progress import show_progress
 from airloom.report.live import show_live
-from airloom.report.page import write_report
+from airloom.report.page import leave_report
 from airloom.result import Result
 from airloom.runtimes.choice import RUNTIMES
 from airloom.runtimes.runtime import Event, NodeSpec
@@ -96,9 +96,6 @@ def prepare(scenario: Scenario, out: str | PathLike[str] | None, name: str) -> R
     return folder
 
 
-discard_if_unplayed = RunFolder.discard_if_unplayed
-
-
 def _new_folder(name: str) -> Path:
     stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     for attempt in count(1):
@@ -132,6 +129,8 @@ def _play(folder: RunFolder, scenario: Scenario, how: Options) -> Result:
             Launch(runtime, scenario, ap, watch).run()
         except (KeyboardInterrupt, RunFailed) as error:
             error.add_note(f"What was recorded is in {folder.path}; `airloom resume` goes on from there.")
+            if how.report:
+                leave_report(folder.path)
             raise
     return finish(folder, how)
 
@@ -151,5 +150,5 @@ def watching(how: Options, **exposure: Any) -> Iterator[Callable[[Event], None]]
 
 def finish(folder: RunFolder, how: Options) -> Result:
     if how.report:
-        write_report([folder.path], folder.path / "report.html")
+        leave_report(folder.path)
     return Result(folder.path)

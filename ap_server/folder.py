@@ -121,7 +121,7 @@ class RunFolder:
 
     def drop_summary(self) -> None:
         """Remove how an earlier attempt ended, and its unfinished files."""
-        for path in [self.path / "summary.json", *self.path.glob(".*.draft")]:
+        for path in [self.path / "summary.json", self.path / "report.html", *self.path.glob(".*.draft")]:
             path.unlink(missing_ok=True)
 
     def discard_if_unplayed(self) -> None:

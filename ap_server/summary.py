@@ -51,6 +51,7 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "hover_energy_j": scenario.relay.hover_power_w * last.virtual_time_s if hovering else None,
         "planned_energy_j": None,
         "deadline_met": None,
+        "target": None,
         "target_met": None,
         "virtual_time_s": last.virtual_time_s,
         "wall_time_s": last.wall_time_s,

@@ -9,10 +9,8 @@ from dataclasses import asdict
 from queue import SimpleQueue
 
 from airloom.runtimes import nursery
-from airloom.runtimes.runtime import Event, NodeSpec
+from airloom.runtimes.runtime import MOST_DEFAULT_HOSTS, Event, NodeSpec
 from airloom_core.wire.credentials import Credentials
-
-_MOST_DEFAULT_HOSTS = 8
 
 
 def cores() -> int:
@@ -57,7 +55,7 @@ class LocalRuntime:
         nursery.warm_up()
 
     def default_hosts(self) -> int:
-        return min(cores(), _MOST_DEFAULT_HOSTS)
+        return min(cores(), MOST_DEFAULT_HOSTS)
 
     def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> LocalNode:
         return LocalNode(spec, events)

@@ -53,6 +53,12 @@ def warm_up() -> socket.socket:
         return _running[1]
 
 
+def load_numba() -> None:
+    """Have the nursery load numba, which takes most of a second, once for all the nodes to come."""
+    with suppress(ConnectionError):
+        warm_up().sendall(b"\1")
+
+
 def _end(process: subprocess.Popen[bytes]) -> None:
     process.kill()
     process.wait()
@@ -94,7 +100,13 @@ def serve(descriptor: int) -> None:
     gc.freeze()  # a collection would touch, and so copy, every shared page
     signal.signal(signal.SIGCHLD, reap)
     launcher = socket.socket(fileno=descriptor)
-    while descriptors := socket.recv_fds(launcher, 1, 2)[1]:
+    while (request := socket.recv_fds(launcher, 1, 2))[0]:
+        if not (descriptors := request[1]):
+            from numba.core.registry import cpu_target
+
+            cpu_target.target_context.refresh()
+            gc.freeze()
+            continue
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         if (node := os.fork()) == 0:
             launcher.close()
