@@ -84,8 +84,8 @@ def importing(scenario: Scenario) -> Iterator[None]:
         yield
         return
     with _lock:
-        outer = sys.meta_path[0]
-        if isinstance(outer, _Finder) and outer.scenario == scenario:
+        outer = next((finder for finder in sys.meta_path if isinstance(finder, _Finder)), None)
+        if outer and outer.scenario == scenario:
             yield
             return
         finder = _Finder(scenario, _unchanged_sources(scenario))

@@ -18,15 +18,8 @@ Builtins = Mapping[str, Callable[..., Any] | str]
 """Short names, each for a class or function, or for its `module:name` where importing it is slow."""
 
 
-def use_code_dir(folder: Path | None) -> None:
-    """Let `module:name` find the modules in `folder`."""
-    if folder is not None and str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    importlib.invalidate_caches()
-
-
 def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
-    """The class or function that the scenario's `key` names."""
+    """The class or function that the scenario's `key` names. Call this inside `own_code.importing`."""
     target = builtins.get(name, name)
     if callable(target):
         return target

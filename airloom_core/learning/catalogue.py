@@ -63,12 +63,15 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
         raise BadInput("model.kind: linear needs numbers as labels, but these are classes; use logistic")
     target = plugins.find("model.kind", kind, MODELS)
     factory = plugins.bind("model.kind", target, scenario.model, **asdict(shape))
-    model = plugins.call("model.kind", factory)
-    if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
-        from airloom_core.learning.torch_model import TorchModel
+    if "torch" not in sys.modules:
+        model = plugins.call("model.kind", factory)
+    if "torch" in sys.modules:  # perhaps only since that call, which was then made without a seed
+        from airloom_core.learning import torch_model
 
-        seed = int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))
-        return TorchModel(factory, seed, _is_lossy(scenario), **asdict(shape))
+        with torch_model.seeded(int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))):
+            model = plugins.call("model.kind", factory)
+            if isinstance(model, sys.modules["torch"].nn.Module):
+                model = torch_model.TorchModel(model, _is_lossy(scenario), **asdict(shape))
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 

@@ -26,7 +26,7 @@ _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators that a module may draw from, and put them back afterwards."""
     before = torch.get_rng_state(), random.getstate(), np.random.get_state()  # noqa: NPY002
     torch.default_generator.manual_seed(seed)
@@ -54,12 +54,11 @@ def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Ten
 
 
 class TorchModel(Model):
-    """`log_variances` keeps running variances as logarithms, which no noise can make negative."""
+    """Make it inside `seeded`. `log_variances` keeps variances as logarithms, which no noise makes negative."""
 
     def __init__(
         self,
-        build: Callable[[], nn.Module],
-        seed: int,
+        module: nn.Module,
         log_variances: bool,
         features: int,
         outputs: int,
@@ -67,14 +66,13 @@ class TorchModel(Model):
         image_shape: tuple[int, ...] | None,
     ) -> None:
         self._outputs, self._classification, self._log_variances = outputs, classification, log_variances
-        with _seeded(seed):
-            self.module = module = build().cpu().float()
-            rows = torch.randn(_TRIAL_ROWS, features)
-            self._layout = self._first_that_fits(_layouts(features, image_shape), rows)
-            self._built = {name: buffer.detach().clone() for name, buffer in module.named_buffers()}
-            versions = {name: buffer._version for name, buffer in module.named_buffers()}
-            with torch.no_grad():
-                self._scores(rows, training=True)
+        self.module = module.cpu().float()
+        rows = torch.randn(_TRIAL_ROWS, features)
+        self._layout = self._first_that_fits(_layouts(features, image_shape), rows)
+        self._built = {name: buffer.detach().clone() for name, buffer in module.named_buffers()}
+        versions = {name: buffer._version for name, buffer in module.named_buffers()}
+        with torch.no_grad():
+            self._scores(rows, training=True)
 
         saved = module.state_dict().keys()
         self._constants: list[str] = []
@@ -126,14 +124,14 @@ class TorchModel(Model):
         if weights is self._parameters:  # a step of `train`
             return self._slope(features, labels)
         self.load(weights)
-        with _seeded(zlib.crc32(weights.tobytes())):
+        with seeded(zlib.crc32(weights.tobytes())):
             return np.pad(self._slope(features, labels), (0, self.buffers))
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
         self.load(weights)
         if work.correction is not None:
             work = replace(work, correction=work.correction[: len(self._parameters)])
-        with _seeded(int(work.rng.integers(2**63))):
+        with seeded(int(work.rng.integers(2**63))):
             self._parameters[:] = super().train(self._parameters, shard, work)
         for name in filter(self._has_changed, self._constants):
             raise RunFailed(
@@ -187,7 +185,7 @@ class TorchModel(Model):
 
     def _evaluate(self, weights: Float32Array, features: Float32Array) -> Tensor:
         self.load(weights)
-        with _seeded(0), torch.no_grad():
+        with seeded(0), torch.no_grad():
             return self._scores(torch.tensor(features), training=False)
 
     def _loss(self, scores: Tensor, labels: Array) -> Tensor:

@@ -1,0 +1,15 @@
+"""Compare the scheduler of fresh.py with two built-in ones: python compare.py"""
+
+from pathlib import Path
+
+import airloom
+
+result = airloom.sweep(
+    Path(__file__).with_name("scenario.toml"),
+    vary={"scheduling.policy": ["fresh:FreshAndStrong", "random", "best_channel"]},
+    seeds=5,
+    x="round",
+    out="runs/schedulers",
+)
+print(result)
+print(result.gain("scheduling.policy", "random"))

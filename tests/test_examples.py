@@ -1,0 +1,75 @@
+"""The examples run as their comments say. The CNN's test is with those of PyTorch."""
+
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import airloom
+from tests import needs
+from tests.baselines import plain
+from tests.running import AIRLOOM, run, settings, wait_until, weights
+
+EXAMPLES = needs.ROOT / "examples"
+
+
+def test_the_scheduler_is_compared_over_five_seeds(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "scheduler/compare.py"], cwd=tmp_path, check=True)
+    means = pd.read_csv(tmp_path / "runs/schedulers/means.csv").set_index("scheduling.policy")
+    assert means.seeds.tolist() == [5, 5, 5]
+    assert means.accuracy.idxmax() == "fresh:FreshAndStrong"
+    assert (means.accuracy_low < means.accuracy_high).all()
+    assert "best_channel" in (tmp_path / "runs/schedulers/figure.svg").read_text()
+
+
+def test_the_csv_example_beats_the_commonest_label(tmp_path):
+    result = run(tmp_path, scenario=EXAMPLES / "own_csv")
+    labels = pd.read_csv(result.scenario.data.path, sep=None, engine="python")[result.scenario.data.label]
+    assert result.accuracy > labels.value_counts(normalize=True).max() + 0.1
+
+
+def test_the_sumo_example_runs(tmp_path):
+    result = run(tmp_path, scenario=EXAMPLES / "sumo")
+    assert result.scenario.mobility.trace and result.accuracy > 0.8
+
+
+@pytest.mark.parametrize(
+    "link",
+    [{}, {"channel.uplink": "aircomp", "channel.snr_db": 200, "channel.fading": "none"}],
+    ids=["digital", "aircomp"],
+)
+def test_a_device_written_from_the_proto_alone_joins_a_run(tmp_path, link):
+    needs.module("grpc_tools")
+    shutil.copytree(EXAMPLES / "minimal_device", tmp_path, dirs_exist_ok=True)
+    protoc = ["-m", "grpc_tools.protoc", f"-I{needs.ROOT}/proto", "--python_out=.", "--grpc_python_out=."]
+    subprocess.run([sys.executable, *protoc, "airloom.proto"], cwd=tmp_path, check=True)
+    x, y = np.random.default_rng(0).random((200, 64)), np.arange(200) % 10
+    np.savez(tmp_path / "mine.npz", x=x, y=y)
+
+    with ExitStack() as stack:
+
+        def start(*command, **streams):
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, **streams))
+            stack.callback(process.kill)
+            return process
+
+        log = tmp_path / "ap.log"
+        where = ["--bind", "127.0.0.1:0", "--out", "run", "--no-report", *settings(link)]
+        ap = start(*AIRLOOM, "node", "ap", "scenario.toml", *where, stderr=stack.enter_context(log.open("w")))
+        address = wait_until(lambda: re.search(r"127\.0\.0\.1:\d+(?=\s)", log.read_text()))[0]
+        host = start(*AIRLOOM, "node", "device", "--ap", address)
+        without_airloom = "import sys, runpy; sys.modules.update(airloom=None, airloom_core=None)"
+        program = f"{without_airloom}; runpy.run_path('device.py', run_name='__main__')"
+        device = start(sys.executable, "-c", program, address, "airloom-credentials", "mine.npz")
+        assert [process.wait(120) for process in (device, host, ap)] == [0, 0, 0], log.read_text()
+
+    result = airloom.Result(tmp_path / "run")
+    rounds = plain.heard(result)
+    assert rounds == [[0, 1, 2, 3]] * 10
+    expected = plain.train(result.scenario, [*plain.shards(result.scenario), (x, y)], rounds)
+    assert weights(result.folder) == pytest.approx(expected, abs=1e-5)
