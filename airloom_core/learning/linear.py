@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 # Costs in numpy, counted in weights times rows.
 _STEP_COST = 250_000
 _ROW_COST = 1_000
-_COMPILED_FROM = 10_000_000
-"""About a millisecond. A run of smaller updates seldom wins back the half second that numba takes to load."""
+_COMPILED_FROM = 20_000_000
+"""About 1.5 ms. A run of smaller updates seldom wins back the half second that numba takes to load."""
 
 
 class Linear(Model):

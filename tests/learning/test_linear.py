@@ -73,7 +73,7 @@ def test_compiled_scores_and_gradient_agree_with_double_precision(case, size):
     np.testing.assert_allclose(gradient, (inputs.T @ errors).ravel() / len(shard), rtol=0, atol=5e-6 * size)
 
 
-@pytest.mark.parametrize("rows", [300, 1500], ids=["numpy", "compiled"])
+@pytest.mark.parametrize("rows", [300, 2500], ids=["numpy", "compiled"])
 def test_loss_accuracy_and_gradient_match_references(rows):
     model, weights, shard = problem("pixels", rows, 784, 10)
     inputs = np.c_[shard.features(), np.ones(rows)]
@@ -116,11 +116,11 @@ def test_a_row_that_is_not_finite_spoils_its_own_batches_alone():
 
 def test_bits_do_not_depend_on_where_the_shard_lies_in_memory():
     model, weights, shard = problem("pixels", 130, 99, 10)
-    expected = model.train(weights.copy(), shard, work(40))
+    expected = model.train(weights.copy(), shard, work(60))
     shifted = np.r_[np.uint8(0), shard.stored.ravel()][1:].reshape(shard.stored.shape)
     for stored in (shifted, np.asfortranarray(shard.stored)):
         moved = Samples(stored, shard.labels, shard.scale)
-        np.testing.assert_array_equal(model.train(weights.copy(), moved, work(40)), expected)
+        np.testing.assert_array_equal(model.train(weights.copy(), moved, work(60)), expected)
 
 
 def test_samples_that_do_not_fit_are_refused():
