@@ -6,8 +6,10 @@ from queue import SimpleQueue
 from typing import Protocol
 
 from airloom.launcher import Launch
+from airloom.runtimes import nursery
 from airloom.runtimes.local import LocalNode, LocalRuntime, cores
 from airloom.runtimes.runtime import Event, NodeSpec
+from airloom_core.scenario.schema import Scenario
 from ap_server.folder import RunFolder
 
 
@@ -44,6 +46,8 @@ class LocalPlayer:
 
     def play(self, folder: Path) -> None:
         scenario, runtime = RunFolder(folder).scenario(), _Interruptible()
+        if _may_compile(scenario):
+            nursery.load_numba()
         hosts = min(self._hosts, scenario.devices.count)
         ap = NodeSpec("ap", "ap", runtime.credentials, folder=str(folder), hosts=hosts)
         self._playing.add(runtime)
@@ -65,6 +69,12 @@ class LocalPlayer:
 
     def close(self) -> None:
         """Each run has ended its own nodes."""
+
+
+def _may_compile(scenario: Scenario) -> bool:
+    """Whether the run's nodes are likely to load numba, which is then better loaded once for all runs."""
+    small = scenario.data.name in (None, "digits", "synthetic") and not scenario.data.path
+    return scenario.loop == "centralized" or scenario.model.kind == "svm" or not small
 
 
 def open_player(runtime: str, at_once: int) -> Player:
