@@ -10,7 +10,7 @@ from airloom_core.scenario.section import Pluggable
 class Twin(Pluggable):
     """Building a digital twin with the least energy within a deadline."""
 
-    deadline_s: float | None = Field(default=None, gt=0, le=1e9)
+    deadline_s: float | None = Field(default=None, gt=0, le=1e6)
     """The time allowed, τ. Setting it turns the energy controller on."""
     control: str = "adaptive"
     """`static`, `dynamic`, `adaptive` or `module:name`."""

@@ -79,16 +79,18 @@ def adaptive(
     allowed = max(1, np.count_nonzero(fastest_s <= situation.round_limit_s))
     steps, fastest_s = steps[:allowed], fastest_s[:allowed]
     rounds = np.minimum(np.ceil(needed / steps) + 1 + unmeasured, max(max_rounds - situation.round + 1, 1))
-    each = cheapest_round(problem, steps, np.minimum(problem.deadline_s / rounds, situation.round_limit_s))
+    # Rounds that keep running over, as with stragglers, are planned that much shorter.
+    time_s = problem.deadline_s / (max(1.0, float(history.overrun.mean())) if taken else 1.0)
+    each = cheapest_round(problem, steps, np.minimum(time_s / rounds, situation.round_limit_s))
     enough = each.fits & (rounds * steps >= needed)
     if enough.any():
         best = int(np.where(enough, rounds * each.energy_j, np.inf).argmin())
-        return situation.cheapest(int(steps[best]), int(rounds[best]))
+        return situation.cheapest(int(steps[best]), int(rounds[best]), time_s / rounds[best])
 
     # The trend misses the deadline or the last round allowed: take as many steps as there is room for.
-    in_time = problem.deadline_s // fastest_s
+    in_time = time_s // fastest_s
     if in_time[-1] >= rounds[-1]:
-        return situation.cheapest(int(steps[-1]), int(rounds[-1]))
+        return situation.cheapest(int(steps[-1]), int(rounds[-1]), time_s / rounds[-1])
     best = len(steps) - 1 if in_time[-1] else int((in_time * steps).argmax())
     return situation.cheapest(int(steps[best]), max(int(in_time[best]), 1), round_s=0.0)
 

@@ -101,8 +101,8 @@ class TwinControl(Control):
     def settle(self, round: Round, row: RoundRow, weights: Float32Array) -> None:
         progress, orders, time_left_s = self._progress, self._orders, self._deadline_s - round.end_s
         row.target_gap = progress.gap
-        if row.status == "updated":
-            progress.see_update(round, weights)
+        if orders and row.status == "updated":
+            progress.see_update(round, weights, float(orders.decision.vehicles.time_s))
         rounds_left = orders.decision.rounds_left - (row.status != "no_update") if orders else math.inf
         over = (
             (self._stops and progress.met)

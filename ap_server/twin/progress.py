@@ -23,6 +23,7 @@ class _Memory:
     steps: list[int] = field(default_factory=list)
     gaps: list[float] = field(default_factory=list)
     agreements: list[float] = field(default_factory=list)
+    overruns: list[float] = field(default_factory=list)
     gap: float = math.nan
     """Of the present weights."""
     first_loss: float = math.nan
@@ -56,7 +57,10 @@ class Progress:
     def history(self) -> History:
         memory = self.memory
         return History(
-            *(np.array(values, float) for values in (memory.steps, memory.gaps, memory.agreements))
+            *(
+                np.array(values, float)
+                for values in (memory.steps, memory.gaps, memory.agreements, memory.overruns)
+            )
         )
 
     def begin(self, round: Round, weights: Float32Array) -> None:
@@ -74,13 +78,14 @@ class Progress:
             memory.floor = max(memory.floor, floor)
             self._prove(gradients.loss)
 
-    def see_update(self, round: Round, weights: Float32Array) -> None:
+    def see_update(self, round: Round, weights: Float32Array, planned_s: float) -> None:
         memory = self.memory
         validated = self._scenario.twin.needs_validation
         memory.gap = validation_gap(self._setting, self._model, weights) if validated else math.nan
         memory.steps.append(round.steps)
         memory.gaps.append(memory.gap)
         memory.agreements.append(math.nan)
+        memory.overruns.append((round.end_s - round.start_s) / planned_s)
         if self._gradients:
             gradients, memory.heard = self._gradients
             memory.loss = gradients.loss

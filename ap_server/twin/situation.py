@@ -31,6 +31,8 @@ class History:
     """The distance from the target after the update, as a ratio: 1 or less meets it."""
     agreement: FloatArray
     """The fall in training loss, over the fall that the gradient foretold. Below ½ the update overshot."""
+    overrun: FloatArray
+    """The length of the update's round, over its planned length."""
 
 
 @dataclass(frozen=True)

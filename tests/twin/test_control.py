@@ -51,6 +51,11 @@ def test_adaptive_backs_off_from_steps_that_overshoot(tmp_path):
     assert result.target_met and result.deadline_met and table(result, "rounds").local_steps.min() <= 30
 
 
+def test_adaptive_makes_room_for_stragglers(tmp_path):
+    result = twin(tmp_path, {"faults.stragglers": 0.1})
+    assert result.target_met and result.deadline_met
+
+
 def test_an_mlp_stops_at_its_validation_target(tmp_path):
     changes = {"model.kind": "mlp", "training.l2": 0.0, "training.learning_rate": 0.1}
     result = twin(tmp_path, changes | {"twin.target_accuracy": 0.93, "evaluation.split": "validation"})

@@ -42,7 +42,7 @@ def test_the_planning_gain_is_the_geometric_mean_of_the_fades(fading, estimate_e
 
 
 def history(gap=math.nan, agreement=math.nan):
-    return History(*np.broadcast_arrays(np.full(6, 10.0), gap, agreement))
+    return History(*np.broadcast_arrays(np.full(6, 10.0), gap, agreement, 1.0))
 
 
 def test_a_power_law_is_followed_to_the_target():
