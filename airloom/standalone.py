@@ -13,7 +13,7 @@ from typing import Any
 
 from airloom.launcher import raise_if_failed
 from airloom.loading import load_scenario
-from airloom.report.page import drop_report, leave_report
+from airloom.report.page import leave_report
 from airloom.result import Result
 from airloom.running import Options, finish, prepare, watching
 from airloom.runtimes.node import run_node
@@ -57,7 +57,6 @@ def serve_ap(
         )
         try:
             if not folder.is_completed():
-                drop_report(folder.path)
                 _serve(spec, how, watch)
         except (BadInput, Infeasible):
             if not resuming:

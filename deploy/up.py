@@ -58,8 +58,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error("--resume takes the scenario from its folder: give no SCENARIO, --set or --out")
         given.scenario, given.out = str(given.resume / "scenario.toml"), given.resume
     given.scenario = given.scenario or "demo"
-    given.out = given.out or Path("runs", f"{Path(given.scenario).stem}-{time.strftime('%Y%m%d-%H%M%S')}")
-    given.out = given.out.resolve()
+    stem = Path(given.scenario).stem + ("" if given.name == parser.get_default("name") else f"-{given.name}")
+    given.out = (given.out or Path("runs", f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}")).resolve()
     return given
 
 
@@ -211,8 +211,11 @@ class Project:
 def run(given: argparse.Namespace, project: Project) -> int:
     pages = ["prometheus"] if given.no_grafana else ["prometheus", "grafana"]
     project.compose_aloud("build")
-    if project.containers("ap", status="running"):
-        raise BadInput(f"a run called {project.name} is going; give this one its own --name and ports")
+    removal = f"`docker compose -p {project.name} down -v`"
+    if project.containers("credentials", *_NODES, status="running"):
+        raise BadInput(
+            f"another run is going; give this one its own --name and ports, or end it with {removal}"
+        )
     project.compose("down", "--volumes")
     make_folder(given.out, given.user)
     keep_pages = False
@@ -232,7 +235,7 @@ def run(given: argparse.Namespace, project: Project) -> int:
     finally:
         if keep_pages:
             docker("rm", "--force", *project.containers("credentials", *_NODES))
-            say(f"{links}\nThese stay up until `docker compose -p {project.name} down -v`, or the next run.")
+            say(f"{links}\nThese stay up until {removal}, or the next run.")
         else:
             project.compose("down", "--volumes", "--timeout=0")
         with suppress(OSError):

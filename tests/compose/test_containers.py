@@ -88,7 +88,12 @@ def test_the_demo_gives_the_model_of_local_processes_and_its_final_values_are_sc
     assert final(url, "airloom_energy_joules_total") == {"ap": pytest.approx(got["energy_j"])}
     assert sorted(final(url, "airloom_host_devices", by="node").values()) == [3, 3, 4]
     sent = [row["route"] for row in rows(folder, "transmissions") if row["start_s"]]
-    assert final(url, "airloom_sent_uploads_total") == {"device": len(sent), "relay": sent.count("uav")}
+    uploads = final(url, "airloom_sent_uploads_total")
+    assert uploads["relay"] == sent.count("uav") > 0
+    assert uploads["device"] - len(sent) in (
+        0,
+        got["devices"],
+    )  # a twin may ask for final losses, off the radio
 
 
 def test_a_users_own_run_is_closed_to_others_and_survives_every_fault(project, scenario, tmp_path):
