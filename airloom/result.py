@@ -37,7 +37,8 @@ class Result:
         try:
             return vars(self)["summary"][name]
         except KeyError:
-            raise AttributeError(f"a Result has no {name}") from None
+            hint = f"; use table({name!r})" if name in ("transmissions", "vehicles") else ""
+            raise AttributeError(f"a Result has no {name}{hint}") from None
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.summary]
@@ -52,7 +53,7 @@ class Result:
         path = self.folder / f"{name}.csv"
         words = dict.fromkeys(("status", "payload", "route"), "category")
         try:
-            return pandas.read_csv(path, dtype=words, float_precision="round_trip")
+            return pandas.read_csv(path, dtype=words)
         except (OSError, ValueError) as error:
             raise BadInput(f"cannot read {path}: {error}") from None
 
@@ -90,10 +91,10 @@ class Result:
         return "\n".join([*self._vehicle_lines(), *(f"{name:<12}{text}" for name, text in lines.items())])
 
     def _vehicle_lines(self) -> list[str]:
-        if not (self.scenario.is_twin and self.summary["rounds"]):
-            return []
         vehicles = VehicleTally(self.folder, self.scenario.devices.count)
         vehicles.catch_up()
+        if not vehicles.by_route.any():
+            return []
         rows = vehicles.table(_MOST_VEHICLES)
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]

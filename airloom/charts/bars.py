@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from airloom.charts.chart import Chart, Spec, values
+from airloom.charts.chart import Chart, Spec
 from airloom.charts.curves import COMPUTING, PLANNED, RADIO
-from airloom.charts.parts import LEGEND, WHOLE, Size, by_series, framed, number, packed
+from airloom.charts.parts import PLAIN, SQUARES, WHOLE, Size, by_series, framed, number, packed
 from airloom.charts.theme import BLUE
 from airloom.charts.words import count, scaled_unit
 from airloom_core.arrays import Array
@@ -17,13 +17,16 @@ _MOST_BARS = 200
 
 def _device_axis(field: str, noun: str, devices: int) -> Spec:
     scale = {"domain": [-0.5, devices - 0.5], "nice": False, "zero": False}
-    step = next(
-        step
-        for power in range(6)
-        for step in (10**power, 2 * 10**power, 5 * 10**power)
-        if devices <= 12 * step
-    )
-    axis = {"values": list(range(0, devices, step)), "format": ",d", "grid": False, "labelOverlap": True}
+    steps = (step * 10**power for power in range(6) for step in (1, 2, 5))
+    step = next(step for step in steps if devices <= 12 * step)
+    axis = {
+        "values": list(range(0, devices, step)),
+        "format": ",d",
+        "grid": False,
+        "tickCount": 12,
+        "labelOverlap": True,
+        "labelSeparation": 8,
+    }
     return number(field, noun.capitalize(), scale=scale, axis=axis)
 
 
@@ -48,14 +51,14 @@ def by_device(
     encoding = {
         "x": _device_axis("left", noun, devices),
         "x2": {"field": "right"},
-        "color": by_series({name: colours[name] for name in parts}, LEGEND | {"symbolType": "square"}),
+        "color": by_series({name: colours[name] for name in parts}, SQUARES),
         "tooltip": [
             number("device", noun.capitalize() if group == 1 else f"From {noun}"),
             {"field": "series", "title": "Series"},
             number("amount", label, format=",.5~g"),
         ],
     }
-    height = {"y": number("top", label, axis={"format": ",~g"}), "y2": {"field": "base"}}
+    height = {"y": number("top", label, axis={"format": PLAIN}), "y2": {"field": "base"}}
     layers = [packed(bars) | {"mark": {"type": "rect", "opacity": 0.85}, "encoding": encoding | height}]
     if marks:
         level = encoding | {"y": number("amount", label)}
@@ -70,22 +73,28 @@ def energy_by_device(joules: Mapping[str, Array], noun: str, size: Size) -> Char
     return by_device(parts, COMPUTING | RADIO | PLANNED, noun, f"Energy ({unit})", title, size)
 
 
-def timeline(grid: Array, cell: tuple[int, int], whole: tuple[int, int], noun: str, size: Size) -> Chart:
-    """Blocks over time. `grid` sums cells of (rounds, devices); `whole` is how many there are of each."""
-    edges = [
-        np.minimum(np.arange(length + 1) * step, end)
-        for length, step, end in zip(grid.shape, cell, whole, strict=True)
-    ]
-    area = np.outer(*map(np.diff, edges))
-    column, row = np.nonzero(grid * area)
+def _edges(cell: tuple[int, int], whole: tuple[int, int]) -> list[Array]:
+    return [np.append(np.arange(0, end, step), end) for step, end in zip(cell, whole, strict=True)]
+
+
+def rates(grid: Array, cell: tuple[int, int], whole: tuple[int, int]) -> Array:
+    """Blocks a round and device. `grid` sums cells of (rounds, devices); `whole` is how many there are."""
+    area = np.outer(*map(np.diff, _edges(cell, whole)))[: len(grid)]
+    return grid[: len(area)] / area
+
+
+def timeline(blocks: Array, cell: tuple[int, int], whole: tuple[int, int], noun: str, size: Size) -> Chart:
+    """The `rates` as shades."""
+    rounds, devices = _edges(cell, whole)
+    column, row = np.nonzero(blocks)
     cells = {
-        "start": edges[0][column],
-        "end": edges[0][column + 1],
-        "low": edges[1][row] - 0.5,
-        "high": edges[1][row + 1] - 0.5,
-        "blocks": np.round(grid[column, row] / area[column, row], 5),
+        "start": rounds[column],
+        "end": rounds[column + 1],
+        "low": devices[row] - 0.5,
+        "high": devices[row + 1] - 0.5,
+        "blocks": blocks[column, row].round(5),
     }
-    shade = {"range": ["#EEF4F9", BLUE, "#08284A"], "zero": True, "interpolate": "lab"}
+    shade = {"range": ["#EEF4F9", BLUE], "zero": True, "interpolate": "lab"}
     encoding = {
         "x": number(
             "start", "Round", axis=WHOLE | {"grid": False}, scale={"domain": [0, whole[0]], "nice": False}
@@ -98,31 +107,34 @@ def timeline(grid: Array, cell: tuple[int, int], whole: tuple[int, int], noun: s
         ),
         "tooltip": [number("blocks", "Blocks a round", format=",.3~g")],
     }
-    spec = packed([cells]) | {"mark": "rect", "encoding": encoding}
-    return framed(spec, "Blocks over time", size, f"Blocks a {noun} and round")
+    spec = packed([cells]) | {"mark": {"type": "rect", "aria": False}, "encoding": encoding}
+    return framed(spec, "Blocks over time", size, f"Blocks for one {noun} in one round")
 
 
 def energy_by_run(names: Sequence[str], summaries: Sequence[Mapping[str, Any]], width: int) -> Chart:
     divisor, unit = scaled_unit(max(summary["energy_j"] for summary in summaries), "J")
 
-    def part(series: str, key: str) -> list[Spec]:
-        amounts = np.array([summary[key] for summary in summaries], float) / divisor
-        rows = values({"run": names, "amount": amounts, "series": [series] * len(names)})["values"]
-        return [row for row in rows if row["amount"] is not None]
-
-    spent = part("Computing", "compute_energy_j") + part("Radio", "radio_energy_j")
-    planned = part("Planned", "planned_energy_j")
+    computing, radio, plan = (
+        np.array([summary[key] for summary in summaries], float) / divisor
+        for key in ("compute_energy_j", "radio_energy_j", "planned_energy_j")
+    )
+    runs = {"run": np.array(names)}
+    spent = [
+        runs | {"series": "Computing", "amount": computing, "base": 0 * computing, "top": computing},
+        runs | {"series": "Radio", "amount": radio, "base": computing, "top": computing + radio},
+    ]
+    planned = np.isfinite(plan).any()
     encoding = {
         "y": {"field": "run", "type": "nominal", "title": None, "scale": {"domain": list(names)}},
-        "x": number("amount", f"Energy ({unit})", axis={"format": ",~g"}),
-        "color": by_series(
-            COMPUTING | RADIO | (PLANNED if planned else {}), LEGEND | {"symbolType": "square"}
-        ),
+        "x": number("top", f"Energy ({unit})", axis={"format": PLAIN}),
+        "color": by_series(COMPUTING | RADIO | (PLANNED if planned else {}), SQUARES),
         "tooltip": [{"field": "run"}, {"field": "series"}, number("amount", unit, format=",.5~g")],
     }
+    bar = {"type": "bar", "opacity": 0.85, "height": {"band": 0.7}}
     layers = [
-        {"data": {"values": spent}, "mark": {"type": "bar", "opacity": 0.85, "height": {"band": 0.7}}},
-        {"data": {"values": planned}, "mark": {"type": "tick", "thickness": 2, "opacity": 1}},
+        packed(spent) | {"mark": bar, "encoding": {"x2": {"field": "base"}}},
+        packed([runs | {"series": "Planned", "amount": plan, "top": plan}])
+        | {"mark": {"type": "tick", "thickness": 2, "opacity": 1}},
     ]
     spec = {"encoding": encoding, "layer": layers if planned else layers[:1]}
     return framed(spec, "Energy of each run", (width, 110 + 26 * len(names)))

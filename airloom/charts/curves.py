@@ -6,7 +6,18 @@ from typing import Any
 import numpy as np
 
 from airloom.charts.chart import Chart, Spec
-from airloom.charts.parts import LEGEND, WHOLE, Size, by_series, framed, number, packed, thinned
+from airloom.charts.parts import (
+    LEGEND,
+    PLAIN,
+    SQUARES,
+    WHOLE,
+    Size,
+    by_series,
+    framed,
+    number,
+    packed,
+    thinned,
+)
 from airloom.charts.theme import BLACK, BLUE, COLOURS, DASHES, GREEN, ORANGE, VERMILION
 from airloom.charts.words import scaled_unit
 from airloom_core.arrays import Array
@@ -29,21 +40,27 @@ CONTROL = {
 }
 """Columns that show how a twin is steered: the chart's title, the axis's, and the unit."""
 
-_LOGARITHMIC = {
-    "scale": {"type": "log", "nice": False, "padding": 6},
-    "axis": {"tickCount": 4, "format": ",~g"},
-}
 _MOST_POINTS, _MOST_IN_ALL, _MOST_NAMED = 400, 6000, 24
 
 
 def _axis(field: str, title: str, unit: str, largest: float) -> tuple[float, Spec]:
     """What to divide the values by, and their encoding."""
+    scale = {"nice": field == "y", "zero": True}
     if not unit:
-        return 1.0, number(field, title, axis=WHOLE | {"tickCount": 5}, scale={"nice": field == "y"})
+        axis = WHOLE | {"tickCount": 4} | ({"format": "~s"} if largest >= 1e4 else {})
+        return 1.0, number(field, title, axis=axis, scale=scale)
     divisor, prefixed = scaled_unit(largest, unit)
     return divisor, number(
-        field, f"{title} ({prefixed})", axis={"format": ",~g"}, scale={"nice": field == "y"}
+        field, f"{title} ({prefixed})", axis={"format": PLAIN, "tickCount": 4}, scale=scale
     )
+
+
+def _logarithmic(values: Array) -> Spec:
+    low, high = np.log10([values.min(), values.max()])
+    steps = (1, 2, 5) if high - low < 2.5 else (1,)
+    powers = range(int(np.floor(low)), min(int(high) + 2, 308), 1 + int(high - low) // 7)
+    axis = {"values": [float(f"{step}e{power}") for power in powers for step in steps], "tickCount": 30}
+    return {"scale": {"type": "log", "nice": False, "padding": 6}, "axis": axis | {"format": ",.4~g"}}
 
 
 def _lines(rows: list[dict[str, Any]], x: Spec, y: Spec, colours: Mapping[str, str] | None = None) -> Spec:
@@ -73,10 +90,15 @@ def learning(runs: Mapping[str, Array], score: str, against: str, size: Size) ->
         kept = rounds[thinned(rounds[score], most)]
         factor = 100 if score == "accuracy" else 1
         rows.append({"series": name, "x": kept[column] / divisor, "y": kept[score] * factor})
-    y = number("y", "Accuracy (%)" if score == "accuracy" else "Loss", scale={"zero": False})
+    y = number(
+        "y",
+        "Accuracy (%)" if score == "accuracy" else "Loss",
+        scale={"zero": False},
+        axis={"format": ",.4~g", "tickCount": 5},
+    )
     shown = np.concatenate([row["y"] for row in rows])
     if score == "loss" and 0 < 30 * shown.min() < shown.max():
-        y |= _LOGARITHMIC
+        y |= _logarithmic(shown)
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(runs)}
     spec = _lines(rows, x, y, colours if len(runs) > 1 else None)
     return framed(spec, f"{score.capitalize()} against {against}", size)
@@ -101,11 +123,10 @@ def energy(rounds: Array, size: Size) -> Chart:
     def from_zero(column: str) -> Array:
         return np.concatenate([[0], kept[column]])
 
-    colour = by_series(COMPUTING | RADIO | (PLANNED if planned else {}), LEGEND | {"symbolType": "square"})
-    spent = {
-        "Computing": from_zero("compute_energy_j") / divisor,
-        "Radio": from_zero("radio_energy_j") / divisor,
-    }
+    columns = {"Computing": "compute_energy_j", "Radio": "radio_energy_j"}
+    spent = {name: from_zero(column) / divisor for name, column in columns.items() if kept[column].any()}
+    colours = {name: (COMPUTING | RADIO)[name] for name in spent} | (PLANNED if planned else {})
+    colour = by_series(colours, SQUARES)
     layers = [_areas(from_zero("round"), spent, x, y, colour)]
     if planned:
         plan = packed(
@@ -126,8 +147,8 @@ def routes(rounds: Array, noun: str, size: Size) -> Chart:
     counts = rounds["scheduled"] - rounds["relayed"], rounds["relayed"]
     means = [np.add.reduceat(values, starts) / lengths for values in counts]
     layers = {name: np.append(mean, mean[-1]) for name, mean in zip(ROUTE_COLOURS, means, strict=True)}
-    x, y = _axis("x", "Round", "", 0)[1], number("y", f"{noun.capitalize()}s", axis={"format": ",~g"})
-    spec = _areas(np.append(starts, len(rounds)), layers, x, y, by_series(ROUTE_COLOURS))
+    x, y = _axis("x", "Round", "", 0)[1], number("y", f"{noun.capitalize()}s", axis={"format": PLAIN})
+    spec = _areas(np.append(starts, len(rounds)), layers, x, y, by_series(ROUTE_COLOURS, SQUARES))
     spec["mark"]["interpolate"] = "step-after"
     return framed(spec, "Routes", size, f"Means of {span} rounds" if span > 1 else "")
 
@@ -139,7 +160,11 @@ def control(rounds: Array, column: str, size: Size) -> Chart:
     divisor, y = _axis("y", label, unit, np.abs(kept[column]).max())
     goal = []
     if column == "target_gap":
-        y = number("y", label, **_LOGARITHMIC) if kept[column].min() > 0 else number("y", label)
+        y = (
+            number("y", label, **_logarithmic(np.append(kept[column], 1)))
+            if kept[column].min() > 0
+            else number("y", label)
+        )
         rule = {"type": "rule", "strokeDash": [6, 3], "color": BLACK}
         goal = [{"data": {"values": [{"y": 1}]}, "mark": rule, "encoding": {"y": y}}]
     line = _lines([{"x": kept["round"], "y": kept[column] / divisor}], _axis("x", "Round", "", 0)[1], y)

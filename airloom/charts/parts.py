@@ -12,7 +12,9 @@ Size = tuple[int, int]
 """Width and height in pixels, with axes and legend."""
 
 LEGEND = {"orient": "top", "title": None, "offset": 8, "columnPadding": 12}
-WHOLE = {"format": ",d", "tickMinStep": 1}
+SQUARES = LEGEND | {"symbolType": {"expr": "datum.value == 'Planned' ? 'M-1.2,-.2H1.2V.2H-1.2Z' : 'square'"}}
+PLAIN = ",.8~g"
+WHOLE = {"format": ",d", "tickMinStep": 1, "labelExpr": "datum.value % 1 ? '' : datum.label"}
 
 
 def packed(rows: Sequence[Mapping[str, Any]]) -> Spec:

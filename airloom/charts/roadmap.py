@@ -11,7 +11,7 @@ from airloom.charts.parts import LEGEND, Size, by_series, number, packed
 from airloom.charts.theme import BLUE, GREY, INK, VERMILION
 from airloom_core.arrays import Array
 
-_ROUTES = {"Silent": "#9AA3B0"} | ROUTE_COLOURS
+_ROUTES = {"Silent": "#7D8795"} | ROUTE_COLOURS
 _ROAD = "#DDE1E7"
 _MAST = "M0,-.45L-.5,1M0,-.45L.5,1M-.3,.4H.3M-.35,-.9Q-.6,-.55 -.35,-.2M.35,-.9Q.6,-.55 .35,-.2M-.65,-1.1Q-1.05,-.55 -.65,0M.65,-1.1Q1.05,-.55 .65,0"  # noqa: E501
 _DRONE = "M-.55,-.55L.55,.55M-.55,.55L.55,-.55" + "".join(
@@ -30,7 +30,7 @@ class Frame(NamedTuple):
 def _axes(points_m: Array, size: Size) -> Spec:
     """Axes that hold every point, with a metre as long on one as on the other."""
     low, high = np.nanmin(points_m, axis=0), np.nanmax(points_m, axis=0)
-    half_m = max(1.16 * ((high - low) / size).max(), 0.05) * np.array(size) / 2
+    half_m = max(1.2 * ((high - low) / size).max(), 0.05) * np.array(size) / 2
     ends = np.column_stack([(low + high) / 2 - half_m, (low + high) / 2 + half_m]).tolist()
     return {
         name: number(
@@ -62,7 +62,7 @@ def _ground(roads: Sequence[Any], tracks_m: Array) -> Spec:
 
 
 def _station(label: str, xy_m: Sequence[float], shape: str, colour: str) -> Spec:
-    name = {"type": "text", "text": label, "dy": 31, "fontWeight": 700, "color": INK}
+    name = {"type": "text", "text": label, "dx": 25, "align": "left", "fontWeight": 700, "color": INK}
     return {
         "data": {"values": [{"x": xy_m[0], "y": xy_m[1]}]},
         "layer": [

@@ -12,7 +12,8 @@ INK, GREY, FAINT = "#1B2430", "#667080", "#E6E9EE"
 DASHES = [[1, 0], [7, 3], [2, 2], [8, 3, 2, 3], [12, 4], [4, 4], [8, 2, 2, 2, 2, 2]]
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right"]
 
-FONT = "Liberation Sans, Arial, Helvetica, sans-serif"  # vl-convert carries the first; all have one set of widths
+# vl-convert carries the first, and the next two have its widths.
+FONT = "Liberation Sans, Arial, Helvetica, Roboto, sans-serif"
 
 _LABELS = {
     "labelColor": INK,

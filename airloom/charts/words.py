@@ -7,7 +7,7 @@ from typing import Any
 from airloom_core.scenario.schema import Scenario
 
 Summary = Mapping[str, Any]
-_PREFIXES = {-9: "n", -6: "µ", -3: "m", 0: "", 3: "k", 6: "M"}
+_PREFIXES = {-12: "p", -9: "n", -6: "µ", -3: "m", 0: "", 3: "k", 6: "M"}
 
 
 def count(number: int, noun: str) -> str:
@@ -21,9 +21,9 @@ def figure(value: float) -> str:
 
 def scaled_unit(largest: float, unit: str) -> tuple[float, str]:
     """What to divide by, and the prefixed unit, so that an axis up to `largest` has short labels."""
-    if not 0 < largest < math.inf or 0.1 <= largest < 1e4:
+    if not 0 < largest < math.inf or 0.1 <= largest < 1e3:
         return 1.0, unit
-    power = min(max(3 * math.floor(math.log10(largest) / 3), -9), 0 if unit == "s" else 6)
+    power = min(max(3 * math.floor(math.log10(largest) / 3), -12), 0 if unit == "s" else 6)
     return 10.0**power, _PREFIXES[power] + unit
 
 
@@ -36,8 +36,13 @@ def work_done(summary: Summary) -> str:
     return count(summary["rounds"], "round") if samples is None else count(samples, "sample")
 
 
+def joules(value: float) -> str:
+    divisor, unit = scaled_unit(value, "J")
+    return f"{figure(value / divisor)} {unit}"
+
+
 def energy_split(summary: Summary) -> str:
-    return f"{figure(summary['compute_energy_j'])} J computing, {figure(summary['radio_energy_j'])} J radio"
+    return f"{joules(summary['compute_energy_j'])} computing, {joules(summary['radio_energy_j'])} radio"
 
 
 def against_plan(summary: Summary) -> str:
@@ -62,9 +67,9 @@ def describe(summary: Summary, scenario: Scenario) -> dict[str, str]:
         lines["error"] = summary["error"].strip().partition("\n")[0]
     time = f"{figure(summary['virtual_time_s'])} s"
     lines["radio"] = f"{count(summary['blocks_used'], 'block')}, {time} of virtual time"
-    lines["energy"] = f"{figure(summary['energy_j'])} J ({energy_split(summary)})"
+    lines["energy"] = f"{joules(summary['energy_j'])} ({energy_split(summary)})"
     if summary["planned_energy_j"]:
-        lines["planned"] = f"{figure(summary['planned_energy_j'])} J; {against_plan(summary)}"
+        lines["planned"] = f"{joules(summary['planned_energy_j'])}; {against_plan(summary)}"
     if scenario.twin.deadline_s is not None:
         lines["deadline"] = (
             f"{verdict(summary['deadline_met'])}: {time} of {figure(scenario.twin.deadline_s)} s"

@@ -1,6 +1,6 @@
 """What a page says, as JSON for assets/page.js, which shows every string as text."""
 
-import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,14 @@ _FAULTS = {
     "rejected": "rejected, as not finite or of the wrong shape",
 }
 _ENDINGS = {
-    "failed": "The run failed. This is what it recorded; `airloom resume` goes on from its last checkpoint.",
+    "failed": "The run failed. This is what it recorded.",
     "interrupted": "The run was interrupted. `airloom resume` goes on from its last checkpoint.",
     "unfinished": "The run is still going, or was killed. This is what it has recorded.",
 }
+# Every JavaScript object has these, and Vega fails on a series that is named as one of them.
+_JAVASCRIPT_NAMES = re.compile(
+    r"constructor|__\w+__|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
+)
 _MOST_VEHICLES = 20
 _PATHS = ("data.path", "channel.trace", "mobility.trace")
 
@@ -41,7 +45,9 @@ def named(folders: Sequence[Path]) -> dict[str, Record]:
 
 
 def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
+    if _JAVASCRIPT_NAMES.fullmatch(name):
+        return f"{name}/"
+    return name if name.isprintable() else repr(name)[1:-1]
 
 
 def of_run(run: Record) -> Content:
@@ -54,7 +60,8 @@ def of_run(run: Record) -> Content:
         ["wall time", f"{summary['wall_time_s']:.1f} s"],
     ]
     made += [[f"{module}.py", digest] for module, digest in scenario.code_sha256.items()]
-    made += [[name, str(version)] for name, version in dict(summary.get("versions") or {}).items()]
+    versions = dict(summary.get("versions") or {})
+    made.append(["versions", ", ".join(f"{name} {version}" for name, version in versions.items())])
     return {
         "title": _printable(run.name),
         "status": summary["status"],
@@ -63,7 +70,7 @@ def of_run(run: Record) -> Content:
         "alert": "\n\n".join(filter(None, [_ENDINGS.get(summary["status"]), summary["error"]])),
         "tiles": _tiles(run),
         "sections": _sections(drawn),
-        "vehicles": _vehicles(run),
+        "details": _vehicles(run),
         "notes": [*_faults(run), *map(str, summary["notes"]), *drawn.notes],
         "lists": [
             {"title": "Settings that differ from the defaults", "rows": changed},
@@ -89,10 +96,11 @@ def of_runs(runs: Mapping[str, Record]) -> Content:
         for note in [run.summary["error"], *run.summary["notes"]]
         if note
     ]
-    differing = [
-        {"title": f"Settings of {name}", "rows": [[key, own[key]] for key in varied]}
-        for name, own in zip(runs, settings, strict=True)
-    ]
+    differing = {
+        "title": "Settings that differ",
+        "head": ["setting", *runs],
+        "rows": [[key, *(own[key] for own in settings)] for key in varied],
+    }
     return {
         "title": f"{count(len(runs), 'run')} compared",
         "lead": f"They differ in {count(len(varied), 'setting')}."
@@ -101,12 +109,12 @@ def of_runs(runs: Mapping[str, Record]) -> Content:
         "table": {"head": ["Run", *in_table, *headings], "rows": rows, "colours": colours},
         "sections": _sections(panels.of_runs(runs)),
         "notes": notes,
-        "lists": differing if varied != in_table else [],
+        "details": differing if varied != in_table else None,
     }
 
 
 def _vehicles(run: Record) -> Content | None:
-    if not (run.scenario.is_twin and len(run.rounds)):
+    if not run.vehicles().by_route.any():
         return None
     head, *rows = run.vehicles().table(_MOST_VEHICLES)
     which = "Each vehicle" if len(rows) == run.scenario.devices.count else f"The {len(rows)} dearest vehicles"
@@ -165,10 +173,10 @@ def _tiles(run: Record) -> list[Content]:
         tile("Rounds", scores["Rounds"], blocks)
         if summary["samples_received"] is None
         else tile("Samples", figure(summary["samples_received"]), blocks),
-        tile("Energy", f"{scores['Energy (J)']} J", words.energy_split(summary)),
+        tile("Energy", words.joules(summary["energy_j"]), words.energy_split(summary)),
     ]
     if planned_j := summary["planned_energy_j"]:
-        tiles.append(tile("Planned", f"{figure(planned_j)} J", words.against_plan(summary)))
+        tiles.append(tile("Planned", words.joules(planned_j), words.against_plan(summary)))
     time = f"{scores['Time (s)']} s"
     if scenario.twin.deadline_s is None:
         return [*tiles, tile("Virtual time", time, f"{summary['wall_time_s']:.1f} s of wall time")]
@@ -190,7 +198,7 @@ def _tiles(run: Record) -> list[Content]:
 
 def _faults(run: Record) -> list[str]:
     blocks = run.blocks()
-    given = count(sum(blocks.statuses.values()), "block")
+    given = count(sum(blocks.statuses.values()), "turn")
     faults = [
         f"{blocks.statuses[status]:,} of {given} {text}"
         for status, text in _FAULTS.items()
@@ -201,5 +209,5 @@ def _faults(run: Record) -> list[str]:
     if run.scenario.uses_relay and (out := int((run.rounds["uav_out"] == 1).sum())):
         faults.append(f"the UAV was out for {count(out, 'round')}")
     if hover_j := run.summary["hover_energy_j"]:
-        faults.append(f"the UAV spent {figure(hover_j)} J on hovering, which is not in the energy above")
+        faults.append(f"the UAV spent {words.joules(hover_j)} on hovering, which is not in the energy above")
     return faults

@@ -16,8 +16,8 @@ from airloom.trained import TrainedModel, reading
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 
-QUARTER, THIRD, HALF = (290, 240), (390, 260), (590, 270)
-_GROUND = (540, 462)
+QUARTER, THIRD, HALF, WHOLE = (290, 230), (390, 250), (590, 260), (1200, 260)
+_GROUND = (540, 440)
 _COPIES = {"First copy": SKY, "Again, ordinary": BLUE, "Again, important": VERMILION}
 _TRACK_POINTS = 2500
 
@@ -51,7 +51,7 @@ def of_run(run: Record) -> Panels:
 
 
 def of_runs(runs: Mapping[str, Record]) -> Panels:
-    energy = bars.energy_by_run(list(runs), [run.summary for run in runs.values()], 2 * HALF[0])
+    energy = bars.energy_by_run(list(runs), [run.summary for run in runs.values()], WHOLE[0])
     return Panels({"Learning": _learning(runs, (HALF[0], 340)), "Energy": {"energy_by_run": energy}})
 
 
@@ -88,19 +88,21 @@ def _radio(run: Record) -> dict[str, Chart]:
         return {}
     centralized = run.scenario.loop == "centralized"
     routed = bool(rounds["relayed"].any()) and not centralized
-    size = THIRD if routed else HALF
+    cell, whole = (blocks.grid_rounds, blocks.grid_devices), (int(rounds["round"][-1]), blocks.devices)
+    rates = bars.rates(blocks.grid, cell, whole)
+    varies = bool(np.ptp(rates, axis=1).any())
+    size = (WHOLE, HALF, THIRD)[routed + varies]
     colours, counts = (_COPIES, blocks.by_copy) if centralized else (curves.ROUTE_COLOURS, blocks.by_route)
     parts = {name: amounts for name, amounts in zip(colours, counts, strict=True) if amounts.any()}
-    cell, whole = (blocks.grid_rounds, blocks.grid_devices), (int(rounds["round"][-1]), blocks.devices)
-    return {
-        "blocks_by_device": bars.by_device(parts, colours, noun, "Blocks", "Who got the blocks", size),
-        "blocks_over_time": bars.timeline(blocks.grid, cell, whole, noun, size),
-    } | ({"routes": curves.routes(rounds, noun, size)} if routed else {})
+    charts = {"blocks_by_device": bars.by_device(parts, colours, noun, "Blocks", "Who got the blocks", size)}
+    if varies:
+        charts["blocks_over_time"] = bars.timeline(rates, cell, whole, noun, size)
+    return charts | ({"routes": curves.routes(rounds, noun, size)} if routed else {})
 
 
 def _control(run: Record) -> dict[str, Chart]:
     columns = [column for column in curves.CONTROL if run.has(column)]
-    size = THIRD if len(columns) == 3 else HALF
+    size = (WHOLE, WHOLE, HALF, THIRD)[len(columns)]
     return {column.removesuffix("_s"): curves.control(run.rounds, column, size) for column in columns}
 
 

@@ -58,6 +58,8 @@ class Record:
             if not np.isfinite(self.rounds[column]).all():
                 raise tail.damaged(f"a row has no {column}")
         written = None if running else read_summary(self.folder)
+        if written and written["status"] == "completed" and len(self.rounds) != written["rounds"]:
+            raise tail.damaged(f"it has {len(self.rounds)} whole rows for {written['rounds']} rounds")
         self.summary = written or self._summary_so_far("running" if running else "unfinished")
 
     def _summary_so_far(self, status: str) -> dict[str, Any]:
@@ -89,5 +91,9 @@ class Record:
         if given_snr and not scenario.mobility.trace:
             return None
         places = scenario.geometry.model_dump(include={"bs_m", "uav_m", "uav_height_m"})
-        bare = {"mobility": scenario.mobility, "devices": scenario.devices, "seed": scenario.seed}
+        bare: dict[str, Any] = {
+            "mobility": scenario.mobility,
+            "devices": scenario.devices,
+            "seed": scenario.seed,
+        }
         return World(type(scenario).model_construct(geometry=type(scenario.geometry)(**places), **bare))

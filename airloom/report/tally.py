@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from airloom.charts.words import figure
+from airloom.charts.words import scaled_unit
 from airloom.report.tables import WORD, Tail
 from airloom_core.arrays import Array
 from ap_server.records import ROUTES
@@ -15,6 +15,12 @@ MOST_MAPPED = 1000
 SENT = ("delivered", "rejected", "cut_off")
 UNSENT = ("dropout", "late", "truncated")
 
+_COSTS = {
+    "compute_j": ("computing", "J"),
+    "radio_j": ("radio", "J"),
+    "compute_s": ("computing", "s"),
+    "radio_s": ("radio", "s"),
+}
 _MAP_POINTS = 40_000
 _GRID_COLUMNS, _GRID_ROWS = 64, 40
 
@@ -93,10 +99,8 @@ class BlockTally:
 class VehicleTally:
     """Each vehicle's planned and metered costs over a twin's run, from vehicles.csv."""
 
-    COSTS = ("compute_j", "radio_j", "compute_s", "radio_s")
-
     def __init__(self, folder: Path, devices: int) -> None:
-        costs = [f"{kind}{cost}" for cost in self.COSTS for kind in ("", "planned_")]
+        costs = [f"{kind}{cost}" for cost in _COSTS for kind in ("", "planned_")]
         columns = {"round": "i8", "device": "i8", "route": "S3"} | dict.fromkeys(costs, "f8")
         self._tail, self._devices = Tail(folder / "vehicles.csv", columns), devices
         self.sums = {cost: np.zeros(devices) for cost in costs}
@@ -114,10 +118,13 @@ class VehicleTally:
     def table(self, most: int) -> list[list[str]]:
         """A header, and a row for each of the vehicles that spent most, in the order of their numbers."""
         sums, rounds = self.sums, self.by_route.sum(axis=0)
-        dearest = np.argsort(-sums["compute_j"] - sums["radio_j"], kind="stable")[:most]
-        names = ("computing J", "radio J", "computing s", "radio s")
-        rows = [["vehicle", "by UAV", *(heading for name in names for heading in (name, "plan"))]]
-        for device in sorted(dearest.tolist()):
-            share = f"{self.by_route[1, device] / rounds[device]:.0%}" if rounds[device] else "-"
-            rows.append([str(device), share, *(figure(total[device]) for total in sums.values())])
-        return rows
+        chosen = np.sort(np.argsort(-sums["compute_j"] - sums["radio_j"], kind="stable")[:most])
+        shares = [f"{self.by_route[1, k] / rounds[k]:.0%}" if rounds[k] else "-" for k in chosen]
+        columns = [["vehicle", *map(str, chosen)], ["by UAV", *shares]]
+        for cost, (name, base_unit) in _COSTS.items():
+            pair = np.array([sums[cost][chosen], sums[f"planned_{cost}"][chosen]])
+            divisor, unit = scaled_unit(pair.max(), base_unit)
+            decimals = 4 - min(len(f"{pair.max() / divisor:.0f}"), 4)
+            for heading, amounts in zip((f"{name} {unit}", "plan"), pair / divisor, strict=True):
+                columns.append([heading, *(f"{amount:.{decimals}f}" for amount in amounts)])
+        return [list(row) for row in zip(*columns, strict=True)]

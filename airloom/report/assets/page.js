@@ -104,13 +104,13 @@ function heading({ title, status, facts = [], lead, alert, tiles = [], table }) 
   ];
 }
 
-function closing({ vehicles, notes = [], lists = [] }) {
+function closing({ details, notes = [], lists = [] }) {
   const list = ({ title, rows }) =>
     rows.length &&
     element("div", "", element("h2", "", title), element("div", "card", element("table", "", ...rows.map((cells) => row("td", cells)))));
   return [
-    vehicles && element("h2", "", vehicles.title),
-    vehicles && element("div", "card scroll", element("table", "", row("th", vehicles.head), ...vehicles.rows.map((cells) => row("td", cells)))),
+    details && element("h2", "", details.title),
+    details && element("div", "card scroll", element("table", "", row("th", details.head), ...details.rows.map((cells) => row("td", cells)))),
     notes.length && element("h2", "", "Faults and notes"),
     notes.length && element("ul", "card", ...notes.map((note) => element("li", "", note))),
     element("div", "lists", ...lists.map(list)),
