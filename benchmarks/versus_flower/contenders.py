@@ -88,7 +88,8 @@ def start(contender: str, job: Job, home: Path) -> subprocess.Popen[bytes]:
         else:
             (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks cloud metadata addresses
             settings |= _FLOWER_SETTINGS | {"HOME": str(home), "RAY_TMPDIR": str(home)}
-            command = [str(FLOWER_PYTHON), "-m", f"{__package__}.flower", contender, job.to_json()]
+            program = f"from {__package__}.flower import main; main()"
+            command = [str(FLOWER_PYTHON), "-c", program, contender, job.to_json()]
     with (home / "log").open("wb") as log:
         return subprocess.Popen(
             [*_ISOLATE, *command],

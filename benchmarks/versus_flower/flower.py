@@ -5,9 +5,11 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from airloom_core.arrays import Array
 from benchmarks.versus_flower.job import Job
 
 _CORES = len(os.sched_getaffinity(0))
@@ -31,11 +33,26 @@ def _client(job: Job, device: int, turn: Any) -> Any:
     return Device().to_client()
 
 
+def _recorder(job: Job) -> Callable[[int, Array], None]:
+    """Flower carries on when its clients fail, and such rounds must not be timed."""
+    last = b""
+
+    def record(round: int, weights: Array) -> None:
+        nonlocal last
+        before, last = last, weights.tobytes()
+        if last == before:
+            raise RuntimeError(f"round {round} left the weights as they were")
+        job.record(round, weights)
+
+    return record
+
+
 def _server_settings(job: Job) -> dict[str, Any]:
     from flwr.common import ndarrays_to_parameters
     from flwr.server import ServerConfig
     from flwr.server.strategy import FedAvg
 
+    record = _recorder(job)
     strategy = FedAvg(
         fraction_evaluate=0,
         min_fit_clients=job.devices,
@@ -43,7 +60,7 @@ def _server_settings(job: Job) -> dict[str, Any]:
         accept_failures=False,
         initial_parameters=ndarrays_to_parameters([job.initial()]),
         on_fit_config_fn=lambda round: {"round": round},
-        evaluate_fn=lambda round, arrays, _: job.record(round, arrays[0]),
+        evaluate_fn=lambda round, arrays, _: record(round, arrays[0]),
     )
     return {"strategy": strategy, "config": ServerConfig(num_rounds=job.rounds)}
 
@@ -106,7 +123,7 @@ def messages(job: Job) -> None:
     from flwr.serverapp.strategy import FedAvg
     from flwr.simulation import run_simulation
 
-    server, client = ServerApp(), ClientApp()
+    server, client, record = ServerApp(), ClientApp(), _recorder(job)
 
     @client.train()
     def train(message: Any, context: Any) -> Any:
@@ -116,12 +133,12 @@ def messages(job: Job) -> None:
         return Message(RecordDict(reply), reply_to=message)
 
     @server.main()
-    def main(grid: Any, context: Any) -> None:
+    def serve(grid: Any, context: Any) -> None:
         FedAvg(fraction_evaluate=0, min_train_nodes=job.devices, min_available_nodes=job.devices).start(
             grid,
             ArrayRecord([job.initial()]),
             job.rounds,
-            evaluate_fn=lambda round, arrays: job.record(round, arrays.to_numpy_ndarrays()[0]),
+            evaluate_fn=lambda round, arrays: record(round, arrays.to_numpy_ndarrays()[0]),
         )
 
     run_simulation(
@@ -132,7 +149,9 @@ def messages(job: Job) -> None:
 MODES = {"simulation": simulation, "grpc": grpc, "messages": messages}
 """In the order of their trial: the first sets the pace, and copes with any number of devices."""
 
-if __name__ == "__main__":
+
+def main() -> None:
+    """Call this by import: Ray would copy the functions of a `__main__` module into every request."""
     if [name for _, name in socket.if_nameindex() if name != "lo"]:
         sys.exit("Flower and Ray may reach outside; run this through `make bench`, which cuts them off")
     MODES[sys.argv[1]](Job.from_json(sys.argv[2]))
