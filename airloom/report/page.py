@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from airloom.report.html import MARK, document
@@ -40,12 +39,4 @@ def leave_report(folder: Path) -> None:
     try:
         write_report([folder], folder / REPORT)
     except Exception as error:
-        drop_report(folder)
         print(f"the run is saved, but has no report: {error}", file=sys.stderr)
-
-
-def drop_report(folder: Path) -> None:
-    """Remove the report of an earlier attempt, which no longer tells the truth."""
-    with suppress(OSError):
-        if _is_report(folder / REPORT):
-            (folder / REPORT).unlink()

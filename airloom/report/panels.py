@@ -76,10 +76,12 @@ def _energy(run: Record) -> dict[str, Chart]:
         sums = run.vehicles().sums
         planned_j = sums["planned_compute_j"] + sums["planned_radio_j"]
         joules = {"Computing": sums["compute_j"], "Radio": sums["radio_j"], "Planned": planned_j}
-    charts = {"energy": curves.energy(run.rounds, HALF)}
-    if any(amounts.any() for amounts in joules.values()):
-        charts["energy_by_device"] = bars.energy_by_device(joules, device_noun(run.scenario), HALF)
-    return charts
+    if not any(amounts.any() for amounts in joules.values()):
+        return {"energy": curves.energy(run.rounds, WHOLE)}
+    return {
+        "energy": curves.energy(run.rounds, HALF),
+        "energy_by_device": bars.energy_by_device(joules, device_noun(run.scenario), HALF),
+    }
 
 
 def _radio(run: Record) -> dict[str, Chart]:

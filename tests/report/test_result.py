@@ -66,6 +66,18 @@ def test_regression_is_in_the_labels_units_and_charts_its_loss(links):
     assert "loss_by_rounds" in result.charts
 
 
+def test_an_own_model_predicts_as_it_ran_after_its_file_is_gone(tmp_path):
+    (tmp_path / "sevens.py").write_text(
+        "from airloom_core.learning.linear import Logistic\n"
+        "class Sevens(Logistic):\n"
+        "    def predict(self, weights, features):\n"
+        "        return 0 * super().predict(weights, features) + 7\n"
+    )
+    result = run(tmp_path, {"model.kind": "sevens:Sevens", "code_dir": str(tmp_path)}, hosts=1)
+    (tmp_path / "sevens.py").unlink()
+    assert result.predict(np.zeros((2, 64))).tolist() == [7, 7]
+
+
 def test_a_twins_text_sets_the_plan_beside_the_meter(twin):
     table, summary = str(twin).split("\n\n")
     lines = dict(line.split(maxsplit=1) for line in summary.splitlines())
