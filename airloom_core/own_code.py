@@ -116,8 +116,8 @@ def _unchanged_sources(scenario: Scenario) -> dict[str, Source]:
             source = sources.get(name)
             what = f"{source.root / source.file} has changed" if source else f"{name}.py is missing"
             raise BadInput(
-                f"{what}, and a run keeps to the code that it began with; start a new run, "
-                f"or copy the files in the run's {COPY}/ folder to {scenario.code_dir}"
+                f"{what}, and a run keeps to the code that it began with; start a new run, or use the copy "
+                f'in the run folder by setting code_dir = "{COPY}" in its scenario.toml'
             )
     return sources
 

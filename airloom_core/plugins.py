@@ -43,7 +43,7 @@ def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
                 f"{key}: no module {module_name}; put {module_name}.py beside the scenario"
             ) from None
         fix = '; install PyTorch with pip install "airloom[torch]"' * (getattr(error, "name", "") == "torch")
-        raise BadInput(f"{key}: importing {module_name} failed{fix}\n{_users_traceback(error)}") from None
+        raise BadInput(f"{key}: importing {module_name} failed{fix}\n{users_traceback(error)}") from None
     found = getattr(module, attribute, None)
     if not callable(found):
         public = [item for item, value in vars(module).items() if callable(value) and item[0] != "_"]
@@ -85,7 +85,7 @@ def call(key: str, factory: functools.partial[Any]) -> Any:
     except (AirloomError, MemoryError):
         raise
     except Exception as error:
-        raise BadInput(f"{key}: {_name(factory.func)} failed\n{_users_traceback(error)}") from None
+        raise BadInput(f"{key}: {_name(factory.func)} failed\n{users_traceback(error)}") from None
 
 
 def build(key: str, name: str, builtins: Builtins, section: Pluggable, **offered: Any) -> Any:
@@ -116,10 +116,13 @@ def _name(target: Callable[..., Any]) -> str:
     return getattr(target, "__name__", type(target).__name__)
 
 
-def _users_traceback(error: Exception) -> str:
-    """The traceback without the frames of this module and of Python's import system."""
+def users_traceback(error: Exception, *hidden: str) -> str:
+    """The traceback without the frames of the loading machinery, and of the files in the folders `hidden`."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
-        frame for frame in report.stack if frame.filename != __file__ and "importlib" not in frame.filename
+        frame
+        for frame in report.stack
+        if not frame.filename.startswith((str(Path(__file__).parent), *hidden))
+        and "importlib" not in frame.filename
     ]
     return "".join(report.format()).rstrip()

@@ -1,18 +1,32 @@
 """Refusing a scenario before any node starts: names that lead nowhere, keys that mean nothing together, bad files."""
 
+import functools
 from collections.abc import Iterator
+
+import numpy as np
 
 from airloom_core import own_code, plugins
 from airloom_core.datasets.loading import fetch, load
 from airloom_core.datasets.partition import partition
+from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput
 from airloom_core.learning.algorithms.fedavg import FedAvg
 from airloom_core.learning.algorithms.scaffold import Scaffold
-from airloom_core.learning.catalogue import MODELS, Shape, build_algorithm, build_compressor, build_model
+from airloom_core.learning.catalogue import (
+    MODELS,
+    Shape,
+    build_algorithm,
+    build_compressor,
+    build_model,
+    initial_weights,
+)
+from airloom_core.learning.model import Model
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
 from ap_server import policies
 from ap_server.twin.checks import twin_faults
+
+_TRIAL_ROWS = 3
 
 
 def check(scenario: Scenario) -> None:
@@ -43,7 +57,20 @@ def _check(scenario: Scenario) -> None:
     fetch(scenario)
     dataset = load(scenario)
     partition(dataset, scenario)
-    build_model(scenario, Shape.of(dataset))
+    model = build_model(scenario, Shape.of(dataset))
+    if scenario.model.kind and scenario.model.kind not in MODELS:
+        _try_out(model, scenario.seed, dataset.train.take(slice(_TRIAL_ROWS)))
+
+
+def _try_out(model: Model, seed: int, samples: Samples) -> None:
+    """Predictions of another shape would be broadcast against the labels, and give a wrong accuracy."""
+    predict = functools.partial(model.predict, initial_weights(model, seed), samples.features())
+    shape = np.shape(plugins.call("model.kind", predict))
+    if shape != samples.labels.shape:
+        raise BadInput(
+            f"model.kind: predict gave shape {shape} for {len(samples)} rows, not {samples.labels.shape}; "
+            "give a class number for each row, or a row of regression targets"
+        )
 
 
 def _general(scenario: Scenario) -> Iterator[str]:

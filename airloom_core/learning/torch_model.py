@@ -5,7 +5,6 @@ The weights are the trainable parameters, then the floating-point buffers that t
 """
 
 import random
-import traceback
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput, RunFailed
 from airloom_core.learning.model import LocalWork, Model
+from airloom_core.plugins import users_traceback
 
 _TRIAL_ROWS = 3
 _LEAST_VARIANCE = 1e-12
@@ -162,7 +162,7 @@ class TorchModel(Model):
                     self._scores(rows, training=False)
                 return self._layout
             except Exception as error:
-                cause = str(error) if isinstance(error, BadInput) else traceback.format_exc().rstrip()
+                cause = str(error) if isinstance(error, BadInput) else users_traceback(error, *torch.__path__)
                 failures.append(f"With a batch of shape {tuple(self._layout(rows).shape)}: {cause}")
         name = type(self.module).__name__
         raise BadInput("\n\n".join([f"model.kind: {name} takes the data in none of its forms.", *failures]))

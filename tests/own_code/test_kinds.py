@@ -138,6 +138,7 @@ def test_a_parameter_named_like_a_key_keeps_its_own_default(tmp_path, name, chan
         ("mine:NotCallable", {}, "needs a __call__"),
         ("mine:Fussy", {}, r"(?s)Fussy failed.*line 10, in maybe_fail"),
         ("broken:x", {}, r'(?s)importing broken failed.*broken.py", line 2.*SyntaxError'),
+        ("all", {"model.kind": "mine:Upright"}, r"predict gave shape \(3, 1\)"),
         ("all", {"training.algorithm": "mine:NotCallable"}, "subclass of airloom.FedAvg"),
     ],
 )

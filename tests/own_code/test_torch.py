@@ -148,3 +148,9 @@ def test_a_modules_own_loss_is_used(torch):
 def test_a_wrong_number_of_outputs_is_named(torch):
     with pytest.raises(airloom.BadInput, match=r"gave shape \(3, 3\), not \(3, 10\)"):
         build("wrong_width")
+
+
+def test_a_failing_forward_pass_shows_the_modules_own_lines(torch):
+    with pytest.raises(airloom.BadInput, match=r"baselines_torch.py\", line \d+, in forward") as raised:
+        build("Awkward", Shape(5, 10, True, None))
+    assert "site-packages" not in str(raised.value)

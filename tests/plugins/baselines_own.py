@@ -33,6 +33,11 @@ class ClassMeans(airloom.Model):
         return gradient.ravel()
 
 
+class Upright(ClassMeans):
+    def predict(self, weights, features):
+        return super().predict(weights, features)[:, None]
+
+
 def all_to(blocks, device=0, fail=False):
     maybe_fail(fail)
     return airloom.Allocation(np.full(blocks.count, device), blocks.samples)
