@@ -90,7 +90,8 @@ class Launch:
         elif event["kind"] == "exit":
             self._nodes.pop(name).kill()
             if event["status"] and self._furthest_round and name != self._ap.name:
-                raise RunFailed(event["message"])  # whatever it was refused for, the run had started well
+                cause = event["message"]  # a failure, even if bad input caused it: the run had started well
+                raise RunFailed(cause if name in cause.partition("\n")[0] else f"{name} failed: {cause}")
             raise_if_failed(event)
             if event["status"] is None:
                 self._restart(name)

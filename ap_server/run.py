@@ -40,8 +40,13 @@ class _Progress:
     row: dict[str, Any] = field(default_factory=dict)
     accuracy: float | None = None
     loss: float | None = None
-    versions: list[dict[str, str]] = field(default_factory=list)
-    """Of the libraries that have played the run."""
+    libraries: dict[str, str] = field(default_factory=versions)
+    """The versions that the run began with."""
+    changed_libraries: list[str] = field(default_factory=list)
+
+    def note_versions(self, now: dict[str, str]) -> None:
+        changed = {name for name, version in self.libraries.items() if now.get(name, version) != version}
+        self.changed_libraries = sorted({*self.changed_libraries, *changed})
 
 
 class Run:
@@ -115,8 +120,7 @@ class Run:
         if last.round:
             summary["model_sha256"] = save_model(self._folder, self._loop.weights, self._dataset)
             summary |= self._loop.finish(last)
-        if len(used := self._progress.versions) > 1:
-            changed = [name for name, version in used[0].items() if any(v.get(name) != version for v in used)]
+        if changed := self._progress.changed_libraries:
             note = f"resumed under another version of {', '.join(changed)}; an unbroken run may differ"
             summary["notes"] = [*summary["notes"], note]
         world_notes = self._world.notes(last.virtual_time_s)
@@ -145,8 +149,7 @@ class Run:
         self._progress = _Progress()
         checkpoint.restore(self._parts(loop))
         self._last = RoundRow(**self._progress.row)
-        if versions() not in self._progress.versions:
-            self._progress.versions.append(versions())
+        self._progress.note_versions(versions())
         if self._loop is None:
             self._origin -= self._last.wall_time_s
         self._loop = loop

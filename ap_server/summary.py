@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import platform
+import sys
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
@@ -25,11 +26,12 @@ _SUMMED_UP = (
     *("energy_j", "compute_energy_j", "radio_energy_j", "virtual_time_s", "wall_time_s"),
 )
 _LIBRARIES = ("airloom", "numpy", "numba", "scipy", "grpcio", "protobuf")
+_version = cache(version)
 
 
-@cache
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    used = [*_LIBRARIES, *({"torch"} & sys.modules.keys())]
+    return {"python": platform.python_version()} | {name: _version(name) for name in used}
 
 
 def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import socket
 import sys
 import threading
@@ -55,5 +56,7 @@ def live(line: socket.socket) -> None:
     threading.Thread(target=follow_launcher, daemon=True).start()
     emit("started", pid=os.getpid())
     ending = run_node(spec, emit, stop)
-    emit("exit", **ending)
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    peak_bytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    emit("exit", **ending, cpu_s=used.ru_utime + used.ru_stime, peak_bytes=peak_bytes)
     leave()
