@@ -21,6 +21,7 @@ from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed
 from airloom_core.scenario.files import result_keys
 from airloom_core.wire.credentials import Credentials, is_loopback, split_address
+from ap_server.checkpoint import check_scenario
 from ap_server.folder import RunFolder
 
 
@@ -43,6 +44,7 @@ def serve_ap(
     with watching(how, host=place.metrics_host, credentials=credentials) as watch:
         resuming = resume and out is not None and (out / "scenario.toml").exists()
         folder = RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, Path(name).stem)
+        check_scenario(folder)
         if result_keys(folder.scenario()) != result_keys(scenario):
             raise BadInput(f"{folder.path} holds a run of another scenario; choose another --out")
         spec = NodeSpec(

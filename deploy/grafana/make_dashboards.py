@@ -142,7 +142,7 @@ def texts() -> dict[str, str]:
         others = dashboard.DashboardLink("Airloom").type(DashboardLinkType.DASHBOARDS).tags(["airloom"])
         board = dashboard.Dashboard(f"Airloom: {name}").uid(f"airloom-{name}").tags(["airloom"])
         board.time("now-15m", "now").refresh("5s").tooltip(DashboardCursorSync.CROSSHAIR)
-        board.links([others.keep_time(True).placement(None)])
+        board.links([others.keep_time(True).placement(None)])  # type: ignore[arg-type]  # not in a menu
         for index, panel in enumerate(panels(), start=1):
             board.with_panel(panel.id(index))
         made[f"{name}.json"] = json.dumps(board.build(), cls=JSONEncoder, sort_keys=True, indent=1) + "\n"

@@ -124,20 +124,18 @@ def test_the_alert_rules_and_the_docs_name_the_metrics_that_there_are(scraped):
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
 
 
-def test_a_real_scrape_follows_prometheuss_naming_rules(tmp_path):
-    port = free_port()
-    command = [*AIRLOOM, "run", "demo", "--realtime=0.1", f"--out={tmp_path}", f"--metrics-port={port}"]
-
-    def scrape():
-        with suppress(OSError):
-            text = get(f"http://127.0.0.1:{port}/metrics")
-            return all(part in text for part in ("airloom_blocks", '"relay"', '"device"')) and text
-
-    with subprocess.Popen([*command, "--hosts=1"]) as run:
-        try:
-            promtool("check", "metrics", text=wait_until(scrape))
-        finally:
-            run.terminate()
+def test_a_scrape_of_1000_devices_is_small_and_follows_prometheuss_naming_rules(tmp_path):
+    port, scenario = free_port(), tmp_path / "many.toml"
+    scenario.write_text("devices.count = 1000\nrelay.share = 0.3\ntraining.rounds = 2")
+    how = [f"--out={tmp_path}/out", f"--metrics-port={port}", "--hosts=2", "--no-report"]
+    with subprocess.Popen([*AIRLOOM, "run", scenario, *how], stderr=subprocess.PIPE, text=True) as run:
+        assert any("final metrics" in line for line in run.stderr)
+        text = get(f"http://127.0.0.1:{port}/metrics")
+        assert run.wait() == 0
+    assert set(re.findall(r'role="(\w+)"', text)) == {"ap", "device", "relay"}
+    assert 'airloom_devices_expected{node="ap",role="ap"} 1000.0' in text
+    assert len(text.encode()) < 100_000
+    promtool("check", "metrics", text=text)
 
 
 def test_the_alerts_fire_when_they_should():
