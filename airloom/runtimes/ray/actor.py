@@ -14,16 +14,17 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from airloom.runtimes.nursery import ONE_THREAD
 from airloom.runtimes.runtime import Event, NodeSpec
-from airloom_core.errors import AirloomError
+from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.wire.credentials import Credentials
 
 if TYPE_CHECKING:
     from airloom.sweeps.players import LocalPlayer
 
+_OUTPUT_EVERY_S = 0.5
 _KEEP_COPIES_S = 30 * 24 * 3600
 
 
@@ -45,6 +46,14 @@ def _store() -> Path:
     return user_cache_path("airloom") / "shipped"
 
 
+def _capture_output() -> TextIO:
+    """What this process and its children print from now on. Ray's own forwarding loses a short life's last words."""
+    with tempfile.NamedTemporaryFile("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+        return Path(file.name).open(errors="replace", newline="")
+
+
 class Actor:
     def __init__(self) -> None:
         self._events: SimpleQueue[Event] = SimpleQueue()
@@ -61,6 +70,7 @@ class Actor:
             with suppress(OSError):  # the cluster may be another user's
                 os.chdir(launcher["cwd"])
         os.environ.update(ONE_THREAD)
+        self._output = _capture_output()
         if for_cells:
             from airloom.sweeps.players import LocalPlayer
 
@@ -75,7 +85,7 @@ class Actor:
         from airloom.runtimes.node import run_node
 
         os.environ.update(environ)
-        spec = NodeSpec(**fields | {"credentials": Credentials(**fields["credentials"])})
+        spec = NodeSpec(credentials=Credentials(**fields.pop("credentials")), **fields)
         self._begin(lambda: run_node(spec, self._emit, self._stop))
 
     def start_cell(self, folder: str, paths: dict[str, str], environ: dict[str, str]) -> None:
@@ -91,6 +101,8 @@ class Actor:
 
         def play() -> Event:
             assert self._player
+            if self._stop.is_set():
+                raise RunFailed("interrupted")
             self._player.play(Path(folder))
             return {"status": 0}
 
@@ -113,12 +125,14 @@ class Actor:
         threading.Thread(target=live, daemon=True).start()
 
     def events(self) -> list[Event]:
-        """Wait for one, and give all that there are: a call costs far more than an event."""
-        batch = [self._events.get()]
+        """All that there are, after a short wait for one: a call costs far more than an event."""
+        batch = []
         with suppress(Empty):
+            batch.append(self._events.get(timeout=_OUTPUT_EVERY_S))
             while True:
                 batch.append(self._events.get_nowait())
-        return batch
+        text = self._output.read()
+        return [{"kind": "output", "text": text}, *batch] if text else batch
 
     def stop(self) -> None:
         self._stop.set()

@@ -4,12 +4,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from airloom.launcher import raise_if_failed
 from airloom.runtimes.ray.line import dial, forget_driver
 from airloom.runtimes.runtime import STOP_GRACE_S, Event
+from airloom_core.datasets.download import folder_of
 from airloom_core.errors import RunFailed
 
 JOIN_S = 120.0
@@ -36,7 +38,8 @@ class Client:
         self.embedded: bool = ready["embedded"]
         self.machines: list[tuple[str, int]] = ready["machines"]
         """The address and the cores of each."""
-        self.ask("introduce", launcher={"cwd": Path.cwd(), "environ": dict(os.environ), "path": sys.path})
+        here = {"cwd": Path.cwd(), "environ": dict(os.environ), "path": sys.path}
+        self.ask("introduce", launcher=here | {"named_data": folder_of("").resolve()})
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -71,6 +74,10 @@ class Client:
 
     def _read(self) -> None:
         for event in self._line:
+            if event["kind"] == "output":  # what users' code prints is log, not result
+                with suppress(OSError, ValueError):
+                    print(event["text"], end="", file=sys.stderr, flush=True)
+                continue
             with self._lock:
                 find = self._listeners.pop if event["kind"] == "exit" else self._listeners.get
                 if listener := find(event["node"], None):

@@ -72,7 +72,7 @@ class Cluster:
         machines = self.machines()
         if len(machines) < expected and (left_s := give_up - time.monotonic()) > 0:
             say(
-                f"Ray has {len(machines)} of {expected:g} machines; waiting up to {left_s:.0f} s for the rest"
+                f"Ray has {len(machines)} of {expected:g} machines; waiting up to {math.ceil(left_s)} s for the rest"
             )
         while len(machines) < expected and time.monotonic() < give_up:
             time.sleep(0.25)

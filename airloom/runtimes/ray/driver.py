@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or workers rebuild the environment under `uv run`
-    "RAY_DEDUP_LOGS": "0",
 }
 _ALONE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback, and do not probe for another address
@@ -46,7 +45,7 @@ def _start_embedded(scratch: Path) -> None:
 
     from airloom.runtimes.local import cores
 
-    leave_out_services("start_monitor")  # the autoscaler
+    leave_out_services("start_monitor", "start_log_monitor")
     ray.init(
         EMBEDDED,
         num_cpus=cores(),
@@ -54,6 +53,7 @@ def _start_embedded(scratch: Path) -> None:
         object_store_memory=100 << 20,
         include_dashboard=False,
         logging_level=logging.ERROR,
+        log_to_driver=False,
         _temp_dir=str(scratch),
     )
 
@@ -68,7 +68,7 @@ def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, logging_level=logging.ERROR)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:
         raise BadInput(
             f"cannot join the Ray cluster at {address}, which this machine must be part of: {error}"

@@ -16,17 +16,19 @@ from airloom_core.errors import BadInput, RunFailed
 START_S = 120.0
 _BATCH_S = 0.02
 
+_Remote: Any = ray.remote(Actor)
 # Nodes reserve no CPUs: those of a run wait for each other, so one left pending would stall them all.
-_Remote: Any = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(Actor)
+_OPTIONS = {"num_cpus": 0, "max_concurrency": 2, "enable_task_events": False}
 
 
 class Handle:
     def __init__(self, cluster: Cluster, machine: Machine, launcher: dict[str, Any], for_cells: bool) -> None:
         """Begin to start an actor, without waiting for it."""
         self._cluster, self.machine = cluster, machine
+        self._named_data = Path(launcher["named_data"])
         self.at_home = machine.id == cluster.home_id
         place = NodeAffinitySchedulingStrategy(machine.id, soft=False)
-        self.actor = _Remote.options(scheduling_strategy=place).remote()
+        self.actor = _Remote.options(scheduling_strategy=place, **_OPTIONS).remote()
         self._settled = self.actor.settle.remote(launcher if self.at_home else None, for_cells)
         self._checked = cluster.embedded
 
@@ -74,7 +76,7 @@ class Handle:
 
         paths = {}
         with self._cluster.shipping(self.machine):
-            for parcel in parcels(RunFolder(folder)):
+            for parcel in parcels(RunFolder(folder), self._named_data):
                 digest = parcel.digest()
                 copy = self.call("find_copy", digest)
                 copy = copy or self.call("keep", self.upload(parcel.base, parcel.files), digest)

@@ -60,7 +60,7 @@ class _Driver:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "airloom.runtimes.ray.driver", *arguments],
                 stdin=subprocess.DEVNULL,
-                stdout=2,  # what users' code prints is log, not result
+                stdout=2,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C reaches the launcher alone, which ends nodes in order
             )
@@ -94,8 +94,8 @@ def answers(address: str) -> bool:
 
 def cluster_address() -> str:
     """$RAY_ADDRESS, or else the cluster that this user joined this machine to with `ray start`."""
-    if address := os.environ.get("RAY_ADDRESS"):
-        return address
+    if given := os.environ.get("RAY_ADDRESS"):
+        return given
     with suppress(OSError):
         note = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray", "ray_current_cluster")
         if note.stat().st_uid == os.getuid() and answers(address := note.read_text().strip()):

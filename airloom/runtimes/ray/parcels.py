@@ -8,7 +8,6 @@ from pathlib import Path
 import xxhash
 
 from airloom_core.datasets import idx, leaf
-from airloom_core.datasets.download import folder_of
 from airloom_core.own_code import COPY
 from airloom_core.scenario.section import Section
 from ap_server.folder import RunFolder
@@ -50,14 +49,14 @@ def _digest(base: Path, files: tuple[Path, ...], stamps: tuple[tuple[int, ...], 
     return digest.hexdigest()
 
 
-def parcels(run: RunFolder) -> Iterator[Parcel]:
+def parcels(run: RunFolder, named_data: Path) -> Iterator[Parcel]:
     """Only what a node would read: the folders that these files lie in may hold anything else."""
     scenario = run.scenario()
     for table, section in scenario:
         for name, path in section if isinstance(section, Section) else ():
             if isinstance(path, Path) and path.exists():
                 yield Parcel(f"{table}.{name}", path.parent, path.name, _data_files(path))
-    if scenario.data.name and (folder := folder_of(scenario.data.name)).is_dir():
+    if scenario.data.name and (folder := named_data / scenario.data.name).is_dir():
         yield Parcel(NAMED_DATA, folder.parent, "", _data_files(folder) or sorted(folder.glob("*.tar.*")))
     if (code := run.path / COPY).is_dir():
         yield Parcel("code_dir", code, "", sorted(code.rglob("*.py")))

@@ -84,7 +84,7 @@ class _Session:
         def work() -> Event:
             spec["paths"], environ = ({}, {}) if handle.at_home else handle.ship(self._folder)
             handle.call("start_node", spec, environ)
-            return handle.follow(lambda event: self._line.send(**event | {"node": name}))
+            return self._follow(name, handle)
 
         self._begin(name, handle, work, reuse=False)
 
@@ -97,11 +97,11 @@ class _Session:
         def work() -> Event:
             if handle.at_home:
                 handle.call("start_cell", folder, {}, {})
-                return handle.follow(lambda _: None)
+                return self._follow(name, handle)
             with RunFolder(path).locked():
                 draft = handle.upload(path, filter(Path.is_file, path.glob("[!.]*")))
                 handle.call("start_cell", draft, *handle.ship(path))
-                ending = handle.follow(lambda _: None)
+                ending = self._follow(name, handle)
                 handle.download_run(draft, path)
             return ending
 
@@ -144,16 +144,20 @@ class _Session:
         kind = "embedded Ray" if self._cluster.embedded else "Ray"
         self._line.send(kind="note", node="ap", text=f"{kind} on {machine.address}: {', '.join(names)}")
 
+    def _follow(self, name: str, handle: Handle) -> Event:
+        return handle.follow(lambda event: self._line.send(**event | {"node": name}))
+
     def _begin(self, name: str, handle: Handle, work: Callable[[], Event], reuse: bool) -> None:
         def live() -> None:
+            sound = False
             try:
                 handle.wait_until_ready()
-                ending = work()
+                ending, sound = work(), True
             except (RayActorError, ActorUnschedulableError):
                 ending = {"status": None}
             except Exception as error:
                 ending = _failure(error, f"{name} failed on {handle.machine.address}")
-            if reuse and ending["status"] == 0:
+            if reuse and sound:
                 with self._lock:
                     self._idle.append(handle)
             else:

@@ -1,0 +1,197 @@
+"""An embedded Ray, shared by these tests as by the cells of a notebook."""
+
+import re
+from ipaddress import ip_address
+
+import pytest
+
+import airloom
+from tests import needs
+from tests.on_ray.hosts import HOME, Host, Notebook, require_namespaces
+from tests.running import AIRLOOM, PLUGINS, run, settings, wait_until
+
+SCHEDULER = needs.ROOT / "examples/scheduler/scenario.toml"
+SMALL = {"training.rounds": 4, "code_dir": str(PLUGINS)}
+_SET_UP = f"""
+    import os, signal
+    before = dict(os.environ), os.getpgrp(), signal.getsignal(signal.SIGTERM)
+    def run(changes, scenario={{}}, runtime="ray", **options):
+        return airloom.run(scenario, changes, runtime=runtime, report=False, **options).model_sha256
+    small = {SMALL!r}
+"""
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    require_namespaces()
+    machine = Host(tmp_path_factory.mktemp("machine"), "10.77.0.1")
+    yield machine
+    machine.close()
+
+
+@pytest.fixture(scope="module")
+def notebook(host):
+    process = Notebook(host)
+    process(_SET_UP)
+    return process
+
+
+@pytest.fixture
+def other_host(tmp_path):
+    require_namespaces()
+    machine = Host(tmp_path / "machine", "10.77.0.1")
+    yield machine
+    machine.close()
+
+
+@pytest.fixture(scope="module")
+def small_hash(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("local"), SMALL).model_sha256
+
+
+def test_the_model_is_that_of_local_processes_and_the_placement_is_printed(notebook, tmp_path):
+    assert notebook("answer = run({}, 'demo', hosts=2)") == run(tmp_path, scenario="demo").model_sha256
+    assert "embedded Ray on 127.0.0.1: ap, host-0, host-1, relay" in notebook.log.read_text()
+
+
+def test_the_users_process_is_left_as_it_was(notebook):
+    notebook("run(small, hosts=1)")
+    assert notebook("answer = before == (dict(os.environ), os.getpgrp(), signal.getsignal(signal.SIGTERM))")
+    assert not notebook("answer = 'ray' in sys.modules")
+
+
+def test_twenty_runs_share_one_ray_and_leave_no_actor(notebook, host, small_hash):
+    hashes = notebook("""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(2) as threads:
+            answer = list(threads.map(lambda _: run(small, hosts=1, progress=False), range(20)))
+    """)
+    assert hashes == [small_hash] * 20
+    wait_until(lambda: not host.actors(), 10)
+    assert [process.name() for process in host.processes()].count("gcs_server") == 1
+
+
+def test_a_killed_actor_changes_nothing(notebook, small_hash):
+    changes = {"training.algorithm": "ray_mishaps:Struck", "training.settings.sign": "SIGKILL"}
+    assert notebook(f"answer = run(small | {changes}, hosts=1)") == small_hash
+    assert "host-0 died; starting it again" in notebook.log.read_text()
+
+
+def test_the_scheduler_example_gives_one_hash(notebook, tmp_path):
+    local = airloom.run(SCHEDULER, out=tmp_path / "local", report=False, progress=False)
+    assert notebook(f"answer = run({{}}, {str(SCHEDULER)!r}, hosts=1)") == local.model_sha256
+
+
+@pytest.mark.parametrize(
+    ("changes", "node", "function"),
+    [
+        ({"scheduling.policy": "ray_mishaps:broken_scheduler"}, "the AP", "broken_scheduler"),
+        ({"training.algorithm": "ray_mishaps:Broken"}, "host-0", "train"),
+    ],
+)
+def test_an_exception_arrives_with_its_traceback_and_node(notebook, host, changes, node, function):
+    notebook.send(f"run(small | {changes}, hosts=1)")
+    message = notebook.reply()["error"].partition("RunFailed: ")[2]
+    assert node in message
+    assert re.search(rf'ray_mishaps.py", line \d+, in {function}', message)
+    assert "own fault" in message
+    assert function != "train" or "words from the trainer" in notebook.log.read_text()
+    wait_until(lambda: not host.actors(), 10)
+
+
+def test_metrics_come_from_every_actor(notebook):
+    scraped = notebook("""
+        import contextlib, time, urllib.request
+        from concurrent.futures import ThreadPoolExecutor
+        playing = ThreadPoolExecutor().submit(run, small | {"relay.share": 0.5}, hosts=1, metrics_port=9464)
+        while not playing.done():
+            with contextlib.suppress(OSError):
+                answer = urllib.request.urlopen("http://127.0.0.1:9464/metrics").read().decode()
+            time.sleep(0.1)
+        playing.result()
+    """)
+    assert set(re.findall(r'role="(\w+)"', scraped)) == {"ap", "device", "relay"}
+
+
+def test_a_sweep_gives_the_cells_of_a_local_one_though_an_actor_is_killed(notebook, host, tmp_path):
+    changes = SMALL | {"training.algorithm": "ray_mishaps:Held"}
+    plan = {"vary": {"channel.snr_db": [0, 10]}, "seeds": 2, "set": changes, "figure": False}
+    local = airloom.sweep({}, **plan, out=tmp_path / "local", progress=False).cells
+    (host.home / "hold").touch()
+    notebook.send(f"answer = list(airloom.sweep({{}}, **{plan}, runtime='ray', jobs=1).cells.model_sha256)")
+    host.wait_until_held(notebook.process)
+    [actor] = host.actors()
+    actor.kill()
+    (host.home / "hold").unlink()
+    assert notebook.reply() == {"answer": list(local.model_sha256)}
+    wait_until(lambda: not host.actors(), 10)
+
+
+def test_only_loopback_is_touched(other_host):
+    host = other_host
+    host.connect()  # so that there is an address to stray to
+    strace = (
+        needs.program("strace"),
+        "-fqqs0",
+        "--seccomp-bpf",
+        "--trace=bind,connect,sendto,sendmsg,sendmmsg",
+    )
+    (host.home / "empty.toml").touch()
+    command = "run", "empty.toml", *settings(SMALL), "--runtime=ray", "--hosts=1", "--no-report"
+    host.run(*strace, "-o", "calls", *AIRLOOM, *command)
+    calls = (host.home / "calls").read_text()
+    addresses = {*map(ip_address, re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls))}
+    assert addresses
+    assert [
+        address for address in addresses if not (getattr(address, "ipv4_mapped", None) or address).is_loopback
+    ] == []
+    assert not (host.home / ".ray").exists()
+
+
+def test_a_killed_launcher_leaves_nothing_and_its_run_resumes(other_host, small_hash):
+    host = other_host
+    (host.home / "hold").touch()
+    changes = settings(SMALL | {"training.algorithm": "ray_mishaps:Held"})
+    (host.home / "empty.toml").touch()
+    started = host.start(*AIRLOOM, "run", "empty.toml", *changes, "--runtime=ray", "--hosts=1", "--out=run")
+    host.wait_until_held(started)
+    assert len(host.actors()) == 2
+    [launcher] = host.processes(" ".join([*AIRLOOM, "run"]))
+    launcher.kill()
+    wait_until(lambda: not host.processes())
+    assert not list(host.home.parent.glob("tmp/airloom-*"))
+    assert host.summary("run")["status"] == "interrupted"
+    (host.home / "hold").unlink()
+    host.run(*AIRLOOM, "resume", "run", "--no-report")
+    assert host.summary("run")["model_sha256"] == small_hash
+
+
+def test_a_ray_that_the_user_started_is_used_and_left_running(other_host, small_hash):
+    (other_host.home / "ray_bootstrap_config.yaml").write_text("{}")
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    notebook = Notebook(other_host, env=quiet)
+    notebook(_SET_UP)
+    notebook("import ray; ray.init('local', include_dashboard=False, num_cpus=1, object_store_memory=10**8)")
+    in_a_loop = """
+        import asyncio
+        async def cell():
+            return run(small)
+        answer = asyncio.run(cell())
+    """
+    assert notebook(in_a_loop) == small_hash
+    states = "answer = [actor['State'] for actor in ray._private.state.actors().values()]"
+    wait_until(lambda: notebook(states) == ["DEAD", "DEAD"], 10)
+    assert notebook("answer = ray.get(ray.remote(lambda: os.environ['HOME']).remote())") == HOME
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [("127.0.0.1:6379", "no Ray cluster answers"), ("ray://127.0.0.1:1", "on a machine of")],
+)
+def test_an_unusable_address_is_refused_and_leaves_no_folder(other_host, address, cause):
+    output = other_host.run(
+        *AIRLOOM, "run", "--runtime=ray", "--out=run", env={"RAY_ADDRESS": address}, status=2
+    )
+    assert cause in output
+    assert "Traceback" not in output
+    assert not (other_host.home / "run").exists()
