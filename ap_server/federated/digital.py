@@ -28,11 +28,12 @@ class DigitalUplink(Uplink):
     def __init__(self, setting: Setting, radio: Radio) -> None:
         super().__init__(setting, radio)
         self._compressor = build_compressor(self.scenario)
+        self._weights: Array = setting.samples
 
     def share_band(self, round: Round) -> None:
         """The whole band, K·B, is N blocks. A device with none sits the round out."""
         count = self.scenario.devices.count
-        owners, _ = self.allocate(round, _analog_only, _analog_only, shares_band=True)
+        owners, self._weights = self.allocate(round, _analog_only, _analog_only, shares_band=True)
         blocks = np.bincount(owners[owners != NOBODY], minlength=count)
         round.devices = np.flatnonzero(blocks)
         round.paths.bandwidth_hz[round.devices] *= blocks[round.devices] * count / self.block_count
@@ -69,10 +70,12 @@ class DigitalUplink(Uplink):
             lost = "cut_off" if reception.outcome == CUT_OFF else "rejected"
             round.meter(phase, reception, lost if values is None else "delivered")
             round.ready_s[device] = reception.start_s + reception.airtime_s
-            if values is not None:
+            if values is None:
+                continue
+            phase.losses[device] = reception.side.loss
+            if self._weights[device]:
                 phase.heard.append(device)
-                phase.losses[device] = reception.side.loss
-                yield Update(device, values, float(self.setting.samples[device]))
+                yield Update(device, values, float(self._weights[device]))
 
     def _decode(self, payload: list[Array], phase: Phase) -> Float32Array | None:
         if self._compressor and phase.payload == "update":

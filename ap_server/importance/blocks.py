@@ -25,7 +25,7 @@ class Blocks:
     samples: IntArray
     """D_k."""
     shares_band: bool
-    """Whether the uplink is digital, where `snr` and `scales` are not to be had and weights are D_k."""
+    """Whether the uplink is digital, where `snr` and `scales` are not to be had."""
     snr: Callable[[int], FloatArray]
     """G_k, linear, in the block of the given number."""
     scales: Callable[[], FloatArray]
@@ -51,6 +51,11 @@ def _in_turn(blocks: Blocks) -> IntArray:
     return blocks.devices[turns % len(blocks.devices)]
 
 
+def _by_the_paper(blocks: Blocks, owners: IntArray, weights: Array) -> Allocation:
+    """The paper's weights go with its analog copies. Digital updates arrive exactly, and weigh D_k."""
+    return Allocation(owners, blocks.samples if blocks.shares_band else weights)
+
+
 def weighted(blocks: Blocks) -> Allocation:
     """Plain FedAvg: device k has blocks k, k + K and so on to itself, and its size as its weight."""
     everyone = len(blocks.samples)
@@ -64,15 +69,14 @@ def weighted(blocks: Blocks) -> Allocation:
 def equal(blocks: Blocks) -> Allocation:
     """N/K blocks each, and equal weights (eq. 2)."""
     each = blocks.count // len(blocks.devices)
-    return Allocation(
-        np.tile(blocks.devices, each) if each else _in_turn(blocks), np.ones(len(blocks.samples))
-    )
+    owners = np.tile(blocks.devices, each) if each else _in_turn(blocks)
+    return _by_the_paper(blocks, owners, np.ones(len(blocks.samples)))
 
 
 def largest(blocks: Blocks) -> Allocation:
     """All the blocks to the largest data set."""
     device = blocks.devices[blocks.samples[blocks.devices].argmax()]
-    return Allocation(np.full(blocks.count, device), np.ones(len(blocks.samples)))
+    return _by_the_paper(blocks, np.full(blocks.count, device), np.ones(len(blocks.samples)))
 
 
 def importance(blocks: Blocks) -> Allocation:
@@ -84,7 +88,7 @@ def importance(blocks: Blocks) -> Allocation:
     elif not counts.any():
         counts[np.argsort(-samples, kind="stable")[: blocks.count]] = 1
     owners = np.repeat(blocks.devices, counts)
-    return Allocation(owners, np.bincount(owners, minlength=len(blocks.samples)))
+    return _by_the_paper(blocks, owners, np.bincount(owners, minlength=len(blocks.samples)))
 
 
 def _at_least_one(samples: IntArray, budget: int) -> IntArray:

@@ -111,7 +111,8 @@ def test_importance_gives_blocks_and_weight_by_equations_3_and_4(sizes, count):
 
 @given(SIZES, st.integers(0, 300))
 def test_on_a_shared_band_every_device_gets_a_block_and_none_is_left(sizes, spare):
-    owners, _ = blocks.importance(offer(sizes, len(sizes) + spare, shares_band=True))
+    owners, weights = blocks.importance(offer(sizes, len(sizes) + spare, shares_band=True))
+    assert weights.tolist() == sizes
     assert len(owners) == len(sizes) + spare
     assert set(owners) == set(range(len(sizes)))
 
