@@ -1,4 +1,4 @@
-"""The least training loss F*, found by scipy on the pooled data. It shares no code with what it checks."""
+"""The least training loss F*, found by scipy on the pooled data. It uses none of the models' code."""
 
 from pathlib import Path
 

@@ -48,9 +48,14 @@ def controls(studio: Studio) -> Iterator[Check]:
     result = studio.sweep(
         "twin-controls", "twin-mnist", vary={DEADLINE: DEADLINES_S}, series=CONTROLS, set=LAST_ONLY, seeds=5
     )
-    title = "Energy spent on twin-mnist, by control"
-    studio.save("twin-controls", result.chart(DEADLINE, "energy_j", title=title, log_x=True, log_y=True))
-    cells = _with_gaps(studio, result)
+    cells, chart = _with_gaps(studio, result), result.chart(DEADLINE, "energy_j", log_x=True, log_y=True)
+    on_time = cells.deadline_met.astype(bool).groupby(cells.series, sort=False)
+    late = [f"{name} in {(~met).sum()} of {len(met)} runs" for name, met in on_time if not met.all()]
+    chart.spec["title"] = {
+        "text": "Energy spent on twin-mnist, by control",
+        "subtitle": f"Missed the deadline: {'; '.join(late) or 'none'}",
+    }
+    studio.save("twin-controls", chart)
     yield _on_time_and_target(cells[cells.series == "adaptive"], "adaptive")
     false = int((cells.target_met.astype(bool) & (cells.gap > 0.01)).sum())
     yield Check("targets reported as met that scipy's F* refutes", str(false), "0", not false)
@@ -111,7 +116,7 @@ def short_formula(studio: Studio) -> Iterator[Check]:
         "target_gap",
         ["series"],
         title="The digits at a learning rate of 0.02",
-        y_title="Proved gap ÷ ε₀ (1 meets the target)",
+        y_title="Proved gap (1 meets the target)",
         log_y=True,
     )
     studio.save("twin-short-formula", chart)

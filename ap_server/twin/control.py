@@ -52,8 +52,10 @@ class TwinControl(Control):
         if twin.target_accuracy is not None and not setting.dataset.classification:
             raise BadInput("twin.target_accuracy: the labels are numbers, not classes; set twin.target_loss")
         self._deadline_s, self._target = twin.deadline_s, describe(scenario)
-        usually = twin.control not in ("static", "dynamic") and self._target is not None
+        by_formula = twin.control in ("static", "dynamic") or lacks_target(scenario)
+        usually = not by_formula and self._target is not None
         self._stops = usually if twin.stop_at_target is None else twin.stop_at_target
+        self._may_run_late = by_formula and not self._stops
         self._controller, self._memory = build_controller(scenario), _Memory()
         self._planner = Planner(scenario, setting.samples, weights.size, twin.deadline_s)
         self._progress, self._ledger = Progress(setting, model), Ledger(setting)
@@ -108,7 +110,7 @@ class TwinControl(Control):
             (self._stops and progress.met)
             or rounds_left <= 0
             or round.number == self._scenario.training.rounds
-            or (time_left_s <= 0 and (self._stops or row.status == "no_update"))
+            or (time_left_s <= 0 and (not self._may_run_late or row.status == "no_update"))
         )
         if over:
             progress.conclude(round, weights)

@@ -16,5 +16,9 @@ class ByHand:
         return situation.given(4, 4 - self.calls, self.cpu_hz, 0.02, situation.devices % 2)
 
 
+def endless(situation):
+    return situation.cheapest(19, rounds_left=2)
+
+
 def forgetful(situation):
     situation.cheapest(5, 5)

@@ -104,6 +104,17 @@ def test_vehicles_go_straight_to_the_base_station_while_the_uav_is_out(tmp_path,
     assert list(relayed[:4] > 0) == [True, False, False, True] and result.deadline_met
 
 
+@pytest.mark.parametrize(("speed", "on_time"), [(0, True), (400, False)])
+def test_a_static_plan_survives_fading_but_not_movement(tmp_path, speed, on_time):
+    changes = {"twin.control": "static", "twin.a": 15.0, "mobility.speed_km_per_h": speed}
+    assert twin(tmp_path, changes).deadline_met is on_time
+
+
+def test_a_controller_that_never_ends_is_ended_by_the_deadline(tmp_path):
+    result = twin(tmp_path, {"twin.control": "twin_controllers:endless", "training.l2": 0.0})
+    assert table(result, "rounds").virtual_time_s.iloc[-2] < 10 <= result.virtual_time_s
+
+
 def test_a_round_limit_is_planned_for(tmp_path):
     result = twin(tmp_path, PARKED | {"training.round_limit_s": 0.1, "training.rounds": 4})
     assert result.rounds == 4 and result.virtual_time_s == pytest.approx(0.4)
