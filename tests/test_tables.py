@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airloom_core.datasets import limits
+from airloom_core.datasets import cache, limits
 from airloom_core.errors import BadInput
 from airloom_core.tables import read_table
 from tests import needs
@@ -33,6 +33,14 @@ SAVED = {
     "brackets": CLEAN.replace("-2.25", "(2.25)").encode(),
     "units": CLEAN.replace("00", "00 mW").encode(),
     "dash": CLEAN.replace("25,", "25,-").encode(),
+    "units row": CLEAN.replace("power\n", "power\n,dB,[mW]\n").encode(),
+    "dashes for units": CLEAN.replace("power\n", "power\n,-,-\n").encode(),
+    "comments": f"# a, b\n# c\n{CLEAN}".encode(),
+    "title above semicolons": f"Drive test, May\n{SEMICOLONS}".encode(),
+    "short rows": CLEAN.replace("25,", "25").encode(),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2).encode(),
+    "header again": CLEAN.replace("Port", "place,snr,power\nPort").encode(),
+    "colour codes": CLEAN.replace("Hill", "\x1b[31mHill\x1b[0m").encode() + b"\n" * 300,
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -57,6 +65,47 @@ def test_decimal_commas_are_not_separators(tmp_path, text):
     assert table_of(tmp_path, text).numbers("snr").tolist() == [1.5, 2.25, 3.5]
 
 
+def test_commas_in_names_are_not_separators(tmp_path):
+    assert table_of(tmp_path, "t, s;snr, dB\n0,5;1,5\n1,5;2,25\n").numbers("snr, dB").tolist() == [1.5, 2.25]
+
+
+@pytest.mark.parametrize("first", ["NA,-", "high,+", "NA,once"])
+def test_a_first_row_without_numbers_is_not_taken_for_units(tmp_path, first):
+    assert len(table_of(tmp_path, f"v,y\n{first}\n1,-\n2,+\n")) == 3
+
+
+@given(
+    st.text("aZéüßñçÅøµ°€–", min_size=1, max_size=8),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from([0, 60_000]),
+)
+def test_letters_come_back_in_every_encoding_however_late(tmp_path_factory, word, encoding, rows):
+    text = "a,b\n" + f"{'x' * (1 + rows // 100)},1\n" * (1 + rows // 100) + f"x{word}x,2\n"
+    assert table_of(tmp_path_factory.getbasetemp(), text.encode(encoding)).text("a")[-1] == f"x{word}x"
+
+
+def test_a_file_name_is_no_pattern(tmp_path):
+    (tmp_path / "a1.csv").write_text("a,b\n1,1\n")
+    (tmp_path / "a[1]*'.csv").write_text("a,b\n2,2\n")
+    assert read_table(tmp_path / "a[1]*'.csv").numbers("a").tolist() == [2]
+
+
+def test_a_large_table_is_parsed_once_until_it_changes_and_its_copy_goes_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path / "cache")
+    read, text_bytes = [], limits.text_bytes
+    monkeypatch.setattr(limits, "text_bytes", lambda path: read.append(path) or text_bytes(path))
+    text = "a;b\n" + f"1,234;{'é' * 300}\n" * 2000 + "Total;\n"
+    first, again = table_of(tmp_path, text), read_table(tmp_path / "table.csv")
+    assert len(read) == 1
+    assert (again.text("b"), again.notes) == (["é" * 300] * 2000, first.notes) and first.notes
+    with pytest.raises(BadInput, match="decimals or thousands"):
+        again.numbers("a")
+    assert read_table(tmp_path / "table.csv", ",").numbers("a")[0] == 1.234
+    assert table_of(tmp_path, text.replace("1,234", "12,34")).numbers("a")[0] == 12.34
+    read_table((tmp_path / "table.csv").rename(tmp_path / "moved.csv"))
+    assert len(list(tmp_path.rglob("values.npy"))) == 1
+
+
 def test_a_mark_in_doubt_is_an_error_until_it_is_named(tmp_path):
     text = "a;b\n1,234;1\n5,678;2\n"
     with pytest.raises(BadInput, match="decimals or thousands"):
@@ -74,6 +123,7 @@ def test_a_mark_in_doubt_is_an_error_until_it_is_named(tmp_path):
         ('snr,b\n1,"2\n3,4\n', "quotation mark"),
         ("snr,b\n1,2\nhigh,4\n", "line 3: 'high'"),
         ("snr,b\n1,2\ninf,4\n", "line 3: 'inf'"),
+        ("snr,b\n1,2\n1_2,4\n", "line 3: '1_2'"),
         ("snr,snr\n1,2\n", "several columns"),
         ("SNRs,b\n1,2\n", "did you mean snrs"),
         (b"PK\3\4\0\0\0\0\0", "not a text file"),
@@ -85,7 +135,7 @@ def test_errors_name_the_cause(tmp_path, text, message):
         table_of(tmp_path, text).numbers("snr")
 
 
-@pytest.mark.parametrize("limit", ["MAX_TEXT_BYTES", "MAX_CELLS", "MAX_COLUMNS"])
+@pytest.mark.parametrize("limit", ["MAX_TEXT_BYTES", "MAX_CELLS", "MAX_COLUMNS", "MAX_LINE"])
 @pytest.mark.parametrize("form", ["clean", "gzip"])
 def test_tables_past_a_limit_are_refused(tmp_path, monkeypatch, limit, form):
     monkeypatch.setattr(limits, limit, 2)

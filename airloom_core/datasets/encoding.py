@@ -14,8 +14,10 @@ from airloom_core.tables import Table, read_table
 
 
 def category(text: str) -> str:
-    """Letter case does not tell words apart; it does single characters, which may be the classes."""
+    """Letter case and a full stop do not tell words apart. Single characters may be classes, and stay."""
     text = normalize("NFKC", text)
+    if text.endswith(".") and len(text) > 2 and text[-3:-1].isalpha():
+        text = text[:-1]
     return text if len(text) == 1 else " ".join(text.casefold().split())
 
 

@@ -13,6 +13,10 @@ MAX_TEXT_BYTES = 1 << 30
 """One CSV or JSON file, unpacked."""
 MAX_ARRAY_BYTES = 4 << 30
 """The arrays of an IDX or `.npz` file, unpacked, and the features of any data set."""
+MAX_EXPANSION = 500
+"""How many times its size a gzipped text file may unpack to, past the first `_ALWAYS_UNPACKED` bytes."""
+_ALWAYS_UNPACKED = 16 << 20
+MAX_LINE = 8_000_000
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 50_000
 MAX_FEATURES = 1_000_000
@@ -43,7 +47,9 @@ def text_bytes(path: Path) -> bytes:
     with opened(path) as file:
         size = path.stat().st_size
         if isinstance(file, gzip.GzipFile):  # measured first, so that a bomb costs no memory
-            size = file.seek(MAX_TEXT_BYTES + 1)
+            most = max(MAX_EXPANSION * size, _ALWAYS_UNPACKED)
+            size = file.seek(min(most, MAX_TEXT_BYTES) + 1)
+            check(path, "unpacked bytes or more", size, most, "if the file is sound, unpack it first")
             file.seek(0)
         check(path, "bytes or more", size, MAX_TEXT_BYTES)
         return file.read()

@@ -33,7 +33,10 @@ def load(scenario: Scenario) -> Dataset:
     if data.path:
         from airloom_core.datasets.own import load_own
 
-        dataset = load_own(data.path, scenario)
+        try:
+            dataset = load_own(data.path, scenario)
+        except MemoryError:
+            raise BadInput(f"{data.path}: the data does not fit in memory; use a part of it") from None
     else:
         dataset = _with_validation(_named(scenario), scenario)
     return replace(dataset, notes=dataset.notes + _owner_notes(dataset, scenario))

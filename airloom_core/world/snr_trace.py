@@ -69,6 +69,7 @@ class SnrTrace:
             raise BadInput(f"channel.trace: {error}") from None
 
     def _load(self, table: Table, channel: Channel, count: int) -> None:
+        self._left_out = table.notes
         columns = [table.find(channel.trace_column)] if channel.trace_column else _snr_columns(table)
         snr_db = np.array([table.numbers(column) for column in columns])
         if (wild := np.abs(snr_db) > MAX_SNR_DB).any():
@@ -125,4 +126,4 @@ class SnrTrace:
             "Devices share the SNR trace: they start evenly spread over it, and wrap round.": self._shared,
             f"The SNR trace ended at {period_s:g} s and was repeated from its start.": time_s > period_s,
         }
-        return [note for note, applies in notes.items() if applies]
+        return [*self._left_out, *(note for note, applies in notes.items() if applies)]

@@ -17,6 +17,8 @@ _UNITS_S |= {"s": 1.0, "sec": 1.0, "seconds": 1.0, "min": 60.0, "minutes": 60.0}
 _UNITS_S |= {"h": 3600.0, "hours": 3600.0, "days": 86_400.0}
 _CLOCK = re.compile(r"(\d{1,3})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*([ap]m)?", re.IGNORECASE)
 _DATED = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4}),?[\s_T]+(.+)")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAMED_MONTH = re.compile(r"(?:(\d\d?)\.?[-\s/]([a-z]{3,9})|([a-z]{3,9})\.? (\d\d?))\W+(\d{4}|\d\d),? (.+)")
 _DAY_S = 86_400.0
 
 
@@ -79,6 +81,15 @@ def _dated(text: str, day_first: bool) -> float:
     return midnight.timestamp() + _clock(match[4])
 
 
+def _with_month_name(text: str) -> float:
+    """14 Mar 2024, 14-Mar-24 or March 14, 2024, and a time. Not `strptime`, which follows the locale."""
+    match = _NAMED_MONTH.fullmatch(text.lower())
+    if not match:
+        raise ValueError(text)
+    month = 1 + _MONTHS.index((match[2] or match[3])[:3])
+    return _dated(f"{match[1] or match[4]}/{month}/{match[5]} {match[6]}", day_first=True)
+
+
 def _iso(text: str) -> float:
     moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
@@ -92,7 +103,7 @@ def _from_text(table: Table, column: str) -> FloatArray:
     readers: list[Callable[[str], float]] = [partial(_dated, day_first=first) for first in (True, False)]
     readings: list[FloatArray] = []
     furthest = 0
-    for read in (_iso, _clock, *readers):
+    for read in (_iso, _clock, _with_month_name, *readers):
         seconds: list[float] = []
         with suppress(ValueError):
             seconds.extend(map(read, texts))

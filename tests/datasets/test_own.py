@@ -68,6 +68,12 @@ def test_a_spreadsheet_with_an_index_and_names_gives_the_clean_data(tmp_path):
     assert sum("dropped" in note for note in dataset.notes) == 2
 
 
+def test_spellings_of_a_word_are_one_class_and_formulas_stay_text(tmp_path):
+    words = ["very good", "Very good.", "very\u00a0good ", "very good", "=1+1", "<b>x</b>"]
+    dataset = loaded(path=saved(tmp_path, FRAME.assign(kind=words * 10)), label="kind")
+    assert dataset.classes == ("<b>x</b>", "=1+1", "very good")
+
+
 def test_missing_values_follow_the_reported_rule(tmp_path):
     path = write(tmp_path, {"a.csv": b"v,y\n1,+\nNA,-\n5,-\n9,\n"}) / "a.csv"
     dataset = loaded(path=path, test_path=path, label="y", scaling="none")

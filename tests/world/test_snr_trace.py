@@ -59,6 +59,8 @@ def test_devices_follow_their_own_columns_or_rows_in_turn(replay, text):
         ("datetime", "2019-12-14T10:16:30.5Z", "2019-12-14T11:16:32.5+01:00"),
         ("Date", "01/02/2020 11:59:59 AM", "01/02/2020 12:00:01 PM"),
         ("Date", "13.02.2020 23:59:59", "14.02.2020 00:00:01"),
+        ("time", "29 Feb 2024 23:59:59", "01-Mar-24 00:00:01"),
+        ("time", "December 31, 2019 11:59:59 PM", "Jan 1, 2020 12:00:01 AM"),
         ("time", "23:59:59", "00:00:01"),
         ("time_days", "45356,5", "45356,500023148"),
     ],
@@ -71,6 +73,12 @@ def test_every_way_of_writing_two_seconds_gives_the_same_trace(replay, column, f
 def test_a_date_column_beside_the_time_counts(replay):
     trace = replay("Date,Time,SNR\n2020-01-01,10:00:00,1\n2020-01-02,10:00:01,2\n")
     assert_allclose(snr_db(trace, [86_400, 86_401])[:, 0], [1, 2])
+
+
+def test_a_row_of_units_is_left_out_and_reported(replay):
+    trace = replay("time,snr\ns,dB\n0,1\n1,2\n")
+    assert_allclose(snr_db(trace, [0, 1])[:, 0], [1, 2])
+    assert "units in line 2" in str(trace.notes(0))
 
 
 def test_named_columns_are_used(replay):
