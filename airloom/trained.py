@@ -15,6 +15,7 @@ from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.encoding import Encoding
 from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
+from ap_server.folder import FORMAT_VERSION, check_version
 
 if TYPE_CHECKING:
     from airloom_core.learning.model import Model
@@ -57,6 +58,7 @@ class TrainedModel:
         self._model: Model | None = None
         with reading(path) as arrays:
             about = json.loads(arrays["about"].item())
+            check_version(path, about.get("format_version"), FORMAT_VERSION)
             self.weights: Float32Array = arrays["weights"]
             self.encoding = Encoding.from_json(about["encoding"])
             self.image_shape = tuple(about["shape"]["image_shape"] or ()) or None

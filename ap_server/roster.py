@@ -87,6 +87,7 @@ class Roster:
             for item in heard:
                 if item != []:
                     self.inbox.put((peer, item))
+                del item  # it would stay until the next
         except Exception as error:
             cause = cause if isinstance(error, grpc.RpcError) else str(error)
             raise

@@ -58,7 +58,7 @@ def measure(folder: Path, changes: dict[str, Any], hosts: int = 2) -> Cost:
 def main() -> None:
     jobs = {
         "devices": {
-            f"{count:,} devices, 5 rounds": SMALL | {"devices.count": count, "training.rounds": 5}
+            f"{count:,} devices, 2 rounds": SMALL | {"devices.count": count, "training.rounds": 2}
             for count in (100, 1000, 10_000, 100_000)
         },
         "rounds": {f"{count:,} rounds": SMALL | {"training.rounds": count} for count in (100, 1000, 10_000)},

@@ -1,6 +1,7 @@
 """Messages of any size over a stream that limits the size of each."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
@@ -43,26 +44,31 @@ class Outbox(Generic[Message]):
 def read_messages(
     stream: Iterable[bytes], kind: type[Message], max_bytes: Callable[[], int] = lambda: MAX_MESSAGE_BYTES
 ) -> Iterator[Message]:
-    """The whole messages of a stream."""
-    joined, total = bytearray(), 0
-    for data in stream:
-        message = _parse(kind, data)
-        if message.HasField("chunk"):
-            total = total or message.chunk.total_bytes
-            if total > max_bytes():
-                raise Malformed(f"a message of {total} bytes is over this run's limit of {max_bytes()}")
-            joined += message.chunk.data
-            if message.chunk.total_bytes != total or len(joined) > total:
-                raise Malformed("chunks disagree on the size of their message")
-            if len(joined) < total:
-                continue
+    """The whole messages of a stream. A large one is not held once it has been passed on."""
+    parts = (_parse(kind, data) for data in stream)
+    for part in parts:
+        if not part.HasField("chunk"):
+            yield part
+        elif (total := part.chunk.total_bytes) > max_bytes():
+            raise Malformed(f"a message of {total} bytes is over this run's limit of {max_bytes()}")
+        else:
+            yield _join(kind, total, chain([part], parts))
+
+
+def _join(kind: type[Message], total: int, parts: Iterator[Message]) -> Message:
+    joined = bytearray()
+    for part in parts:
+        if not part.HasField("chunk"):
+            raise Malformed("a message came between the chunks of another")
+        joined += part.chunk.data
+        if part.chunk.total_bytes != total or len(joined) > total:
+            raise Malformed("chunks disagree on the size of their message")
+        if len(joined) == total:
             message = _parse(kind, joined)
-            joined, total = bytearray(), 0
             if message.HasField("chunk"):
                 raise Malformed("chunks hold another chunk")
-        elif total:
-            raise Malformed("a message came between the chunks of another")
-        yield message
+            return message
+    raise Malformed("the stream ended in the middle of a message")
 
 
 def _parse(kind: type[Message], data: bytes | bytearray) -> Message:

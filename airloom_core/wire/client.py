@@ -17,6 +17,7 @@ from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import Outbox, read_messages
 from airloom_core.wire.credentials import TLS_NAME, Credentials
+from airloom_core.wire.tensors import Malformed
 from airloom_core.wire.transport import OPTIONS, SERVICE, SESSION_KEY
 
 _OPTIONS: list[tuple[str, Any]] = [
@@ -92,6 +93,7 @@ class Connection:
                 return
             self.welcomed, self.epoch = True, message.epoch
             yield message
+            del message  # it would stay while the next is joined
         raise ConnectionError("the AP ended the session")
 
     def send(self, message: pb.Uplink) -> None:
@@ -135,7 +137,7 @@ def stay_joined(
                     raise BadInput(
                         f"the AP at {address} has another certificate; give {identity.name} the AP's credentials"
                     ) from None
-            except ConnectionError as error:
+            except (ConnectionError, Malformed) as error:
                 cause = str(error)
             except ValueError:
                 if not stop.is_set():  # else gRPC only objects to the channel that `hang_up` closed

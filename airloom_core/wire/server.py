@@ -87,8 +87,10 @@ class RadioInterceptor(grpc.ServerInterceptor):
         )
 
     def _hear(self, stream: Iterator[bytes], session: str) -> Iterator[Heard]:
-        for message in read_messages(stream, pb.Uplink, lambda: self._medium.max_message_bytes):
-            yield self._medium.receive(session, message) if message.HasField("frame") else message
+        def hear(message: pb.Uplink) -> Heard:
+            return self._medium.receive(session, message) if message.HasField("frame") else message
+
+        return map(hear, read_messages(stream, pb.Uplink, lambda: self._medium.max_message_bytes))
 
 
 def _one_address(bind: str) -> str:

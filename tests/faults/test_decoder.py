@@ -76,6 +76,7 @@ def test_a_message_may_be_cut_anywhere(message, data):
         (_chunks(bytes(1001), [1])[:1], "over this run's limit of 1000"),
         (_chunks(bytes(9), [1])[:1] + _chunks(bytes(8), [1]), "disagree"),
         ([*_chunks(bytes(9), [1])[:1], b""], "between the chunks"),
+        (_chunks(bytes(9), [1])[:1], "ended in the middle"),
         (_chunks(_chunks(b"", [])[0], [1]), "another chunk"),
     ],
 )

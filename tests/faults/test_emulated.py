@@ -96,7 +96,7 @@ def test_the_centralized_loop_meets_dropout_and_garbage(tmp_path):
         {"faults.dropout": 1, "training.algorithm": "surrogate"},
         {"training.round_limit_s": 1e-9, "training.algorithm": "fedadam"},
         {"faults.garbage_devices": list(range(10))},
-        {"allocation.policy": "faults_plugins:weightless", "channel.uplink": "analog"},
+        *({"allocation.policy": "faults_plugins:weightless", "channel.uplink": u} for u in UPLINKS[:2]),
     ],
     ids=str,
 )

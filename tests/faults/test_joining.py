@@ -140,10 +140,10 @@ def test_credentials_are_private_and_damage_to_them_is_named(tmp_path, name, dam
 
 def test_runs_at_once_in_one_process_do_not_clash_and_leave_nothing_open(tmp_path, unbroken):
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda n: play(tmp_path / str(n), CHANGES, metrics_port=0), range(3)))
+        results = list(pool.map(lambda n: play(tmp_path / str(n), CHANGES), range(3)))
     assert [differences(result.folder, unbroken.folder) for result in results] == [[], [], []]
     this = psutil.Process()
     before = this.num_fds(), this.num_threads()
-    play(tmp_path / "more", CHANGES, metrics_port=0)
+    play(tmp_path / "more", CHANGES)
     wait_until(lambda: this.num_fds() <= before[0] and this.num_threads() <= before[1], 10)
     wait_until(lambda: not any(child.children() for child in this.children()), 10)

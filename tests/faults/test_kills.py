@@ -1,7 +1,9 @@
 """Signals to real processes."""
 
+import random
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -77,6 +79,20 @@ def test_ctrl_c_says_how_to_go_on_and_loses_nothing(tmp_path, case, number):
     assert 4 <= summary(folder)["rounds"] == rounds_played(folder) < unbroken.rounds
     resume(folder)
     assert differences(folder, unbroken.folder) == []
+
+
+@pytest.mark.parametrize("case", ["scaffold", "active"])
+def test_deaths_that_come_together_or_during_recovery_change_nothing(tmp_path, case):
+    unbroken, folder, rng = play(tmp_path / "unbroken", CASES[case]), tmp_path / "run", random.Random(0)
+    changes, landed = CASES[case] | {"recovery.checkpoint_every_s": 0.02}, 0
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(play, folder, changes, realtime=unbroken.virtual_time_s)
+        for after_round in range(1, unbroken.rounds, unbroken.rounds // 4):
+            for victim in rng.choices(["host-0", "host-1", "relay"], k=2):
+                at = kills.strike(psutil.Process(), lambda: not run.done(), folder, victim, after_round)
+                landed += at is not None
+    assert landed >= 2
+    assert differences(run.result().folder, unbroken.folder) == []
 
 
 def test_a_run_outlives_its_fork_server_and_can_still_restart_a_host(tmp_path):

@@ -43,7 +43,7 @@ def test_memory_is_flat_over_rounds(tmp_path):
     assert all(long.peak_mb[node] < short.peak_mb[node] + 3 for node in long.peak_mb)
 
 
-@pytest.mark.parametrize(("megabytes", "devices", "rounds", "models_held"), [(9, 60, 2, 25), (200, 3, 1, 12)])
+@pytest.mark.parametrize(("megabytes", "devices", "rounds", "models_held"), [(9, 80, 2, 40), (200, 3, 1, 12)])
 def test_a_large_model_arrives_intact_in_bounded_memory(tmp_path, megabytes, devices, rounds, models_held):
     cost = measure(tmp_path, wide(megabytes, devices) | {"training.rounds": rounds}, hosts=1)
     assert column(tmp_path, "rounds", "delivered").tolist() == [devices] * rounds

@@ -1,7 +1,9 @@
 """Faults that only missed pings reveal. Each takes a quarter of a minute, so all are played at once."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.request import ProxyHandler, build_opener
 
 import grpc
@@ -41,9 +43,17 @@ def stall(folder):
     (port,) = [c.laddr.port for c in find_node(run.process, "ap").net_connections() if c.status == "LISTEN"]
     with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
         health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=10)
-    with build_opener(ProxyHandler({})).open(f"http://{metrics}/metrics", timeout=10) as page:
-        answered = (health.status, page.status, marker.exists())
+    answered = (health.status, scrape(metrics), marker.exists())
+    while run.is_running():  # it waits for a scrape of the final values
+        with suppress(OSError):
+            scrape(metrics)
+        time.sleep(0.5)
     return answered, *run.end()
+
+
+def scrape(address):
+    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics", timeout=10) as page:
+        return page.status
 
 
 @pytest.fixture(scope="module")
