@@ -35,13 +35,11 @@ class MarkInDoubt(Exception):
 def parse_column(column: str, decimal: str | None) -> FloatArray:
     """NaN stands for a missing number, and infinity for text that is no number."""
     if column.strip() and not any(sign in column for sign in _NOT_PLAIN[decimal]):
-        plain = column.replace(",", ".") if decimal == "," else column
         with suppress(ValueError):
-            return _floats(plain)
+            return _floats(column, decimal)
+        filled = ("nan" if cell.lower() in _NO_NUMBER else cell for cell in column.split(BETWEEN))
         with suppress(ValueError):
-            return _floats(
-                BETWEEN.join("nan" if c.lower() in _NO_NUMBER else c for c in plain.split(BETWEEN))
-            )
+            return _floats(BETWEEN.join(filled), decimal)
     cells = column.split(BETWEEN)
     bare = {cell: _bare(cell) for cell in dict.fromkeys(cells)}
     present = _without_unit({cell: text for cell, text in bare.items() if text.casefold() not in _NO_NUMBER})
@@ -72,8 +70,9 @@ def is_missing(cell: str) -> bool:
     return _bare(cell).casefold() in _NO_NUMBER
 
 
-def _floats(column: str) -> FloatArray:
-    return np.loadtxt([column], delimiter=BETWEEN, comments=None, ndmin=1)
+def _floats(column: str, decimal: str | None) -> FloatArray:
+    plain = column.replace(",", ".") if decimal == "," else column
+    return np.loadtxt([plain], delimiter=BETWEEN, comments=None, ndmin=1)
 
 
 def _bare(cell: str) -> str:

@@ -18,7 +18,7 @@ from airloom_core.tables.table import Table, packed, tidy
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SAMPLE_LINES = 2000
-_CELLS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 100  # more would outlive a garbage collection, which doubles the time
 
 
 def read_table(path: Path | str, decimal: str | None = None) -> Table:
@@ -96,7 +96,7 @@ def _body(path: Path, header: list[str], rows: Iterator[Row]) -> tuple[list[str]
     """Each column's cells, joined, and each row's line. A header that comes again is skipped."""
     width, lines = len(header), []
     blocks = []
-    while chunk := list(islice(rows, 50 + _CELLS_AT_ONCE // width)):
+    while chunk := list(islice(rows, _ROWS_AT_ONCE)):
         chunk = [(line, row) for line, row in chunk if row != header]
         for line, row in chunk:
             if len(row) != width:
