@@ -127,6 +127,17 @@ def test_a_sweep_gives_the_cells_of_a_local_one_though_an_actor_is_killed(notebo
     wait_until(lambda: not host.actors(), 10)
 
 
+def test_another_user_of_the_machine_is_refused(notebook, host):
+    notebook("run(small, hosts=1)")
+    [port] = [port for _, port, name in host.listening() if name == "gcs_server"]
+    stranger = {
+        "RAY_ADDRESS": f"127.0.0.1:{port}",
+        "RAY_AUTH_TOKEN": "wrong",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    assert "token" in host.run(*AIRLOOM, "run", "--runtime=ray", env=stranger, status=2)
+
+
 def test_only_loopback_is_touched(other_host):
     host = other_host
     host.connect()  # so that there is an address to stray to

@@ -55,6 +55,7 @@ class _Session:
         self._folder = Path()
         self._planned: dict[str, Handle] = {}
         self._busy: dict[str, tuple[Handle, threading.Thread]] = {}
+        self._lost_on: dict[str, Machine] = {}
         self._idle: list[Handle] = []
         self._lock = threading.Lock()
 
@@ -64,16 +65,17 @@ class _Session:
     def plan(self, folder: str, names: list[str]) -> None:
         """Start all the actors of a run at once, so that hosts are ready by the time the AP listens."""
         self._folder = Path(folder)
-        machines = self._machines()
+        home, machines = self._machines("ap"), self._machines()
+        places: dict[Machine, list[str]] = {}
         for name in names:
-            self._planned[name] = self._hire(machines[:1] if name == "ap" else machines, for_cells=False)
-        for machine in machines:
-            if there := [name for name, handle in self._planned.items() if handle.machine == machine]:
-                self._tell_place(machine, there)
+            self._planned[name] = handle = self._hire(home if name == "ap" else machines, for_cells=False)
+            places.setdefault(handle.machine, []).append(name)
+        for machine, there in places.items():
+            self._tell_place(machine, there)
 
     def start(self, name: str, spec: dict[str, Any]) -> None:
         if not (handle := self._planned.pop(name, None)):
-            handle = self._hire(self._machines()[: 1 if name == "ap" else None], for_cells=False)
+            handle = self._hire(self._machines(name), for_cells=False)
             self._tell_place(handle.machine, [name])
         if self._spread:
             address = handle.machine.address
@@ -92,7 +94,7 @@ class _Session:
         """Play a whole run on one machine, with local nodes, and leave its files in `folder`."""
         from ap_server.folder import RunFolder
 
-        handle, path = self._hire(self._machines(), for_cells=True), Path(folder)
+        handle, path = self._hire(self._machines(name), for_cells=True), Path(folder)
 
         def work() -> Event:
             if handle.at_home:
@@ -129,9 +131,13 @@ class _Session:
         for handle in (*self._planned.values(), *self._idle):
             handle.kill()
 
-    def _machines(self) -> list[Machine]:
-        """A run that began on one machine has no TLS, so it stays there."""
-        return self._cluster.machines()[: None if self._spread else 1]
+    def _machines(self, name: str = "") -> list[Machine]:
+        """Where a job may go. A run that began on one machine has no TLS, so it stays there.
+
+        A job that was lost goes elsewhere if it can, as Ray takes up to a minute to give a machine up.
+        """
+        machines = self._cluster.machines()[: None if self._spread and name != "ap" else 1]
+        return [it for it in machines if it.cores and it != self._lost_on.get(name)] or machines
 
     def _hire(self, machines: list[Machine], for_cells: bool) -> Handle:
         machine = self._cluster.claim(machines)
@@ -154,7 +160,7 @@ class _Session:
                 handle.wait_until_ready()
                 ending, sound = work(), True
             except (RayActorError, ActorUnschedulableError):
-                ending = {"status": None}
+                ending, self._lost_on[name] = {"status": None}, handle.machine
             except Exception as error:
                 ending = _failure(error, f"{name} failed on {handle.machine.address}")
             if reuse and sound:
