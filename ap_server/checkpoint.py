@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from ap_server.folder import RunFolder, check_version, replacing
 
 FORMAT_VERSION = 1
 _TAIL_BYTES = 4096
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass
@@ -91,10 +93,12 @@ def check_scenario(folder: RunFolder) -> None:
 def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
     try:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
+            if file.zip and file.zip.testzip():  # numpy alone would trust a damaged header
+                raise zipfile.BadZipFile("a checksum is wrong")
             index = json.loads(file["index"].tobytes())
             check_version(path, index["format_version"], FORMAT_VERSION)
             yield index, file
-    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise BadInput(f"{path} is damaged ({error}); delete it to replay the run from its start") from None
 
 

@@ -97,7 +97,8 @@ class _Capture:
         if callable(getattr(value, "state", None)) and hasattr(value, "restore"):
             return {"own": self.tree(value.state(), where)}
         # A class with a __new__ of its own, such as a tensor's, keeps more than its attributes show.
-        if type(value).__new__ is object.__new__ or type(value) is SimpleNamespace:
+        kind: Any = type(value)
+        if kind.__new__ is object.__new__ or kind is SimpleNamespace:
             attributes = _attributes(value).items()
             return {"object": {k: self.tree(item, f"{where}.{k}", in_place=True) for k, item in attributes}}
         return None

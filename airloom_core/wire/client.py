@@ -30,6 +30,7 @@ _OPTIONS: list[tuple[str, Any]] = [
 ]
 _REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.FAILED_PRECONDITION)
 _RETRY_S = 0.1
+_DESCRIBE_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Connection:
     def describe(self) -> Scenario:
         call: Any = self._channel.unary_unary(f"/{SERVICE}/Describe")
         request = pb.DescribeRequest(protocol=pb.PROTOCOL_VERSION).SerializeToString()
-        answer = pb.Description.FromString(call(request, metadata=self._metadata, timeout=30))
+        answer = pb.Description.FromString(call(request, metadata=self._metadata, timeout=_DESCRIBE_S))
         try:
             return Scenario.model_validate(
                 with_changes(json.loads(answer.scenario_json), self.identity.paths)

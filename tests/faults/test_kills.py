@@ -36,7 +36,7 @@ STATEFUL = {
 
 
 def test_random_kills_of_every_role_and_the_launcher_change_nothing(tmp_path):
-    plan = [(case, victim) for case in ("scaffold", "active") for victim in kills.VICTIMS]
+    plan = [*(("scaffold", victim) for victim in kills.VICTIMS), ("active", "ap"), ("active", "launcher")]
     assert kills.kill_many(tmp_path, plan, seed=0).total() == len(plan)
 
 

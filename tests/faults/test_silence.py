@@ -16,7 +16,7 @@ from tests.faults.helpers import Cable, Site, free_address, play, resume, summar
 from tests.running import PLUGINS, wait_until
 
 CHANGES = kills.CASES["scaffold"] | {"training.rounds": 20, "recovery.checkpoint_every_s": 0.2}
-STALL_S = 22  # longer than a ping and its time-out
+STALL_S = 20  # longer than a ping and its time-out
 
 
 def freeze(folder, speed, victim):

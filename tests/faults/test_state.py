@@ -4,15 +4,16 @@ import itertools
 import logging
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as stnp
 
-from airloom_core.errors import RunFailed
+from airloom_core.errors import BadInput, RunFailed
 from ap_server.checkpoint import Checkpoint
 
 _LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.complex_numbers()
@@ -83,6 +84,20 @@ def test_a_restored_policy_goes_on_as_the_first_would(tmp_path):
         policy()
     restored = through_a_file(tmp_path, policy, Policy())
     assert [restored() for _ in range(20)] == [policy() for _ in range(20)]
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_checkpoint_is_refused_or_gives_the_same_state(tmp_path_factory, data):
+    path, checkpoint = tmp_path_factory.getbasetemp() / "damaged.npz", Checkpoint()
+    checkpoint.keep({"policy": Holder(np.arange(2000))})
+    checkpoint.save(path)
+    content = bytearray(path.read_bytes())
+    content[data.draw(st.integers(-700, 260))] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(content)
+    with suppress(BadInput):
+        Checkpoint.load(path, {}).restore({"policy": (fresh := Holder())})
+        assert fresh.value.tolist() == list(range(2000))
 
 
 class Queue(list):
