@@ -3,7 +3,6 @@
 import json
 import os
 import reprlib
-import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
 from numbers import Real
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomli
 
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.fleet import MAX_DEVICES, Devices
@@ -61,7 +61,7 @@ def _parse(path: Path) -> Any:
         raise BadInput("not UTF-8 text; save it as UTF-8") from None
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
+        return json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"not valid {'JSON' if is_json else 'TOML'}: {error}") from None
 

@@ -1,11 +1,11 @@
 """Scenarios to and from TOML, with errors that name the key and the fix."""
 
 import copy
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import tomli
 import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -19,8 +19,8 @@ MAX_FILE_BYTES = 16 << 20
 def parse_value(text: str) -> Any:
     """A TOML value, or else the text itself. No text at all gives None, which puts a key back to its default."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+        return tomli.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
         return text.strip() or None
 
 
@@ -37,12 +37,12 @@ def read_toml(path: Path) -> dict[str, Any]:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise BadInput(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a TOML file")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return copy.deepcopy(tomli.loads(data.decode("utf-8-sig")))  # refuses nesting too deep to copy
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
 
 
