@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.arrays import BoolArray, FloatArray, IntArray
 
 HOPELESS_BITS_PER_S_PER_HZ = 0.01
-_MOST_FADES_AT_ONCE = 1 << 14
+_FIRST_FADES, _GROWTH, _MOST_FADES_AT_ONCE = 16, 8, 1 << 14
 
 
 class Airtime(NamedTuple):
-    seconds: float
-    through: bool
-    mean_snr: float
+    seconds: FloatArray
+    through: BoolArray
+    mean_snr: FloatArray
 
 
 def resent(bits: int, packet_bits: int, error_rate: float, rng: np.random.Generator) -> tuple[int, int]:
@@ -26,37 +26,46 @@ def resent(bits: int, packet_bits: int, error_rate: float, rng: np.random.Genera
     return again + last_again, again * packet_bits + last_again * rest
 
 
-def steady_airtime(bits: int, bandwidth_hz: float, snr: float, limit_s: float) -> Airtime:
-    """Time to send `bits` at B·log₂(1 + snr), or `limit_s` if that comes first."""
-    rate = bandwidth_hz * math.log1p(snr) / math.log(2)
-    return Airtime(bits / rate, True, snr) if 0 < bits <= rate * limit_s else Airtime(limit_s, False, snr)
+def steady_airtime(bits_per_hz: FloatArray, snr: FloatArray, limit_s: FloatArray) -> Airtime:
+    """Time to send at B·log₂(1 + snr), or `limit_s` if that comes first. Arrays have an entry for each upload."""
+    with np.errstate(divide="ignore"):
+        seconds = bits_per_hz * math.log(2) / np.log1p(snr)
+    return Airtime(np.minimum(seconds, limit_s), seconds <= limit_s, snr)
 
 
 def fading_airtime(
-    bits: int,
-    bandwidth_hz: float,
-    snr_in: Callable[[IntArray], FloatArray],
+    bits_per_hz: FloatArray,
+    snr_in: Callable[[IntArray, IntArray], FloatArray],
     coherence_s: float,
-    limit_s: float,
+    limit_s: FloatArray,
 ) -> Airtime:
-    """The same where the SNR changes every `coherence_s`; `snr_in` gives it for numbered intervals."""
-    intervals = max(1, math.ceil(limit_s / coherence_s))
-    first, count, left, snr_sum = 0, 64, float(bits), 0.0
-    while True:
-        snr = snr_in(np.arange(first, min(first + count, intervals)))
-        carried = np.log1p(snr) * (bandwidth_hz * coherence_s / math.log(2))
-        total = np.cumsum(carried)
-        last = int(total.searchsorted(left))
-        if last < len(snr):
-            seconds = float(first + last + 1 - (total[last] - left) / carried[last]) * coherence_s
-            mean_snr = (snr_sum + float(snr[: last + 1].sum())) / (first + last + 1)
-            return Airtime(min(seconds, limit_s), seconds <= limit_s, mean_snr)
-        first, left, snr_sum = first + len(snr), left - total[-1], snr_sum + float(snr.sum())
-        if first == intervals:
-            return Airtime(limit_s, False, snr_sum / intervals)
-        count = min(4 * count, _MOST_FADES_AT_ONCE)
+    """The same where the SNR changes every `coherence_s`; `snr_in` gives it for uploads × numbered intervals.
+
+    Fades are drawn in ever longer stretches, which are the same whichever uploads are worked out together.
+    """
+    left = bits_per_hz * (math.log(2) / coherence_s)  # in nats per hertz, over the length of an interval
+    allowed = np.maximum(np.ceil(limit_s / coherence_s), 1)
+    seconds, snr_sum, used = np.full(len(left), np.inf), np.zeros(len(left)), np.zeros(len(left))
+    sending, first, count = np.arange(len(left)), 0, _FIRST_FADES
+    while sending.size:
+        intervals, together = np.arange(first, first + count), _MOST_FADES_AT_ONCE // count
+        for uploads in (sending[start : start + together] for start in range(0, len(sending), together)):
+            snr, rows = snr_in(uploads[:, None], intervals), np.arange(len(uploads))
+            carried = np.log1p(snr)
+            total = carried.cumsum(axis=1)
+            unfinished = (total < left[uploads, None]).sum(axis=1)
+            last = np.minimum(unfinished, np.minimum(allowed[uploads] - first, count) - 1).astype(np.intp)
+            left[uploads] -= total[rows, last]
+            snr_sum[uploads] += snr.cumsum(axis=1)[rows, last]
+            used[uploads] = first + last + 1
+            through = unfinished == last
+            done = uploads[through]
+            seconds[done] = (used[done] + left[done] / carried[rows, last][through]) * coherence_s
+        first, count = first + count, min(_GROWTH * count, _MOST_FADES_AT_ONCE)
+        sending = np.flatnonzero((left > 0) & (allowed > first))
+    return Airtime(np.minimum(seconds, limit_s), seconds <= limit_s, snr_sum / used)
 
 
-def snr_with_estimate(mean_snr: float, estimate_power: FloatArray, error_power: float) -> FloatArray:
+def snr_with_estimate(mean_snr: FloatArray, estimate_power: FloatArray, error_power: float) -> FloatArray:
     """What the channel estimate misses counts as noise (Médard, 2000)."""
     return estimate_power * (mean_snr / (1 + mean_snr * error_power))

@@ -70,7 +70,11 @@ class Medium:
     def receive(self, session: str, message: pb.Uplink) -> list[Reception]:
         self.gate.wait_for_grants(message)
         if self._channel.uplink != "aircomp":
-            return [self._carry(grant, upload) for grant, upload in self.gate.admit(session, message)]
+            receptions = [self._carry(grant, upload) for grant, upload in self.gate.admit(session, message)]
+            first_hops = [heard for heard in receptions if heard.bits and heard.grant.via_uav == self._at_uav]
+            if first_hops and self._channel.uplink == "digital":
+                self._digital(first_hops)
+            return receptions
         with self._summing:
             receptions = []
             for grant, upload in self.gate.admit(session, message):
@@ -99,8 +103,6 @@ class Medium:
             reception.bits = 8 * sum(array.nbytes for array in reception.payload)
             if not reception.bits:
                 reception.lose(MALFORMED)
-            elif self._channel.uplink == "digital":
-                self._digital(reception)
         if grant.cut_off_s and reception.start_s > grant.cut_off_s:
             reception.lose(CUT_OFF)
         return reception
@@ -141,7 +143,33 @@ class Medium:
             summed.append(reception)
         return summed
 
-    def _digital(self, reception: Reception) -> None:
+    def _digital(self, receptions: list[Reception]) -> None:
+        """Work out the airtimes of a frame's uploads together. Open grants are all of one round."""
+        channel, round = self._channel, receptions[0].grant.round
+        columns = np.array([self._upload(reception) for reception in receptions]).T
+        bits_per_hz, limit_s, mean_snr, start_s = columns[:4]
+        device, via_uav, slot = columns[4:].astype(np.int64)
+
+        def snr_in(uploads: IntArray, intervals: IntArray) -> FloatArray:
+            times_s = start_s[uploads] + intervals * channel.coherence_s
+            power, _ = self._fading.state(
+                device[uploads], via_uav[uploads], round, slot[uploads] + intervals, times_s
+            )
+            return digital.snr_with_estimate(mean_snr[uploads], power, self._fading.error_power)
+
+        if channel.fading == "none":
+            airtime = digital.steady_airtime(bits_per_hz, mean_snr, limit_s)
+        else:
+            airtime = digital.fading_airtime(bits_per_hz, snr_in, channel.coherence_s, limit_s)
+        for reception, seconds, through, snr in zip(
+            receptions, *(array.tolist() for array in airtime), strict=True
+        ):
+            reception.airtime_s, reception.snr = seconds, snr
+            if not through:
+                reception.lose(CUT_OFF)
+
+    def _upload(self, reception: Reception) -> tuple[float, ...]:
+        """Draw a digital upload's packet errors, and give all that sets its airtime."""
         grant, channel, bits = reception.grant, self._channel, reception.bits
         if channel.packet_error_rate:
             rng = generator(self._scenario.seed, Purpose.PACKETS, grant.device, grant.round, grant.slot)
@@ -153,21 +181,15 @@ class Medium:
             limit_s = max(0.0, grant.cut_off_s - reception.start_s)
         else:
             limit_s = reception.bits / (digital.HOPELESS_BITS_PER_S_PER_HZ * grant.bandwidth_hz)
-
-        def snr_in(intervals: IntArray) -> FloatArray:
-            times_s = reception.start_s + intervals * channel.coherence_s
-            power, _ = self._fading.state(
-                grant.device, grant.via_uav, grant.round, grant.slot + intervals, times_s
-            )
-            return digital.snr_with_estimate(grant.snr, power, self._fading.error_power)
-
-        if channel.fading == "none":
-            airtime = digital.steady_airtime(bits, grant.bandwidth_hz, grant.snr, limit_s)
-        else:
-            airtime = digital.fading_airtime(bits, grant.bandwidth_hz, snr_in, channel.coherence_s, limit_s)
-        reception.airtime_s, reception.snr = airtime.seconds, airtime.mean_snr
-        if not airtime.through:
-            reception.lose(CUT_OFF)
+        return (
+            bits / grant.bandwidth_hz,
+            limit_s,
+            grant.snr,
+            reception.start_s,
+            grant.device,
+            grant.via_uav,
+            grant.slot,
+        )
 
     def _backhaul(self, reception: Reception, hop: pb.Hop) -> None:
         """The second hop, which adds noise to analog values if it has a finite SNR."""

@@ -19,6 +19,19 @@ BLOCKS = np.arange(DRAWS)
 LEAST_P_VALUE = 1e-3
 CORRELATION = 4 / math.sqrt(DRAWS)
 
+UPLOADS = st.lists(
+    st.tuples(st.floats(1e-6, 10), st.floats(1e-2, 1e4), st.floats(0, 100)), min_size=1, max_size=5
+).map(lambda uploads: np.array(uploads).T)
+
+
+def airtimes(fading, uploads, first_device=0):
+    bits_per_hz, snr, limit_s = uploads
+
+    def snr_in(rows, intervals):
+        return snr[rows] * fading.state(first_device + rows, False, 1, intervals, 0.0)[0]
+
+    return digital.fading_airtime(bits_per_hz, snr_in, 0.01, limit_s)
+
 
 def rng(block=0):
     return generator(1, Purpose.NOISE, 0, 0, block)
@@ -104,20 +117,26 @@ def test_an_imperfect_estimate_misses_the_stated_power_and_is_orthogonal_to_its_
 def test_a_long_upload_runs_at_the_ergodic_capacity():
     snr, fading = 10.0, Fading(Channel(), 1)
     capacity = math.exp(1 / snr) * special.exp1(1 / snr) / math.log(2)
-    airtime = digital.fading_airtime(
-        10**9, 1e6, lambda intervals: snr * fading.state(0, False, 1, intervals, 0.0)[0], 0.01, 1e4
-    )
+    airtime = airtimes(fading, np.array([[1e3], [snr], [1e4]]))
     assert airtime.through
     assert airtime.seconds == pytest.approx(1e3 / capacity, rel=0.01)
 
 
-@given(st.integers(1, 10**7), st.floats(1e-2, 1e4), st.floats(1e-3, 10))
-def test_constant_fades_give_shannons_airtime_or_the_limit(bits, snr, limit_s):
-    needed_s = bits / (1e6 * math.log2(1 + snr))
-    faded = digital.fading_airtime(bits, 1e6, lambda intervals: np.full(len(intervals), snr), 0.01, limit_s)
-    for airtime in (faded, digital.steady_airtime(bits, 1e6, snr, limit_s)):
-        assert airtime.seconds == pytest.approx(min(needed_s, limit_s))
-        assert airtime.through == (needed_s <= limit_s)
+@given(UPLOADS)
+def test_constant_fades_give_shannons_airtime_or_the_limit(uploads):
+    bits_per_hz, snr, limit_s = uploads
+    needed_s = bits_per_hz / np.log2(1 + snr)
+    for airtime in (airtimes(Fading(Channel(fading="none"), 1), uploads), digital.steady_airtime(*uploads)):
+        assert airtime.seconds == pytest.approx(np.minimum(needed_s, limit_s))
+        assert airtime.mean_snr == pytest.approx(snr)
+        assert ((airtime.through == (needed_s <= limit_s)) | np.isclose(needed_s, limit_s)).all()
+
+
+@given(UPLOADS)
+def test_an_airtime_has_the_same_bits_alone_as_in_a_frame(uploads):
+    fading = Fading(Channel(), 1)
+    alone = [airtimes(fading, uploads[:, [n]], n) for n in range(uploads.shape[1])]
+    assert np.array_equal(np.concatenate(alone, axis=1), airtimes(fading, uploads))
 
 
 def test_each_packet_is_sent_a_geometric_number_of_times():
