@@ -94,7 +94,10 @@ class Batches(ExitStack):
         player, done = self._player, []
         with ThreadPoolExecutor(self._jobs or player.slots) as pool, self._bar(stage, len(groups)) as advance:
             try:
-                playing = {pool.submit(self._store.play, group, player): group[0] for group in groups}
+                playing = {
+                    pool.submit(self._store.play, group, player, self._identities): group[0]
+                    for group in groups
+                }
                 for future in as_completed(playing):
                     cell = playing[future]
                     done.append(future.result())

@@ -5,6 +5,7 @@ import json
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,7 @@ from typing import Any
 from airloom.sweeps.identity import Identities, has_builtin_sample_policy
 from airloom.sweeps.plan import METRICS
 from airloom.sweeps.players import Player
-from airloom_core.errors import AirloomError, Infeasible
-from airloom_core.own_code import keep_copy
+from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
 from airloom_core.scenario.files import parse_value
 from airloom_core.scenario.schema import Scenario
 from ap_server.folder import RunFolder, replacing
@@ -50,6 +50,15 @@ def share_runs(cells: Iterable[Cell], identities: Identities) -> list[list[Cell]
     ]
 
 
+def _answering(scenario: Scenario, shorter: list[Cell]) -> Scenario:
+    """The scenario, recording the results of the `shorter` cells on its way."""
+    if not shorter:
+        return scenario
+    budgets = {cell.scenario.allocation.blocks or 0 for cell in shorter} | {*scenario.allocation.also_at}
+    allocation = scenario.allocation.model_copy(update={"also_at": sorted(budgets)})
+    return scenario.model_copy(update={"allocation": allocation})
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -59,15 +68,22 @@ class Store:
             outcome = json.loads((self.folder / f"{cell.name}.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
-        return outcome if isinstance(outcome, dict) and "status" in outcome else None
+        if not isinstance(outcome, dict) or "status" not in outcome:
+            return None
+        kept = (self.folder / str(outcome.get("run")) / "rounds.csv").exists()
+        return outcome if kept or outcome["status"] != "completed" else None
 
-    def play(self, group: list[Cell], player: Player) -> dict[str, Outcome]:
+    def play(self, group: list[Cell], player: Player, identities: Identities) -> dict[str, Outcome]:
         """Play one run, and keep the outcomes of its cells. A failure is not kept, so it is tried again."""
         longest, *shorter = group
         folder = RunFolder(self.folder / longest.name)
         try:
-            self._prepare(folder, longest.scenario, shorter)
-            player.play(folder.path)
+            try:
+                self._finish(folder, _answering(longest.scenario, shorter), player)
+            finally:
+                if changed := identities.changed_input(longest.scenario):
+                    shutil.rmtree(folder.path, ignore_errors=True)
+                    raise RunFailed(f"{changed} changed during the sweep; start the sweep again")
             outcomes = self._collect(folder, group)
         except AirloomError as error:
             outcomes = {cell.name: outcome_of(error) | {"run": longest.name} for cell in group}
@@ -77,20 +93,14 @@ class Store:
                     file.write(json.dumps(outcome).encode())
         return outcomes
 
-    def _prepare(self, folder: RunFolder, scenario: Scenario, shorter: list[Cell]) -> None:
-        if shorter:
-            budgets = {cell.scenario.allocation.blocks for cell in shorter} | {*scenario.allocation.also_at}
-            allocation = scenario.allocation.model_copy(update={"also_at": [*budgets]})
-            scenario = scenario.model_copy(update={"allocation": allocation})
-        try:
-            interrupted = (folder.summary() or {}).get("status", "interrupted") == "interrupted"
-            if interrupted and folder.checkpoint.exists() and folder.scenario() == scenario:
+    def _finish(self, folder: RunFolder, scenario: Scenario, player: Player) -> None:
+        with suppress(BadInput):  # a run too damaged to go on starts again
+            if folder.checkpoint.exists() and not folder.is_completed() and folder.scenario() == scenario:
+                player.play(folder.path)
                 return
-        except AirloomError:
-            pass  # a damaged run starts again
         shutil.rmtree(folder.path, ignore_errors=True)
         folder.create(scenario)
-        keep_copy(scenario, folder.path)
+        player.play(folder.path)
 
     def _collect(self, folder: RunFolder, group: list[Cell]) -> dict[str, Outcome]:
         folder.checkpoint.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from stat import S_ISREG
 
 import xxhash
 
@@ -28,6 +28,9 @@ _POLICY_KEYS = {
 }
 
 
+Stamp = dict[Path, tuple[int, int, int]]
+
+
 def has_builtin_sample_policy(scenario: Scenario) -> bool:
     return scenario.loop == "centralized" and (scenario.allocation.policy or "importance") in _POLICY_KEYS
 
@@ -45,6 +48,7 @@ class Identities:
 
     def __init__(self) -> None:
         self._digests: dict[Path, str] = {}
+        self._stamps: dict[Path, Stamp] = {}
         self._packages: dict[str, str] = {}
         libraries = [version(name) for name in ("numpy", "numba", "scipy")]
         self._airloom = _digest([*map(self._of_package, _NODE_PACKAGES), *libraries])
@@ -52,24 +56,15 @@ class Identities:
     def of(self, scenario: Scenario, without: str = "") -> str:
         skipped = unused_keys(scenario) | {without}
         keys = {key: value for key, value in result_keys(scenario).items() if key not in skipped}
-        return _digest([self._airloom, keys, dict(self._inputs(scenario))])
-
-    def _inputs(self, scenario: Scenario) -> Iterator[tuple[str, Any]]:
-        """The contents of the data, traces and users' code that the scenario names."""
-        if scenario.data.name in ("mnist", "fashion-mnist", "femnist"):
-            yield "data.name", self._of_path(folder_of(scenario.data.name))
+        inputs = {key: self._of_path(path) for key, path in _inputs(scenario)}
         for module in named_modules(scenario):
             if module not in scenario.code_sha256:  # an installed one
-                yield module, self._of_package(module.partition(".")[0])
-        for table, section in scenario:
-            for name, value in section if isinstance(section, Section) else ():
-                if isinstance(value, Path):
-                    yield f"{table}.{name}", self._of_path(value)
-            for name, value in section.settings.items() if isinstance(section, Pluggable) else ():
-                for folder in (Path(), scenario.code_dir or Path()):
-                    with suppress(OSError, TypeError, ValueError):  # most settings are no file's name
-                        if (folder / value).is_file():
-                            yield f"{table}.settings.{name}", self._of_path(folder / value)
+                inputs[module] = self._of_package(module.partition(".")[0])
+        return _digest([self._airloom, keys, inputs])
+
+    def changed_input(self, scenario: Scenario) -> Path | None:
+        """A file or folder of the scenario's that is no longer as it was when its cells were named."""
+        return next((path for _, path in _inputs(scenario) if _stamp(path) != self._stamps.get(path)), None)
 
     def _of_package(self, name: str) -> str:
         if name not in self._packages:
@@ -78,15 +73,39 @@ class Identities:
 
     def _of_path(self, path: Path) -> str:
         if path not in self._digests:
-            digest = xxhash.xxh3_128()
-            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-                if file.is_file() and not file.name.startswith("."):
-                    digest.update(str(file.relative_to(path)).encode(errors="replace"))
-                    with suppress(OSError), file.open("rb") as stream:  # the run reports what cannot be read
-                        while chunk := stream.read(1 << 20):
-                            digest.update(chunk)
+            self._stamps[path], digest = _stamp(path), xxhash.xxh3_128()
+            for file in self._stamps[path]:
+                digest.update(str(file.relative_to(path)).encode(errors="replace"))
+                with suppress(OSError), file.open("rb") as stream:  # the run reports what cannot be read
+                    while chunk := stream.read(1 << 20):
+                        digest.update(chunk)
             self._digests[path] = digest.hexdigest()
         return self._digests[path]
+
+
+def _inputs(scenario: Scenario) -> Iterator[tuple[str, Path]]:
+    """The data, traces and other files that the scenario names, by their keys."""
+    if scenario.data.name in ("mnist", "fashion-mnist", "femnist"):
+        yield "data.name", folder_of(scenario.data.name)
+    for table, section in scenario:
+        for name, value in section if isinstance(section, Section) else ():
+            if isinstance(value, Path):
+                yield f"{table}.{name}", value
+        for name, value in section.settings.items() if isinstance(section, Pluggable) else ():
+            for place, folder in enumerate((Path(), scenario.code_dir or Path())):
+                with suppress(OSError, TypeError, ValueError):  # most settings are no file's name
+                    if (folder / value).is_file():
+                        yield f"{table}.settings.{name}.{place}", folder / value
+
+
+def _stamp(path: Path) -> Stamp:
+    """The size and times of a file, or of each in a folder."""
+    stamp = {}
+    for file in sorted(path.rglob("[!.]*")) if path.is_dir() else [path]:
+        with suppress(OSError):
+            if S_ISREG((stat := file.stat()).st_mode):
+                stamp[file] = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return stamp
 
 
 def _digest(value: object) -> str:

@@ -101,6 +101,8 @@ class Plan(_Part):
                 raise ValueError("seed: every setting runs on the same seeds; choose them with `seeds`")
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ValueError(f"{twice[0]}: it is varied or tuned twice; keep one")
+            if both := series.set.keys() & {*unlinked(series.tune), *series.vary}:
+                raise ValueError(f"series.{name}: it sets {min(both)} and varies or tunes it too; keep one")
             if alone := series.vary.keys() - self.vary.keys():
                 raise ValueError(
                     f"series.{name}.vary: the sweep itself does not vary {min(alone)}; add it there"
@@ -115,15 +117,20 @@ class Plan(_Part):
         return self.series or {"": Series()}
 
     def points(self) -> list[Point]:
-        return [
-            Point(
-                ({"series": name} if self.series else {}) | labelled(values),
-                self.set | unlinked(values) | series.set,
-                self.tune | series.tune,
-            )
-            for name, series in self._lines().items()
-            for values in combinations(self.vary | series.vary)
-        ]
+        """A key that a series sets is neither varied nor tuned there, and its labels show the value that it has."""
+        points = []
+        for name, series in self._lines().items():
+            vary, held = self.vary | series.vary, {}
+            for linked in vary:
+                if linked in series.set:
+                    vary[linked] = [series.set[linked]]
+                held |= {key: series.set[key] for key in linked.split("+") if key in series.set}
+            held |= {key: series.set[key] for key in self.tune if key in series.set}
+            tune = {key: values for key, values in self.tune.items() if key not in held} | series.tune
+            for values in combinations(vary):
+                labels = ({"series": name} if self.series else {}) | labelled(values | held)
+                points.append(Point(labels, self.set | unlinked(values) | series.set, tune))
+        return points
 
     def load(self, changes: Mapping[str, Any]) -> Scenario:
         return load_scenario(self.scenario, changes)
@@ -187,7 +194,7 @@ def read_plan(source: ScenarioLike, **given: Any) -> Plan:
         elif value is not None:
             keys[name] = value
     try:
-        return Plan.model_validate(keys)
+        plan = Plan.model_validate(keys)
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(str(part) for part in fault["loc"] if part not in ("int", "list[int]"))
@@ -198,6 +205,12 @@ def read_plan(source: ScenarioLike, **given: Any) -> Plan:
             ) from None
         message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise BadInput(f"{key}: {message}" if key else message) from None
+    taken = unlinked(plan.vary | plan.tune)
+    for series in plan.series.values():
+        taken |= unlinked(series.tune) | series.set
+    if lost := _dotted(given.get("set") or {}).keys() & taken.keys():
+        raise BadInput(f"{min(lost)}: it is set, but also varied, tuned or set by a series; keep one")
+    return plan
 
 
 def _anchor_paths(table: dict[str, Any], folder: Path) -> None:

@@ -151,12 +151,15 @@ class SweepResult:
         )
         y = y or self._y
         check_axes(x, y, self.keys)
-        if x not in ROUND_COLUMNS and y not in self.means:
+        if y not in (self.rounds.dropna(axis=1, how="all") if x in ROUND_COLUMNS else self.means):
             raise BadInput(f"y: no cell of this sweep has a value of {y}")
         table = self.curves(x, y) if x in ROUND_COLUMNS else self.means
         return draw(table, x, y, [key for key in varied if key != x], **style)
 
-    def write_tables(self) -> None:
+    def write_tables(self) -> bool:
+        """Write the CSV files, and say whether the results differ from those that were there."""
+        results = self.folder / "results.csv"
+        before = results.read_bytes() if results.exists() else None
         for name, table in (("results", self.cells), ("means", self.means), ("tuning", self.tuning)):
             if table is None:
                 (self.folder / f"{name}.csv").unlink(missing_ok=True)
@@ -164,6 +167,7 @@ class SweepResult:
             text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
             with replacing(self.folder / f"{name}.csv") as file:
                 table.assign(**dict(text.items())).to_csv(file, index=False, lineterminator="\n")
+        return results.read_bytes() != before
 
     def __str__(self) -> str:
         means, y = self.means, self._y

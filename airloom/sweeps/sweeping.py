@@ -12,14 +12,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from airloom.charts.chart import FORMATS
-from airloom.loading import ScenarioLike
+from airloom.loading import ScenarioLike, bundled, find_file
 from airloom.running import Options
 from airloom.sweeps.batch import Batches, Setting, refusals
 from airloom.sweeps.cells import Outcome, Store
 from airloom.sweeps.identity import unused_keys
 from airloom.sweeps.plan import METRICS, Plan, Point, combinations, labelled, merit, read_plan, unlinked
 from airloom.sweeps.result import SweepResult, check_axes, tidy
-from airloom_core.errors import BadInput, RunFailed
+from airloom_core.errors import BadInput, RunFailed, suggest
 
 _MARK = ".airloom-sweep"
 
@@ -57,8 +57,12 @@ def sweep(
         scenario, vary=vary, seeds=seeds, set=set, series=series, tune=tune, tune_seeds=tune_seeds, x=x, y=y
     )
     points = plan.points()
-    keys = list(points[0].labels)
+    keys = ["series"] * bool(plan.series) + list(plan.vary)
     check_axes(plan.x, plan.y, keys)
+    if plan.y and plan.y not in METRICS and any(point.tune for point in points):
+        raise BadInput(
+            f"y: tuning needs a metric of the whole run, which {plan.y} is not; {suggest(plan.y, METRICS)}"
+        )
     candidates = [_candidates(plan, point) for point in points]
     reported, tuning_seeds = plan.seed_lists(candidates[0][0].scenario.seed)
     refused = refusals([setting for options in candidates for setting in options] + _trials(candidates))
@@ -76,7 +80,7 @@ def sweep(
         for point, setting in zip(points, chosen, strict=True):
             found = next(outcomes) if setting else [_untuned(point, trials)] * len(reported)
             rows += _rows((setting or point).labels, reported, found)
-        columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.tune))]
+        columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.labels, *point.tune))]
         tuning = tidy(trials, columns) if trials else None
         result = SweepResult(folder, tidy(rows, columns), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y)
         _write(result, figure, plan.description)
@@ -103,7 +107,7 @@ def _tune(
         row for one, found in zip(tried, outcomes, strict=True) for row in _rows(one.labels, seeds, found)
     ]
     has_accuracy = any(row.get("accuracy") is not None for row in trials)
-    metric = plan.y if plan.y in METRICS else "accuracy" if has_accuracy else "loss"
+    metric = plan.y or ("accuracy" if has_accuracy else "loss")
     merits = (
         None
         if any(one.get(metric) is None for one in found)
@@ -147,6 +151,8 @@ def _default_folder(source: ScenarioLike, plan: Plan) -> Path:
     others = [*sorted(map(repr, labelled(plan.set).items())), *plan.tune, *plan.series]
     if not isinstance(source, str | PathLike):
         others.append(repr(source))
+    elif source not in bundled():
+        others.append(str(find_file(source).resolve()))
     return Path("sweeps", f"{name}-{zlib.crc32(repr(others).encode()):08x}" if others else name)
 
 
@@ -173,8 +179,8 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def _write(result: SweepResult, figure: bool, title: str) -> None:
-    result.write_tables()
-    for kind in FORMATS:
-        (result.folder / f"figure.{kind}").unlink(missing_ok=True)
+    if result.write_tables():  # the old figure is of other results
+        for kind in FORMATS:
+            (result.folder / f"figure.{kind}").unlink(missing_ok=True)
     if figure and (result.cells.status == "completed").any():
         result.chart(title=title).save_all(result.folder / "figure")

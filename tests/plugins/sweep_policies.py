@@ -21,3 +21,15 @@ def waits_in_round_two(candidates):
         Path(flag).touch()
         time.sleep(600)
     return candidates.devices
+
+
+def fails_in_round_two(candidates):
+    if os.environ.get("SWEEP_BROKEN") and candidates.round == 2:
+        raise ValueError("broken")
+    return candidates.devices
+
+
+def appends_to(candidates, name):
+    with Path(name.removeprefix("file:")).open("a") as file:
+        file.write(f"{1 + candidates.round},5\n")
+    return candidates.devices

@@ -14,7 +14,7 @@ SMALL = {
 def sweep(out, vary=None, seeds=1, changes=None, **options):
     """Two rounds on the digits."""
     options = {"progress": False, "figure": False} | options
-    return airloom.sweep({}, vary, seeds, SMALL | (changes or {}), out=out, **options)
+    return airloom.sweep(SMALL, vary, seeds, changes, out=out, **options)
 
 
 def played(folder):

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 
@@ -23,6 +24,46 @@ def test_a_damaged_cell_is_run_again(tmp_path):
     first = sweep(tmp_path).cells
     (tmp_path / "cells" / f"{first.run[0]}.json").write_text('{"status": "compl')
     assert sweep(tmp_path).cells.model_sha256[0] == first.model_sha256[0]
+
+
+def test_a_cell_whose_run_was_deleted_is_missing(tmp_path):
+    shutil.rmtree(tmp_path / "cells" / sweep(tmp_path).cells.run[0])
+    assert len(sweep(tmp_path).rounds) == 2
+
+
+def test_a_figure_stays_until_the_results_change(tmp_path):
+    sweep(tmp_path)
+    (tmp_path / "figure.pdf").touch()
+    sweep(tmp_path)
+    with pytest.raises(airloom.BadInput, match="no cell"):
+        sweep(tmp_path, y="planned_energy_j", figure=True)
+    assert (tmp_path / "figure.pdf").exists()
+    sweep(tmp_path, seeds=2)
+    assert not (tmp_path / "figure.pdf").exists()
+
+
+def test_data_edited_during_a_sweep_fails_its_cells_and_none_is_kept(tmp_path):
+    (tmp_path / "snr.csv").write_text("time_s,snr_db\n0,10\n1,20\n")
+    changes = {
+        "channel.trace": tmp_path / "snr.csv",
+        "scheduling.policy": "sweep_policies:appends_to",
+        "scheduling.settings.name": f"file:{tmp_path / 'snr.csv'}",
+    }
+    assert "snr.csv changed during the sweep" in sweep(tmp_path / "out", None, 1, changes).failures.error[0]
+    assert not list(tmp_path.glob("out/cells/[!.]*"))
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_failed_run_goes_on_from_its_checkpoint_if_that_is_sound(tmp_path, monkeypatch, damaged):
+    changes = {"scheduling.policy": "sweep_policies:fails_in_round_two"}
+    monkeypatch.setenv("SWEEP_BROKEN", "1")
+    folder = tmp_path / "cells" / sweep(tmp_path, None, 1, changes).failures.run[0]
+    first_round = (folder / "rounds.csv").read_text()
+    monkeypatch.delenv("SWEEP_BROKEN")
+    if damaged:
+        (folder / "checkpoint.npz").write_text("rubbish")
+    assert sweep(tmp_path, None, 1, changes).failures.empty
+    assert (folder / "rounds.csv").read_text().startswith(first_round) != damaged  # it holds a wall time
 
 
 def test_no_cell_outlives_a_change_of_key_data_or_code(tmp_path):

@@ -39,6 +39,10 @@ def test_bare_words_are_text_and_nothing_is_the_default():
         ({"seeds": [1, 2], "tune_seeds": [2]}, "other seeds"),
         ({"series": {"a": {"sets": {}}}}, "did you mean set"),
         ({"series": {"a": {"vary": {"model.c": [1]}}}}, "does not vary"),
+        ({"x": "round", "y": "train_loss", "tune": {"model.c": [1, 2]}}, "metric of the whole run"),
+        ({"changes": {"model.c": 3}, "vary": {"model.c": [1, 2]}}, "also varied"),
+        ({"changes": {"model.c": 3}, "series": {"a": {"set": {"model.c": 1}}}}, "by a series"),
+        ({"series": {"a": {"set": {"model.c": 1}, "tune": {"model.c": [2]}}}}, "keep one"),
         ({"y": "acuracy"}, "did you mean accuracy"),
         ({"x": "model.c"}, "no varied key"),
         ({"jobs": 0}, "jobs"),
@@ -66,3 +70,21 @@ def test_a_sweep_files_paths_are_relative_to_it_and_arguments_add_to_it(tmp_path
     (scenario,) = (plan.load(point.changes) for point in plan.points())
     assert (scenario.channel.trace, scenario.model.c) == (tmp_path / "a.csv", 3)
     assert plan.seed_lists(scenario.seed)[0] == [7, 8]
+
+
+def test_labels_show_the_values_that_a_series_holds():
+    vary = {"model.c": [1, 2], "allocation.high_db+allocation.low_db": [9]}
+    series = {"held": {"set": {"model.c": 5, "allocation.low_db": 0}}}
+    (point,) = read_plan({}, vary=vary, series=series).points()
+    assert (point.labels["model.c"], point.labels["allocation.low_db"]) == (5, 0)
+    assert point.changes == {"model.c": 5, "allocation.high_db": 9, "allocation.low_db": 0}
+
+
+def test_scenarios_of_one_name_get_default_folders_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folders = set()
+    for name in "aba":
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "scenario.toml").write_text("[training]\nrounds = 1")
+        folders.add(airloom.sweep(f"{name}/scenario.toml", seeds=1, figure=False).folder)
+    assert len(folders) == 2
