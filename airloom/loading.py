@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from airloom.cells import importable_name
+from airloom.notebook import importable_name
 from airloom_core import own_code
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.files import build_scenario, read_toml, to_tables, with_changes
@@ -21,6 +21,13 @@ def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
 
 
+def name_of(source: ScenarioLike | None, scenario: Scenario) -> str:
+    """What a run of it is called."""
+    if source is None:
+        return scenario.data.path.stem if scenario.data.path else "demo"
+    return Path(source).stem if isinstance(source, str | PathLike) else "run"
+
+
 def find_file(name: str | PathLike[str]) -> Path:
     if isinstance(name, str) and name in bundled():
         return bundled()[name]
@@ -32,12 +39,15 @@ def find_file(name: str | PathLike[str]) -> Path:
     return path
 
 
-def load_scenario(source: ScenarioLike = "demo", changes: Mapping[str, Any] | None = None) -> Scenario:
+def load_scenario(source: ScenarioLike | None = None, changes: Mapping[str, Any] | None = None) -> Scenario:
     """The scenario with `changes` made to its dotted keys. A path in `changes` is relative to the working folder.
 
-    Where a key takes `module:name`, its value may be the class or function itself.
+    Where a key takes `module:name`, its value may be the class or function itself. No `source` is `demo`, or
+    the plain defaults if `changes` name data of your own.
     """
-    folder = Path.cwd()
+    folder, changes = Path.cwd(), changes or {}
+    if source is None:
+        source = {} if changes.get("data.path") else "demo"
     if isinstance(source, Scenario):
         tables = to_tables(source)
     elif isinstance(source, Mapping):
@@ -47,7 +57,6 @@ def load_scenario(source: ScenarioLike = "demo", changes: Mapping[str, Any] | No
         tables = read_toml(path)
         if path.parent != BUNDLED:
             folder = path.resolve().parent
-    changes = changes or {}
     tables = with_changes(tables, changes)
     if changes.get("data.path") is not None and "data.name" not in changes:
         tables = with_changes(tables, {"data.name": None})

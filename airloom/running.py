@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from airloom.launcher import Launch
-from airloom.loading import ScenarioLike, load_scenario
+from airloom.loading import ScenarioLike, load_scenario, name_of
 from airloom.progress import show_progress
 from airloom.report.live import show_live
 from airloom.report.page import leave_report
@@ -42,6 +42,15 @@ class Options:
     report: bool = True
     progress: bool = True
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - known:
+            raise BadInput(
+                f"{name}: no such option; {suggest(name, known)} (a scenario's keys go in set={{...}})"
+            )
+        return cls(**given)
+
     def __post_init__(self) -> None:
         if self.runtime not in RUNTIMES:
             raise BadInput(f"runtime: no such choice as {self.runtime!r}; {suggest(self.runtime, RUNTIMES)}")
@@ -54,7 +63,7 @@ class Options:
 
 
 def run(
-    scenario: ScenarioLike = "demo",
+    scenario: ScenarioLike | None = None,
     set: Mapping[str, Any] | None = None,
     *,
     out: str | PathLike[str] | None = None,
@@ -64,12 +73,12 @@ def run(
 
     `options` are those of `Options`. Raises `BadInput`, `Infeasible` or `RunFailed`.
     """
-    how, loaded = Options(**options), load_scenario(scenario, set)
+    how, loaded = Options.of(options), load_scenario(scenario, set)
     if loaded.devices.external:
         raise BadInput(
             "devices.external: they need an address and credentials; start the run with `airloom node ap`"
         )
-    folder = prepare(loaded, out, Path(scenario).stem if isinstance(scenario, str | PathLike) else "run")
+    folder = prepare(loaded, out, name_of(scenario, loaded))
     try:
         return _play(folder, loaded, how)
     except (BadInput, Infeasible):
@@ -79,7 +88,7 @@ def run(
 
 def resume(folder: str | PathLike[str], **options: Any) -> Result:
     """Go on with a run from its last checkpoint, to the result that it would have had unbroken."""
-    how, run_folder = Options(**options), RunFolder(Path(folder).resolve())
+    how, run_folder = Options.of(options), RunFolder(Path(folder).resolve())
     scenario = run_folder.scenario()
     check_scenario(run_folder)
     if run_folder.is_completed():

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from airloom.launcher import raise_if_failed
-from airloom.loading import load_scenario
+from airloom.loading import load_scenario, name_of
 from airloom.report.page import leave_report
 from airloom.result import Result
 from airloom.running import Options, finish, prepare, watching
@@ -34,7 +34,7 @@ class Place:
 
 
 def serve_ap(
-    name: str, changes: Mapping[str, Any], out: Path | None, resume: bool, place: Place, how: Options
+    name: str | None, changes: Mapping[str, Any], out: Path | None, resume: bool, place: Place, how: Options
 ) -> Result:
     split_address(place.bind)
     scenario = load_scenario(name, changes)
@@ -43,7 +43,9 @@ def serve_ap(
     credentials = Credentials.load(place.credentials, serving=True)
     with watching(how, host=place.metrics_host, credentials=credentials) as watch:
         resuming = resume and out is not None and (out / "scenario.toml").exists()
-        folder = RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, Path(name).stem)
+        folder = (
+            RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, name_of(name, scenario))
+        )
         check_scenario(folder)
         if result_keys(folder.scenario()) != result_keys(scenario):
             raise BadInput(f"{folder.path} holds a run of another scenario; choose another --out")

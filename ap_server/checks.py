@@ -132,12 +132,28 @@ def _learning(scenario: Scenario, algorithm: FedAvg) -> Iterator[str]:
         yield f'allocation.policy: {reason}, and this policy weighs them otherwise; use "weighted" or "greedy"'
 
 
+def _leaves_own_block(scenario: Scenario) -> bool:
+    """Whether device k may send in another time slot than the k-th, and so meet a fade that nobody ranked."""
+    channel, allocation, count = scenario.channel, scenario.allocation, scenario.devices.count
+    fades_by_block = channel.uplink == "analog" and channel.fading != "none" and not channel.doppler_hz
+    return fades_by_block and (
+        allocation.policy not in (None, "weighted") or (allocation.blocks or count) < count
+    )
+
+
 def _federated(scenario: Scenario) -> Iterator[str]:
     uplink, policy = scenario.channel.uplink, scenario.allocation.policy
     if scenario.compression.method != "none" and uplink in ("analog", "aircomp"):
         yield 'compression.method: analog values are not bits, so none can be saved; set channel.uplink = "digital"'
     if policy == "greedy" and uplink in ("digital", "ideal"):
         yield 'allocation.policy: greedy spends copies to lower noise, so it needs channel.uplink = "analog"'
+    if scenario.compression.method == "top_k" and scenario.aggregation.rule in ("median", "trimmed_mean"):
+        yield "aggregation.rule: top_k leaves most values 0, and this rule would drop the rest; use mean or quantise"
+    if scenario.scheduling.policy in ("best_channel", "proportional_fair") and _leaves_own_block(scenario):
+        yield (
+            "scheduling.policy: it ranks each device's fade in its own block, which this allocation does not give "
+            "it; unset allocation.policy and allocation.blocks, or let fades last with channel.doppler_hz"
+        )
     if (scenario.scheduling.per_round or 0) > scenario.devices.count:
         yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
     if uplink != "aircomp":

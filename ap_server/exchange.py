@@ -88,7 +88,8 @@ class Exchange:
     def tell_unheard(self, devices: Iterable[int]) -> None:
         messages: dict[int, pb.Downlink] = defaultdict(pb.Downlink)
         for device in devices:
-            messages[self._seat_of[device]].orders.unheard.append(device)
+            if (n := self._seat_of[device]) in self._told:  # any other host would take back an earlier round
+                messages[n].orders.unheard.append(device)
         for n, message in messages.items():
             self._send(n, message)
 

@@ -1,15 +1,15 @@
 """The run folder: its files, and who may write them."""
 
-import fcntl
 import json
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
 
 from airloom_core import own_code
 from airloom_core.errors import BadInput
@@ -80,19 +80,12 @@ class RunFolder:
     def locked(self, wait_s: float = _LOCK_WAIT_S) -> Iterator[None]:
         """Be the only writer. The lock goes with its process, however that ends."""
         try:
-            file = (self.path / ".lock").open("a")
+            held = FileLock(self.path / ".lock").acquire(wait_s)
+        except Timeout:
+            raise BadInput(f"another run is using {self.path}") from None
         except OSError as error:
             raise BadInput(f"cannot write to {self.path}: {error.strerror}") from None
-        with file:
-            give_up = time.monotonic() + wait_s
-            while True:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if time.monotonic() >= give_up:
-                        raise BadInput(f"another run is using {self.path}") from None
-                    time.sleep(0.05)
+        with held:
             yield
 
     def scenario(self) -> Scenario:

@@ -70,7 +70,7 @@ class Run:
         self._world = World(scenario)
         dataset = load(scenario)
         shards = partition(dataset, scenario)
-        data = fingerprint(dataset, shards)
+        self._fingerprint = data = fingerprint(dataset, shards)
         self._identity = identity(scenario, data)
         self._labels = [dataset.train.labels[rows] for rows in shards]
         train = dataset.train
@@ -117,6 +117,7 @@ class Run:
             return summary_as_left(self._folder, self._scenario, error)
         last = replace(self._last, accuracy=self._progress.accuracy, loss=self._progress.loss)
         summary = summarise(self._scenario, status, last, str(error) if error else None)
+        summary["data_fingerprint"] = self._fingerprint
         if last.round:
             summary["model_sha256"] = save_model(self._folder, self._loop.weights, self._dataset)
             summary |= self._loop.finish(last)

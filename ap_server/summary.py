@@ -12,6 +12,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
@@ -32,6 +33,17 @@ _version = cache(version)
 def versions() -> dict[str, str]:
     used = [*_LIBRARIES, *({"torch"} & sys.modules.keys())]
     return {"python": platform.python_version()} | {name: _version(name) for name in used}
+
+
+@cache
+def _processor() -> str:
+    """The kind of CPU as numpy's BLAS sees it, which decides how sums are rounded."""
+    kernels = {
+        str(library.get("architecture", library["internal_api"]))
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    }
+    return " ".join([platform.machine(), *sorted(kernels)])
 
 
 def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:
@@ -58,8 +70,10 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "virtual_time_s": last.virtual_time_s,
         "wall_time_s": last.wall_time_s,
         "model_sha256": None,
+        "data_fingerprint": None,
         "notes": [],
         "versions": versions(),
+        "processor": _processor(),
     }
 
 

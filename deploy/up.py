@@ -7,6 +7,7 @@ Needs Docker with Compose, and Python 3.11 or newer with no packages.
 import argparse
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from typing import Any
 
 PATH_KEYS = ("code_dir", "data.path", "data.test_path", "channel.trace", "mobility.trace")
 _CONTAINERS_OWN = ("/usr/local/lib/airloom", "/run/airloom", "/var/tmp/airloom")
+_NAMES_CODE = re.compile(r"""=\s*["']?[^\W\d][\w.]*:[^\W\d]\w*["']?\s*($|[,}#])""", re.MULTILINE)
 _NODES = ("ap", "device", "relay")
 _FAILED, _BAD_INPUT, _KILLED = 1, 2, 128
 _MOST_AP_RESTARTS = 5
@@ -57,8 +59,9 @@ def parse_arguments() -> argparse.Namespace:
         if given.scenario or given.set or given.out:
             parser.error("--resume takes the scenario from its folder: give no SCENARIO, --set or --out")
         given.scenario, given.out = str(given.resume / "scenario.toml"), given.resume
-    given.scenario = given.scenario or "demo"
-    stem = Path(given.scenario).stem + ("" if given.name == parser.get_default("name") else f"-{given.name}")
+    stem = Path(given.scenario or "demo").stem + (
+        "" if given.name == parser.get_default("name") else f"-{given.name}"
+    )
     given.out = (given.out or Path("runs", f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}")).resolve()
     return given
 
@@ -85,16 +88,21 @@ def _paths_in(toml: bytes) -> Iterator[Path]:
 
 
 def files_to_read(given: argparse.Namespace) -> list[Path]:
-    """The working folder, the scenario's folder, the paths that the scenario names, and each --mount."""
-    paths = [Path.cwd(), *given.mount]
-    file = Path(given.scenario, "scenario.toml") if Path(given.scenario).is_dir() else Path(given.scenario)
-    if file.is_file():
+    """The scenario, the paths that it names, each --mount, and the folders where code that it names may be."""
+    paths, code_folders, settings = [*given.mount], [Path.cwd()], [*given.set]
+    file = Path(given.scenario or "demo")
+    if (file := file / "scenario.toml" if file.is_dir() else file).is_file():
         folder = file.resolve().parent
-        paths += [file.parent, folder, *(folder / path for path in _paths_in(file.read_bytes()))]
+        paths += [file, *(folder / path for path in _paths_in(file.read_bytes()))]
+        code_folders.append(folder)
+        settings.append(file.read_text("utf-8", errors="replace"))
     for assignment in given.set:
         key, _, value = (part.strip() for part in assignment.partition("="))
         if key in PATH_KEYS:
             paths.append(Path(value.strip("'\"")).expanduser())
+    paths += [other for path in paths if "-ubyte" in path.name for other in path.parent.glob("*-ubyte*")]
+    if any(map(_NAMES_CODE.search, settings)):
+        paths += [folder for folder in code_folders if not Path.home().is_relative_to(folder)]
     # A link is seen under its own name and its target's.
     found = {Path(name(path)) for path in paths if path.exists() for name in (os.path.abspath, Path.resolve)}
     for path in found:
@@ -120,7 +128,7 @@ def additions(given: argparse.Namespace) -> str:
     command += [f"--realtime={given.realtime}"] if given.realtime else []
     command += ["--no-report"] if given.no_report else []
     volumes = [*(bind(path) for path in readable if path != given.out), bind(given.out, read_only=False)]
-    ap = node | {"command": [*command, "--", given.scenario], "volumes": volumes}
+    ap = node | {"command": [*command, "--", *filter(None, [given.scenario])], "volumes": volumes}
     services = {"ap": ap, "device": node, "relay": node}
     return json.dumps({"services": services}, ensure_ascii=False).replace("$", "$$")
 

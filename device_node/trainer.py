@@ -100,8 +100,9 @@ class Trainer:
                 scenario.faults.garbage,
                 generator(scenario.seed, Purpose.GARBAGE, device, self._round),
             )
-        passes = self._steps - self._algorithm.exchanges_gradients
-        return _Result(update, pb.Side(processed=passes * work.batch_rows(shard)))
+        steps = self._steps - self._algorithm.exchanges_gradients
+        processed = self._model.samples_processed(len(shard), steps, training.batch_size)
+        return _Result(update, pb.Side(processed=int(processed)))
 
     def _compress(self, device: int, update: Float32Array) -> list[Array]:
         assert self._compressor

@@ -32,8 +32,8 @@ Name = Annotated[str | None, typer.Option(help="What messages call this node; by
 Wait = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to try to reach the AP.")]
 
 
-def credentials(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = _CREDENTIALS) -> None:
-    """Make a token and a TLS certificate, to copy to every machine of a run."""
+def credentials(folder: Annotated[Path, typer.Argument(metavar="DIR")] = _CREDENTIALS) -> None:
+    """Make a token and a TLS certificate for real machines."""
     from airloom_core.wire.credentials import Credentials
 
     Credentials.with_tls().save(folder)
@@ -42,7 +42,7 @@ def credentials(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = _CRED
 
 @app.command()
 def ap(
-    scenario: options.ScenarioName = "demo",
+    scenario: options.ScenarioName = None,
     assignments: options.Assignments = None,
     out: options.Out = None,
     resume: Annotated[

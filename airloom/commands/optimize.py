@@ -26,7 +26,7 @@ def optimize(
     ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")] = False,
 ) -> None:
-    """Plan each vehicle's CPU speed, power and route for the least energy within a deadline."""
+    """Plan for the least energy within a deadline."""
     from airloom import optimizing
     from ap_server.energy import DeadlineTooShort
 

@@ -9,7 +9,12 @@ import typer
 
 from airloom_core.errors import RunFailed
 
-ScenarioName = Annotated[str, typer.Argument(metavar="[SCENARIO]", help="A TOML file, or a bundled name.")]
+ScenarioName = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="SCENARIO", help="A TOML file, or a bundled name. By default demo, unless data.path is set."
+    ),
+]
 Assignments = Annotated[
     list[str] | None,
     typer.Option(

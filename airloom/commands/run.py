@@ -11,7 +11,7 @@ from airloom_core.errors import BadInput, suggest
 
 
 def run(
-    scenario: options.ScenarioName = "demo",
+    scenario: options.ScenarioName = None,
     assignments: options.Assignments = None,
     out: options.Out = None,
     runtime: options.RuntimeName = "local",
@@ -66,7 +66,7 @@ def resume(
     print(result)
 
 
-def scenarios(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+def scenarios(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None) -> None:
     """List the bundled scenarios, or print one to start from."""
     from airloom.loading import bundled
     from airloom_core.scenario.files import read_toml

@@ -89,6 +89,10 @@ class Model(ABC):
             gradient += share * self.gradient(weights, features, labels)
         return loss, gradient
 
+    def samples_processed(self, held: IntArray | int, steps: int, batch_size: int) -> IntArray:
+        """What `train` is charged for on shards of `held` samples: it sets computing time and energy."""
+        return np.asarray(steps * np.minimum(held, batch_size or held))
+
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
         """The weights after local training. `weights` is the device's own copy, free to change in place."""
         start = weights.copy() if work.proximal else weights

@@ -16,7 +16,7 @@ class AircompUplink(Uplink):
     def collect(self, round: Round, phase: Phase) -> Iterator[Update]:
         paths, devices = round.paths, round.devices
         needed_s = self.radio.block_s(phase.values) + self.longest_delay_s(round)
-        start_s, late = round.wait_for(devices, phase, needed_s)
+        start_s, late = round.wait_for(self.awaited(phase, devices), phase, needed_s)
         power, gain = self.radio.fading.state(
             devices, paths.via_uav[devices], round.number, phase.first_slot, start_s
         )
@@ -37,6 +37,7 @@ class AircompUplink(Uplink):
         samples = self.setting.samples[senders]
         amplitudes = samples / samples.sum() * scales
         snr, power_share = invert_channels(amplitudes, copy_snr(paths.mean_snr()[senders], power[sending]))
+        signal_power = float(amplitudes @ amplitudes)
         alike = np.ones(len(senders), np.int64)
         grants = self.radio.grants(
             paths,
@@ -53,6 +54,7 @@ class AircompUplink(Uplink):
         )
         for reception in self.setting.exchange.receive(grants):
             delivered = reception.outcome == DELIVERED
+            reception.snr *= signal_power  # the medium gives the inverse of the noise variance
             round.meter(phase, reception, "delivered" if delivered else "rejected", 0)
             if delivered:
                 phase.heard.append(reception.grant.device)

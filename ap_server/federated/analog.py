@@ -30,11 +30,14 @@ class AnalogUplink(Uplink):
         owners, weights = self.allocate(round, snr_in, lambda: self.scales(round, phase), shares_band=False)
         blocks = np.flatnonzero(owners != NOBODY)
         owners = owners[blocks]
-        awaited = owners if phase.scales is None else np.fromiter(phase.processed, np.int64)
-        start_s, late = round.wait_for(awaited, phase, len(blocks) * block_s + self.longest_delay_s(round))
+        awaited, delay_s = self.awaited(phase, owners), self.longest_delay_s(round)
+        room_s = round.cut_off_s - delay_s - round.done_s(phase)[awaited].min(initial=round.cut_off_s)
+        fitting = len(blocks) if not room_s < len(blocks) * block_s else max(1, int(room_s // block_s))
+        start_s, late = round.wait_for(awaited, phase, fitting * block_s + delay_s)
         round.blocks += len(blocks)
 
         absent = (round.silent | late)[owners]
+        absent[fitting:] = True
         for device, block in zip(owners[absent].tolist(), blocks[absent].tolist(), strict=True):
             round.pass_over(phase, device, "dropout" if round.silent[device] else "late", block)
         turns = np.flatnonzero(~absent)

@@ -7,6 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
+from airloom_core.channel.digital import HOPELESS_BITS_PER_S_PER_HZ, steady_airtime
 from airloom_core.channel.medium import CUT_OFF, DELIVERED, is_vector
 from airloom_core.errors import BadInput
 from airloom_core.learning.catalogue import build_compressor
@@ -43,11 +44,13 @@ class DigitalUplink(Uplink):
         for device in round.devices[silent].tolist():
             round.pass_over(phase, device, "dropout")
         devices = round.devices[~silent]
+        if not devices.size:
+            round.idle_s = self._expected_s(round, phase)
         start_s, per_sample_s = round.ready_s, round.seconds_per_sample()
         if phase.scales is not None:  # the AP waited for the reports before it chose
-            chosen_s, _ = round.wait_for(np.fromiter(phase.processed, np.int64), phase, 0.0)
+            chosen_s, _ = round.wait_for(self.awaited(phase, devices), phase, 0.0)
             start_s, per_sample_s = (
-                np.maximum(start_s + phase.work * per_sample_s, chosen_s),
+                np.maximum(round.done_s(phase), chosen_s),
                 0 * per_sample_s,
             )
         grants = self.radio.grants(
@@ -76,6 +79,20 @@ class DigitalUplink(Uplink):
             if self._weights[device]:
                 phase.heard.append(device)
                 yield Update(device, values, float(self._weights[device]))
+
+    def _expected_s(self, round: Round, phase: Phase) -> float:
+        """How long the AP waits when all stay silent: as long as they would have taken at their mean SNR."""
+        devices, paths = round.devices, round.paths
+        bits_per_hz = (
+            32 * phase.values / paths.bandwidth_hz[devices] * (self.scenario.channel.uplink == "digital")
+        )
+        airtime = steady_airtime(
+            bits_per_hz, paths.mean_snr()[devices], bits_per_hz / HOPELESS_BITS_PER_S_PER_HZ
+        )
+        return (
+            min(float((round.done_s(phase)[devices] + airtime.seconds).max()), round.cut_off_s)
+            - round.start_s
+        )
 
     def _decode(self, payload: list[Array], phase: Phase) -> Float32Array | None:
         if self._compressor and phase.payload == "update":

@@ -74,6 +74,7 @@ class FederatedLoop(Loop):
             "training.algorithm": self._algorithm,
             "scheduling.policy": self._scheduler,
             "allocation.policy": self._uplink.policy,
+            "allocation.served": self._uplink.served,
             "aggregation.rule": self._aggregator,
         }
 
@@ -82,10 +83,12 @@ class FederatedLoop(Loop):
 
     def finish(self, last: RoundRow) -> dict[str, Any]:
         summary = self._control.summary(last)
+        notes = [*summary.get("notes", []), *self._uplink.notes()]
         if idle := self._memory.rounds_without_update:
-            note = f"nothing usable arrived in {idle} of {last.round} rounds; transmissions.csv says why"
-            summary["notes"] = [*summary.get("notes", []), note]
-        return summary
+            notes.append(
+                f"nothing usable arrived in {idle} of {last.round} rounds; transmissions.csv says why"
+            )
+        return summary | {"notes": notes}
 
     def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Transmission]]:
         number, uav_out = last.round + 1, self.uav_is_out(last.round + 1)
@@ -164,9 +167,9 @@ class FederatedLoop(Loop):
             write_tensor(task.weights, self.weights)
         write_arrays(task.extras, self._algorithm.broadcast() | extras)
         self.setting.exchange.begin(task)
-        samples = self.setting.samples
-        rows = np.minimum(samples, self.scenario.training.batch_size or samples)
-        return Phase("update", self.weights.size, (round.steps - self._algorithm.exchanges_gradients) * rows)
+        steps = round.steps - self._algorithm.exchanges_gradients
+        work = self.model.samples_processed(self.setting.samples, steps, self.scenario.training.batch_size)
+        return Phase("update", self.weights.size, work)
 
     def _exchange_updates(self, round: Round, row: RoundRow, phase: Phase) -> None:
         self._updates, began_s = phase, round.ready_s.copy()

@@ -78,9 +78,13 @@ class Round:
     def seconds_per_sample(self) -> FloatArray:
         return self._scenario.devices.cycles_per_sample / self.cpu_hz * self._slowdown
 
+    def done_s(self, phase: Phase) -> FloatArray:
+        """When each device would have done the phase's work."""
+        return self.ready_s + phase.work * self.seconds_per_sample()
+
     def wait_for(self, devices: IntArray, phase: Phase, needed_s: float) -> tuple[float, BoolArray]:
         """When a shared transmission of `needed_s` can start, and which of all devices are too late for it."""
-        done_s = self.ready_s + phase.work * self.seconds_per_sample()
+        done_s = self.done_s(phase)
         late = done_s + needed_s > self.cut_off_s
         waited_for = devices[~(late | self.silent)[devices]]
         return float(done_s[waited_for].max(initial=self.ready_s.min())), late
@@ -102,8 +106,9 @@ class Round:
         """Record that a device does not use its turn."""
         route = ROUTES[int(self.paths.via_uav[device])]
         self.transmissions.append(Transmission(self.number, device, phase.payload, route, status, block))
-        if status == "late":  # it computes in vain, and the AP waits in vain
+        if status != "dropout":  # it computes in vain
             phase.processed.setdefault(device, int(phase.work[device]))
+        if status == "late":  # and the AP waits in vain
             self.end_s = self.cut_off_s
 
     def meter_computing(self, phase: Phase, began_s: FloatArray) -> None:

@@ -3,10 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.arrays import BoolArray, FloatArray, IntArray
 from airloom_core.channel.delay import steady_delays_s
 from airloom_core.errors import RunFailed
 from airloom_core.randomness import Purpose, generator
@@ -19,11 +20,20 @@ from ap_server.policies import build_block_policy
 from ap_server.radio import Radio
 
 
+@dataclass
+class _Served:
+    """Which devices have ever been scheduled, and which have had a block."""
+
+    asked: BoolArray
+    given: BoolArray
+
+
 class Uplink(ABC):
     def __init__(self, setting: Setting, radio: Radio) -> None:
         self.setting, self.scenario, self.radio = setting, setting.scenario, radio
         self.policy = build_block_policy(self.scenario)
         self.block_count = self.scenario.allocation.blocks or self.scenario.devices.count
+        self.served = _Served(*np.zeros((2, self.scenario.devices.count), bool))
 
     @abstractmethod
     def collect(self, round: Round, phase: Phase) -> Iterator[Update]:
@@ -44,13 +54,17 @@ class Uplink(ABC):
         delays = steady_delays_s(self.scenario, paths.via_uav, paths.on_route(paths.links.distance_m))
         return float(delays[round.devices].max()) + self.scenario.channel.jitter_s
 
+    def awaited(self, phase: Phase, senders: IntArray) -> IntArray:
+        """Whose work must be over before sending starts: the senders', or that of all who reported on it."""
+        return senders if phase.scales is None else np.fromiter(phase.processed, np.int64)
+
     def scales(self, round: Round, phase: Phase) -> FloatArray:
-        """Have the round's devices do their work, and report its size. Garbage and silence count as 0."""
+        """Have the round's devices do their work, and report its size. Garbage counts as 0."""
         if phase.scales is None:
             phase.scales = np.zeros(self.scenario.devices.count)
-            awake = round.devices[~round.silent[round.devices]].tolist()
-            grants = [pb.Grant(device=device, side_only=True, more=True) for device in awake]
-            for device, reception in zip(awake, self.setting.exchange.receive(grants), strict=True):
+            devices = round.devices.tolist()  # those that will drop out too, as no policy may foresee that
+            grants = [pb.Grant(device=device, side_only=True, more=True) for device in devices]
+            for device, reception in zip(devices, self.setting.exchange.receive(grants), strict=True):
                 phase.scales[device] = reception.side.scale
                 phase.processed[device] = reception.side.processed
         return np.where(np.isfinite(phase.scales), np.abs(phase.scales), 0.0)
@@ -96,4 +110,14 @@ class Uplink(ABC):
             raise RunFailed(
                 f"allocation.policy must give a finite weight of 0 or more to each of {len(samples)} devices"
             )
+        self.served.asked[round.devices] = self.served.given[owners[owners != NOBODY]] = True
         return Allocation(owners, weights)
+
+    def notes(self) -> list[str]:
+        count = np.count_nonzero(self.served.asked & ~self.served.given)
+        if not count or self.scenario.allocation.policy == "largest":
+            return []
+        return [
+            f"allocation.policy gave no block in any round to {count} of {len(self.served.asked)} devices; "
+            "more allocation.blocks would let them in"
+        ]

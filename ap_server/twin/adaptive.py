@@ -79,8 +79,7 @@ def adaptive(
     allowed = max(1, np.count_nonzero(fastest_s <= situation.round_limit_s))
     steps, fastest_s = steps[:allowed], fastest_s[:allowed]
     rounds = np.minimum(np.ceil(needed / steps) + 1 + unmeasured, max(max_rounds - situation.round + 1, 1))
-    # Rounds that keep running over, as with stragglers, are planned that much shorter.
-    time_s = problem.deadline_s / (max(1.0, float(history.overrun.mean())) if taken else 1.0)
+    time_s = situation.plannable_s
     each = cheapest_round(problem, steps, np.minimum(time_s / rounds, situation.round_limit_s))
     enough = each.fits & (rounds * steps >= needed)
     if enough.any():

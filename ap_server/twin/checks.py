@@ -41,7 +41,7 @@ def twin_faults(scenario: Scenario) -> Iterator[str]:
     twin = scenario.twin
     build_controller(scenario)
     if scenario.channel.uplink != "digital":
-        yield 'channel.uplink: a twin trades power against airtime, which only "digital" can'
+        yield 'channel.uplink: a twin trades power against airtime, which only "digital" can; or unset twin.deadline_s'
     if twin.needs_validation and scenario.data.validation == 0:
         yield "data.validation: the twin's target is measured on validation rows; hold some out"
     if twin.stop_at_target and describe(scenario) is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from airloom_core.arrays import Array
 from ap_server.energy import DeadlineTooShort, Plan, Problem, Round, solve
-from ap_server.energy.problem import LEAST_A, LN2
+from ap_server.energy.problem import LEAST_A, LN2, SMALLEST
 from ap_server.twin.situation import Decision, Situation
 
 _PER_VEHICLE = [field.name for field in fields(Round) if field.name != "fits"]
@@ -27,8 +27,9 @@ def dynamic(situation: Situation, method: str) -> Decision:
     """Solve again each round, for the time left and a − Σ(1−η) in place of a."""
     problem = situation.problem
     done = -np.expm1(situation.history.local_steps * (-LN2 / problem.v)).sum()
-    plan = _plan(situation, replace(problem, a=max(problem.a - done, LEAST_A)), method)
-    return situation.cheapest(int(plan.local_steps), int(plan.rounds))
+    left = replace(problem, a=max(problem.a - done, LEAST_A), deadline_s=max(situation.plannable_s, SMALLEST))
+    plan = _plan(situation, left, method)
+    return situation.cheapest(int(plan.local_steps), int(plan.rounds), left.deadline_s / plan.rounds)
 
 
 class Static:

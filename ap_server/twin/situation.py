@@ -52,6 +52,12 @@ class Situation:
     """The longest that a round may be planned to last, if `training.round_limit_s` is set."""
     _splitter: Splitter
 
+    @property
+    def plannable_s(self) -> float:
+        """The problem's deadline, shortened by as much as rounds have been running over their plans."""
+        overrun = self.history.overrun
+        return self.problem.deadline_s / (max(1.0, float(overrun.mean())) if overrun.size else 1.0)
+
     def cheapest(self, local_steps: int, rounds_left: int, round_s: float | None = None) -> Decision:
         """The round of least energy within `round_s`, by default an even share of the problem's deadline.
 

@@ -44,7 +44,17 @@ def test_links_are_followed_and_nothing_else_is_mounted(tmp_path, monkeypatch):
     (work / "s.toml").write_text(f'description = "{store}"\ndata.path = "link.csv"', encoding="utf-8-sig")
     monkeypatch.chdir(work)
     given = Namespace(scenario="s.toml", set=['channel.trace="../store/trace.csv"'], mount=[])
-    assert SCRIPT["files_to_read"](given) == [store / "data.csv", store / "trace.csv", work]
+    assert SCRIPT["files_to_read"](given) == [
+        store / "data.csv",
+        store / "trace.csv",
+        work / "link.csv",
+        work / "s.toml",
+    ]
+
+    given.set = ["scheduling.policy=mine:pick"]
+    assert SCRIPT["files_to_read"](given) == [store / "data.csv", work]
+    monkeypatch.setenv("HOME", str(work))
+    assert work not in SCRIPT["files_to_read"](given)
 
 
 @pytest.mark.parametrize(

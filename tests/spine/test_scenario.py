@@ -64,3 +64,13 @@ def test_a_path_is_relative_to_its_file_or_to_where_it_was_typed(tmp_path, monke
     scenario = airloom.load_scenario("study/s.toml", {"mobility.trace": "cars.xml"})
     assert scenario.channel.trace == tmp_path / "study" / "snr.csv"
     assert scenario.mobility.trace == tmp_path / "cars.xml"
+
+
+def test_own_data_without_a_scenario_starts_from_the_defaults_and_not_the_demo():
+    assert airloom.load_scenario().is_twin
+    assert not airloom.load_scenario(changes={"data.path": "d.csv", "data.label": "ok"}).is_twin
+
+
+def test_a_scenario_key_given_as_an_option_is_pointed_to_its_place():
+    with pytest.raises(airloom.BadInput, match=r"seed: no such option.*set="):
+        airloom.run(seed=3)

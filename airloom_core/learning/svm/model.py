@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array
+from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning.model import LocalWork, Model
 from airloom_core.learning.svm.voting import OneVsOne
@@ -18,6 +18,10 @@ class Svm(Model):
 
     def initial(self, rng: np.random.Generator) -> Float32Array:
         return np.zeros(self.shape, np.float32).ravel()
+
+    def samples_processed(self, held: IntArray | int, steps: int, batch_size: int) -> IntArray:
+        """An exact fit takes no steps, and counts as one pass over the shard."""
+        return np.asarray(held)
 
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
         return self.voting.predict(weights.reshape(self.shape), features)

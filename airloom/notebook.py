@@ -93,7 +93,7 @@ class _Module:
         elif _is_from_main(value) and self._globals.get(own_name) is value:
             self._bind(own_name, value)
             self._statements.append(f"{name} = {own_name}")
-        elif home and home != "__main__" and hasattr(sys.modules.get(home), own_name) and callable(value):
+        elif home and home != "__main__" and getattr(sys.modules.get(home), own_name, None) is value:
             self._imports.add(f"from {home} import {own_name}" + f" as {name}" * (name != own_name))
         elif literal := _literal(value, self._imports):
             self._statements.append(f"{name} = {literal}")
