@@ -80,7 +80,7 @@ class Round:
 
     def done_s(self, phase: Phase) -> FloatArray:
         """When each device would have done the phase's work."""
-        return self.ready_s + phase.work * self.seconds_per_sample()
+        return np.asarray(self.ready_s + phase.work * self.seconds_per_sample())
 
     def wait_for(self, devices: IntArray, phase: Phase, needed_s: float) -> tuple[float, BoolArray]:
         """When a shared transmission of `needed_s` can start, and which of all devices are too late for it."""

@@ -124,6 +124,7 @@ def test_a_sweep_takes_a_function_and_does_not_reuse_its_old_runs(cell):
         ("it = lambda c: [1]", "give a class or a named function"),
         ("class A:\n def __call__(self, c): return [1]\nit = A()", "arguments go in scheduling.settings"),
         ("rng = np.random.default_rng()\ndef it(c): return rng.choice(5, 1)", "global rng.*%%writefile"),
+        ("import random\npick = random.Random(7).randrange\ndef it(c): return [pick(5)]", "global pick"),
         ("N = 1\ndef it(c, n=N): return [n]\nN = 2", "run its cell again"),
         ("class it:\n n = 1\n def __call__(self, c): return [self.n]\nit.n = 2", "run its cell again"),
         ("exec('def it(c): return [1]')", "has not kept the source.*%%writefile"),

@@ -26,4 +26,6 @@ class Quantise(Compressor):
     def expand(self, arrays: list[Array], size: int) -> Float32Array:
         ends, packed = arrays
         low, high = ends.reshape(2).tolist()
-        return (low + unpack(packed, size, self.bits) * ((high - low) / self.top)).astype(np.float32)
+        return np.asarray(
+            (low + unpack(packed, size, self.bits) * ((high - low) / self.top)).astype(np.float32)
+        )
