@@ -19,6 +19,7 @@ _TITLES = {
 _UNITS = {"db": "dB", "s": "s", "j": "J", "w": "W", "hz": "Hz", "m": "m"}
 _MOST_MARKERS = 25
 _MOST_TICKS = 12
+_LETTERS_ACROSS = 60
 
 
 def title_of(key: str) -> str:
@@ -92,7 +93,8 @@ def draw(
 
     interval = {"y": up | {"field": "low"}, "y2": {"field": "high"}} | styled("color")
     middle = {"y": up | {"field": "y"}}
-    shared = {"x": _across(places, log_x) | {"title": x_title or title_of(x)}}
+    across = _across(places, log_x) if places else _categories({row["x"] for row in data["values"]})
+    shared = {"x": across | {"title": x_title or title_of(x)}}
     if numeric:
         band = {"type": "area", "opacity": 0.15}
         layers = [
@@ -116,9 +118,14 @@ def draw(
     return Chart(spec | ({"title": title} if title else {}))
 
 
+def _categories(names: set[str]) -> Spec:
+    """No name is left out: where they would touch, they slant."""
+    fits = len(names) * max(map(len, names), default=0) <= _LETTERS_ACROSS
+    axis = {"labelOverlap": False, "labelAngle": 0 if fits else -30}
+    return {"field": "x", "type": "nominal", "sort": None, "axis": axis}
+
+
 def _across(places: list[float], log: bool | None) -> Spec:
-    if not places:
-        return {"field": "x", "type": "nominal", "sort": None}
     if log is None:  # values that span decades in few steps were chosen by ratio
         log = (
             2 < len(places) <= _MOST_TICKS
@@ -127,7 +134,13 @@ def _across(places: list[float], log: bool | None) -> Spec:
         )
     scale = {"type": "log" if log else "linear", "zero": False, "nice": False, "padding": 10}
     axis = (
-        {"values": places, "format": ",.12~r", "labelOverlap": "greedy", "tickCount": len(places) * 10}
+        {
+            "values": places,
+            "format": ",.12~r",
+            "labelOverlap": "greedy",
+            "labelSeparation": 6,
+            "tickCount": len(places) * 10,
+        }
         if len(places) <= _MOST_TICKS
         else {}
     )

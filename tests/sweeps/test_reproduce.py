@@ -56,10 +56,8 @@ def test_a_users_own_figures_are_never_overwritten(tmp_path):
     assert isinstance(done.exception, airloom.BadInput) and (tmp_path / "fig2.pdf").read_text() == "mine"
 
 
-def test_one_seed_of_the_high_thresholds_is_near_the_reference_on_mnist(tmp_path):
+def test_three_seeds_of_the_high_thresholds_match_the_reference_on_mnist(tmp_path):
     needs.data("mnist")
-    done = cli("reproduce", "thresholds", "--seeds", 1, "--check", "--out", tmp_path, timeout=600)
-    accuracies = [line for line in done.stdout.splitlines() if "under one seed" in line]
-    assert len(accuracies) == 12 and all(line.startswith("ok") for line in accuracies), done.stdout
-    assert done.returncode == ("MISSED" in done.stdout)
+    done = cli("reproduce", "thresholds", "--seeds", 3, "--check", "--out", tmp_path, timeout=600)
+    assert done.returncode == 0 and "all 15 checks met" in done.stdout, done.stdout
     assert (tmp_path / "thresholds.pdf").exists()
