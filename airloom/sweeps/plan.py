@@ -120,7 +120,8 @@ class Plan(_Part):
         """A key that a series sets is neither varied nor tuned there, and its labels show the value that it has."""
         points = []
         for name, series in self._lines().items():
-            vary, held = self.vary | series.vary, {}
+            vary = self.vary | series.vary
+            held: dict[str, Any] = {}
             for linked in vary:
                 if linked in series.set:
                     vary[linked] = [series.set[linked]]
