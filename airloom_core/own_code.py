@@ -20,12 +20,13 @@ from types import ModuleType
 from typing import NamedTuple
 
 from airloom_core.errors import BadInput
+from airloom_core.provenance import NODE_PACKAGES
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable
 
 COPY = "code"
 """The folder, in a run's, that holds a copy of them."""
-OUR_PACKAGES = frozenset({"airloom", "airloom_core", "ap_server", "device_node", "uav_relay"})
+OUR_PACKAGES = frozenset({"airloom", *NODE_PACKAGES})
 
 _lock = threading.RLock()
 

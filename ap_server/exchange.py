@@ -149,8 +149,8 @@ class Exchange:
         peer, heard = self._roster.inbox.get()
         if self._stop.is_set():
             raise Interrupted
-        if isinstance(heard, list):
-            for reception in heard:
+        if callable(heard):
+            for reception in heard():
                 self._arrived[reception.grant.ticket] = reception
             return None
         self._raise_if_fatal(peer, heard)

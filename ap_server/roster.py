@@ -85,8 +85,7 @@ class Roster:
         cause = "it died or was cut off"
         try:
             for item in heard:
-                if item != []:
-                    self.inbox.put((peer, item))
+                self.inbox.put((peer, item))
                 del item  # it would stay until the next
         except Exception as error:
             cause = cause if isinstance(error, grpc.RpcError) else str(error)

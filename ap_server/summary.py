@@ -8,7 +8,6 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
 from airloom_core.learning.catalogue import Shape
+from airloom_core.provenance import NUMERIC_LIBRARIES, installed_version
 from airloom_core.scenario.schema import Scenario
 from ap_server.folder import FORMAT_VERSION, RunFolder, replacing
 from ap_server.records import RoundRow
@@ -26,13 +26,12 @@ _SUMMED_UP = (
     *("round", "accuracy", "loss", "blocks_used", "samples_received"),
     *("energy_j", "compute_energy_j", "radio_energy_j", "virtual_time_s", "wall_time_s"),
 )
-_LIBRARIES = ("airloom", "numpy", "numba", "scipy", "grpcio", "protobuf")
-_version = cache(version)
+_LIBRARIES = ("airloom", *NUMERIC_LIBRARIES, "grpcio", "protobuf")
 
 
 def versions() -> dict[str, str]:
     used = [*_LIBRARIES, *({"torch"} & sys.modules.keys())]
-    return {"python": platform.python_version()} | {name: _version(name) for name in used}
+    return {"python": platform.python_version()} | {name: installed_version(name) for name in used}
 
 
 @cache

@@ -52,9 +52,9 @@ class _Forwarder:
         raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, "this is the relay; dial the AP")
 
     def listen(self, peer: Peer, heard: Iterator[Heard]) -> None:
-        for receptions in heard:
-            if isinstance(receptions, list):
-                self._forward(receptions)
+        for arrival in heard:
+            if callable(arrival):
+                self._forward(arrival())
 
     def _forward(self, receptions: list[Reception]) -> None:
         frames = FrameWriter(self._ap, self._ap.epoch, self._sent)

@@ -38,7 +38,7 @@ def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
 
 def sweep(
     scenario: Annotated[
-        str, typer.Argument(metavar="[SCENARIO]", help="A scenario or sweep file, or a bundled name.")
+        str, typer.Argument(metavar="SCENARIO", help="A scenario or sweep file, or a bundled name.")
     ] = "demo",
     vary: Annotated[
         list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Run every combination of these values.")
@@ -95,7 +95,7 @@ def sweep(
 
 def reproduce(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[FIGURE]...", help="All of them by default.")
+        list[str] | None, typer.Argument(metavar="FIGURE...", help="All of them by default.")
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Compare with the reference values; exit with 1 if any is missed.")

@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.metadata import version
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from stat import S_ISREG
@@ -14,13 +14,13 @@ import xxhash
 from airloom_core import plugins
 from airloom_core.datasets.download import folder_of
 from airloom_core.own_code import named_modules
+from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
 from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.radio import Allocation
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable, Section
 from ap_server.policies import SAMPLE_POLICIES
 
-_NODE_PACKAGES = ("airloom_core", "ap_server", "device_node", "uav_relay")
 _POLICY_KEYS = {
     name: set(inspect.signature(plugins.find("", name, SAMPLE_POLICIES)).parameters)
     & set(Allocation.model_fields)
@@ -49,14 +49,15 @@ class Identities:
     def __init__(self) -> None:
         self._digests: dict[Path, str] = {}
         self._stamps: dict[Path, Stamp] = {}
-        self._packages: dict[str, str] = {}
-        libraries = [version(name) for name in ("numpy", "numba", "scipy")]
-        self._airloom = _digest([*map(self._of_package, _NODE_PACKAGES), *libraries])
+        self._of_package = cache(source_digest)
+        self._airloom = [source_digest(*NODE_PACKAGES), *map(installed_version, NUMERIC_LIBRARIES)]
 
     def of(self, scenario: Scenario, without: str = "") -> str:
         skipped = unused_keys(scenario) | {without}
         keys = {key: value for key, value in result_keys(scenario).items() if key not in skipped}
         inputs = {key: self._of_path(path) for key, path in _inputs(scenario)}
+        if named_modules(scenario) and find_spec("torch"):
+            yield "torch", installed_version("torch")
         for module in named_modules(scenario):
             if module not in scenario.code_sha256:  # an installed one
                 inputs[module] = self._of_package(module.partition(".")[0])
@@ -65,11 +66,6 @@ class Identities:
     def changed_input(self, scenario: Scenario) -> Path | None:
         """A file or folder of the scenario's that is no longer as it was when its cells were named."""
         return next((path for _, path in _inputs(scenario) if _stamp(path) != self._stamps.get(path)), None)
-
-    def _of_package(self, name: str) -> str:
-        if name not in self._packages:
-            self._packages[name] = _digest([*map(self._of_path, _sources(name))])
-        return self._packages[name]
 
     def _of_path(self, path: Path) -> str:
         if path not in self._digests:
@@ -110,12 +106,3 @@ def _stamp(path: Path) -> Stamp:
 
 def _digest(value: object) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
-
-
-def _sources(package: str) -> list[Path]:
-    spec = find_spec(package) if package.isidentifier() and package != "__main__" else None
-    if spec and spec.submodule_search_locations:
-        return [
-            file for folder in spec.submodule_search_locations for file in sorted(Path(folder).rglob("*.py"))
-        ]
-    return [Path(spec.origin)] if spec and spec.origin else []

@@ -2,7 +2,9 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -41,6 +43,13 @@ class Reception:
         self.outcome, self.payload = outcome, []
 
 
+Arrival = Callable[[], list[Reception]]
+"""A frame on its way through the medium; call it once for what was received.
+
+Small payloads are worked on by the caller, as threads that each hold the GIL for microseconds only slow one another.
+"""
+_VALUES_WORTH_A_THREAD = 100_000
+
 HOP_FIELDS = tuple(pb.Hop.DESCRIPTOR.fields_by_name)
 
 
@@ -49,7 +58,7 @@ def is_vector(payload: list[Array], values: int) -> bool:
 
 
 class Medium:
-    """The air around one receiver, the AP or the UAV. `receive` is called from every stream's thread."""
+    """The air around one receiver, the AP or the UAV. `admit` is called from every stream's thread."""
 
     def __init__(self, scenario: Scenario, gate: Gate, *, at_uav: bool) -> None:
         self.gate = gate
@@ -58,30 +67,35 @@ class Medium:
         self._fading = Fading(scenario.channel, scenario.seed)
         self._summing = threading.Lock()
         self._waiting: dict[int, Reception] = {}
-        self._next_summand = 0
+        self._epoch = self._next_summand = 0
         self._sum: Float32Array | None = None
 
     def reset(self, epoch: int, max_message_bytes: int) -> None:
         with self._summing:
             self.gate.reset(epoch)
-            self.max_message_bytes = max_message_bytes
+            self._epoch, self.max_message_bytes = epoch, max_message_bytes
             self._waiting, self._next_summand, self._sum = {}, 0, None
 
-    def receive(self, session: str, message: pb.Uplink) -> list[Reception]:
+    def admit(self, session: str, message: pb.Uplink) -> Arrival | None:
+        """Let in the uploads of a frame that have a grant. None if there are none."""
         self.gate.wait_for_grants(message)
-        if self._channel.uplink != "aircomp":
-            receptions = [self._carry(grant, upload) for grant, upload in self.gate.admit(session, message)]
-            first_hops = [heard for heard in receptions if heard.bits and heard.grant.via_uav == self._at_uav]
-            if first_hops and self._channel.uplink == "digital":
-                self._digital(first_hops)
-            return receptions
-        with self._summing:
-            receptions = []
-            for grant, upload in self.gate.admit(session, message):
-                reception = self._carry(grant, upload)
-                summed_here = grant.sum_size and grant.via_uav == self._at_uav
-                receptions += self._superpose(reception) if summed_here else [reception]
-            return receptions
+        if not (admitted := self.gate.admit(session, message)):
+            return None
+        if admitted[0][0].values < _VALUES_WORTH_A_THREAD:
+            return partial(self._receive, message.epoch, admitted)
+        return self._receive(message.epoch, admitted).copy
+
+    def _receive(self, epoch: int, admitted: list[tuple[pb.Grant, pb.Upload]]) -> list[Reception]:
+        receptions = [self._carry(grant, upload) for grant, upload in admitted]
+        if self._channel.uplink == "aircomp":
+            with self._summing:
+                if epoch != self._epoch:
+                    return []
+                return [summed for heard in receptions for summed in self._superpose(heard)]
+        first_hops = [heard for heard in receptions if heard.bits and heard.grant.via_uav == self._at_uav]
+        if first_hops and self._channel.uplink == "digital":
+            self._digital(first_hops)
+        return receptions
 
     def _carry(self, grant: pb.Grant, upload: pb.Upload) -> Reception:
         side = pb.Side()
@@ -126,6 +140,8 @@ class Medium:
 
     def _superpose(self, reception: Reception) -> list[Reception]:
         """Add signals up in the order of their grants. Only the last reception has a payload: the noisy sum."""
+        if not reception.grant.sum_size or reception.grant.via_uav != self._at_uav:
+            return [reception]
         self._waiting[reception.grant.sum_index] = reception
         summed = []
         while self._next_summand in self._waiting:

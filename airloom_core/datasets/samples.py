@@ -25,7 +25,9 @@ class Samples:
 
     def features(self, rows: IntArray | slice = slice(None)) -> Float32Array:
         """A fresh array of the features of `rows`."""
-        return np.multiply(self.stored[rows], self.scale, dtype=np.float32)
+        features = self.stored[rows].astype(np.float32)
+        features *= self.scale
+        return features
 
     def take(self, rows: IntArray | slice) -> Self:
         return replace(self, stored=self.stored[rows], labels=self.labels[rows])

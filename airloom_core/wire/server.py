@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from airloom_core.channel.medium import Medium, Reception
+from airloom_core.channel.medium import Arrival, Medium
 from airloom_core.errors import BadInput
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import Outbox, read_messages
@@ -20,7 +20,7 @@ from airloom_core.wire.transport import MAX_HOSTS, OPTIONS, SERVICE, SESSION_KEY
 
 _MAX_CALLS = 2 * MAX_HOSTS + 16  # a host's dead stream may linger beside its new one
 
-Heard = pb.Uplink | list[Reception]
+Heard = pb.Uplink | Arrival
 """What the code behind the radio gets: a control message, or a frame as it was received."""
 
 
@@ -87,10 +87,12 @@ class RadioInterceptor(grpc.ServerInterceptor):
         )
 
     def _hear(self, stream: Iterator[bytes], session: str) -> Iterator[Heard]:
-        def hear(message: pb.Uplink) -> Heard:
-            return self._medium.receive(session, message) if message.HasField("frame") else message
+        def hear(message: pb.Uplink) -> Heard | None:
+            return self._medium.admit(session, message) if message.HasField("frame") else message
 
-        return map(hear, read_messages(stream, pb.Uplink, lambda: self._medium.max_message_bytes))
+        return filter(
+            None, map(hear, read_messages(stream, pb.Uplink, lambda: self._medium.max_message_bytes))
+        )
 
 
 def _one_address(bind: str) -> str:

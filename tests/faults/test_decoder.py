@@ -93,8 +93,9 @@ def test_each_grant_lets_in_one_upload_of_its_device_whatever_that_holds(uplink,
     radio = {"values": 4, "snr": 10, "gain": 1, "bandwidth_hz": 1e6, "seconds_per_sample": 1e-6}
     medium.gate.permit([("own", pb.Grant(ticket=n + 1, device=n, **radio)) for n in (0, 1)])
     with np.errstate(all="ignore"):
-        assert not any(medium.receive("other", frame) for frame in frames)
-        receptions = [reception for frame in frames for reception in medium.receive("own", frame)]
+        assert not any(medium.admit("other", frame) for frame in frames)
+        arrivals = filter(None, (medium.admit("own", frame) for frame in frames))
+        receptions = [reception for arrival in arrivals for reception in arrival()]
     sent = {(upload.ticket, upload.device) for frame in frames for upload in frame.frame.uploads}
     assert sorted((r.grant.ticket, r.grant.device) for r in receptions) == sorted(sent & {(1, 0), (2, 1)})
     assert all(bool(r.payload) == (r.outcome == DELIVERED) for r in receptions)

@@ -9,9 +9,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from hashlib import blake2b
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TextIO
@@ -19,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from airloom.runtimes.nursery import ONE_THREAD
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError, RunFailed
+from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
 from airloom_core.wire.credentials import Credentials
 
 if TYPE_CHECKING:
@@ -30,14 +28,8 @@ _KEEP_COPIES_S = 30 * 24 * 3600
 
 def build() -> dict[str, str]:
     """What must be the same on every machine for a result to be the same."""
-    source = blake2b(digest_size=4)
-    for package in ("airloom", "airloom_core", "ap_server", "device_node", "uav_relay"):
-        spec = find_spec(package)
-        assert spec and spec.origin
-        for path in sorted(Path(spec.origin).parent.rglob("*.py")):
-            source.update(path.read_bytes())
-    libraries = {name: version(name) for name in ("numpy", "numba", "scipy")}
-    return {"Airloom source": source.hexdigest(), **libraries}
+    libraries = {name: installed_version(name) for name in NUMERIC_LIBRARIES}
+    return {"Airloom source": source_digest("airloom", *NODE_PACKAGES), **libraries}
 
 
 def _store() -> Path:
