@@ -57,7 +57,7 @@ class Identities:
         keys = {key: value for key, value in result_keys(scenario).items() if key not in skipped}
         inputs = {key: self._of_path(path) for key, path in _inputs(scenario)}
         if named_modules(scenario) and find_spec("torch"):
-            yield "torch", installed_version("torch")
+            inputs["torch"] = installed_version("torch")
         for module in named_modules(scenario):
             if module not in scenario.code_sha256:  # an installed one
                 inputs[module] = self._of_package(module.partition(".")[0])
