@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_info
 
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
@@ -37,6 +36,8 @@ def versions() -> dict[str, str]:
 @cache
 def _processor() -> str:
     """The kind of CPU as numpy's BLAS sees it, which decides how sums are rounded."""
+    from threadpoolctl import threadpool_info  # importing it changes the environment
+
     kernels = {
         str(library.get("architecture", library["internal_api"]))
         for library in threadpool_info()

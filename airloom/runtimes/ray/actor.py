@@ -123,8 +123,11 @@ class Actor:
             batch.append(self._events.get(timeout=_OUTPUT_EVERY_S))
             while True:
                 batch.append(self._events.get_nowait())
+        return self.printed() + batch
+
+    def printed(self) -> list[Event]:
         text = self._output.read()
-        return [{"kind": "output", "text": text}, *batch] if text else batch
+        return [{"kind": "output", "text": text}] if text else []
 
     def stop(self) -> None:
         self._stop.set()

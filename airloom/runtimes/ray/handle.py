@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ START_S = 120.0
 _BATCH_S = 0.02
 
 _Remote: Any = ray.remote(Actor)
+_LAST_WORDS_S = 1.0
 # Nodes reserve no CPUs: those of a run wait for each other, so one left pending would stall them all.
 _OPTIONS = {"num_cpus": 0, "max_concurrency": 2, "enable_task_events": False}
 
@@ -37,6 +39,12 @@ class Handle:
 
     def kill(self) -> None:
         ray.kill(self.actor)
+
+    def last_words(self) -> list[Event]:
+        """What the actor has printed since it was last asked, unless it is dead or frozen."""
+        with suppress(ray.exceptions.RayError):
+            return list(ray.get(self.actor.printed.remote(), timeout=_LAST_WORDS_S))
+        return []
 
     def wait_until_ready(self) -> None:
         address = self.machine.address

@@ -115,6 +115,8 @@ class _Session:
 
     def kill(self, name: str) -> None:
         if busy := self._busy.get(name):
+            for event in busy[0].last_words():
+                self._line.send(**event, node=name)
             busy[0].kill()
 
     def close(self) -> None:
