@@ -1,9 +1,10 @@
 """Time every feature of the federated loop against its floor, and whole commands from start to exit.
 
-    python benchmarks/features.py [rounds] [commands]
+    python benchmarks/features.py [rounds] [ceiling] [commands]
 
 `rounds` gives steady updates per second through the Python API, with one 32-sample step a round. The floor is the
-same steps in one process, with no wire, radio or records. `commands` gives the least wall time of three.
+same steps in one process, with no wire, radio or records. `ceiling` gives the AP's own CPU time for an
+update. `commands` gives the least wall time of three.
 """
 
 import os
@@ -93,6 +94,33 @@ def rounds() -> None:
         print(f"| {feature} | {' | '.join(cells)} |", flush=True)
 
 
+def note_cpu(candidates: airloom.Candidates, path: str) -> Any:
+    """A scheduler that picks everyone, and writes down the CPU time of the AP that it runs in."""
+    with Path(path).open("a") as file:
+        print(time.process_time(), file=file)
+    return candidates.devices
+
+
+def ceiling(devices: int = 1000) -> None:
+    print("| model | uplink | AP's CPU µs for an update | updates for each CPU second |\n|---|---|---|---|")
+    for data, values in (("digits", "650"), ("fashion-mnist", "7,850")):
+        for uplink in ("ideal", "digital", "analog"):
+            with tempfile.NamedTemporaryFile() as file:
+                noting = {"scheduling.policy": "features:note_cpu", "scheduling.settings.path": file.name}
+                job = {
+                    "data.name": data,
+                    "devices.count": devices,
+                    "training.rounds": 12,
+                    "channel.uplink": uplink,
+                }
+                steady_rate(LIGHT | noting | job)
+                each_s = np.median(np.diff(np.loadtxt(file.name))) / devices
+            print(
+                f"| {values} values | {uplink} | {each_s * 1e6:.0f} | {round(1 / each_s, -2):,.0f} |",
+                flush=True,
+            )
+
+
 def wall_s(command: str, *, cold: bool = False) -> float:
     with tempfile.TemporaryDirectory() as folder:
         settings = {"PYTHONDONTWRITEBYTECODE": ""} | ({"NUMBA_CACHE_DIR": folder} if cold else {})
@@ -116,6 +144,6 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    for part in (rounds, commands):
+    for part in (rounds, ceiling, commands):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()
