@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from queue import Empty
 
+from airloom_core.arrays import Float32Array
 from airloom_core.channel.delay import Pacer
 from airloom_core.channel.medium import Medium, Reception
 from airloom_core.errors import RunFailed
@@ -12,7 +13,7 @@ from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
 from airloom_core.wire.server import Peer
 from airloom_core.wire.states import DeviceStates, read_states, write_states
-from airloom_core.wire.tensors import Malformed
+from airloom_core.wire.tensors import Malformed, write_tensor
 from ap_server.roster import Roster, Seat
 
 _WINDOW_BYTES = 32 << 20
@@ -66,8 +67,10 @@ class Exchange:
                 for message in write_states(own):
                     self._send(n, pb.Downlink(states=message))
 
-    def begin(self, task: pb.Task) -> None:
-        """Set the task. Each host gets it once, with its first grants."""
+    def begin(self, task: pb.Task, weights: Float32Array | None) -> None:
+        """Set the task, with the weights to work from. Each host gets it once, with its first grants."""
+        if weights is not None:
+            write_tensor(task.weights, weights)
         self._task, self._told = task, set()
 
     def receive(self, grants: Sequence[pb.Grant]) -> Iterator[Reception]:

@@ -87,6 +87,10 @@ def save_model(folder: RunFolder, weights: Float32Array, dataset: Dataset) -> st
     }
     with replacing(folder.model) as file:
         np.savez(file, weights=weights, about=json.dumps(about))
+    return model_sha256(weights)
+
+
+def model_sha256(weights: Float32Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(weights, "<f4").data).hexdigest()
 
 

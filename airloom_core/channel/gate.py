@@ -18,12 +18,12 @@ class Gate:
         self._changed = threading.Condition()
         self._open: dict[int, tuple[str, pb.Grant]] = {}
         self._newest = 0
-        self._epoch = 0
+        self.epoch = 0
         self.refused = 0
 
     def reset(self, epoch: int) -> None:
         with self._changed:
-            self._epoch = epoch
+            self.epoch = epoch
             self._open.clear()
 
     def permit(self, grants: Iterable[tuple[str, pb.Grant]]) -> None:
@@ -49,7 +49,7 @@ class Gate:
                     grant
                     and owner == session
                     and grant.device == upload.device
-                    and message.epoch == self._epoch
+                    and message.epoch == self.epoch
                 ):
                     del self._open[upload.ticket]
                     admitted.append((grant, upload))

@@ -67,13 +67,13 @@ class Medium:
         self._fading = Fading(scenario.channel, scenario.seed)
         self._summing = threading.Lock()
         self._waiting: dict[int, Reception] = {}
-        self._epoch = self._next_summand = 0
+        self._next_summand = 0
         self._sum: Float32Array | None = None
 
     def reset(self, epoch: int, max_message_bytes: int) -> None:
         with self._summing:
             self.gate.reset(epoch)
-            self._epoch, self.max_message_bytes = epoch, max_message_bytes
+            self.max_message_bytes = max_message_bytes
             self._waiting, self._next_summand, self._sum = {}, 0, None
 
     def admit(self, session: str, message: pb.Uplink) -> Arrival | None:
@@ -89,7 +89,7 @@ class Medium:
         receptions = [self._carry(grant, upload) for grant, upload in admitted]
         if self._channel.uplink == "aircomp":
             with self._summing:
-                if epoch != self._epoch:
+                if epoch != self.gate.epoch:
                     return []
                 return [summed for heard in receptions for summed in self._superpose(heard)]
         first_hops = [heard for heard in receptions if heard.bits and heard.grant.via_uav == self._at_uav]

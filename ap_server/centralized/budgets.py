@@ -1,9 +1,8 @@
 """budgets.csv: what a centralized run would have come to with fewer blocks."""
 
-import hashlib
-
 from airloom_core.arrays import Float32Array
 from ap_server.records import Records, RoundRow
+from ap_server.summary import model_sha256
 
 _COLUMNS = ("blocks_used", "accuracy", "loss", "samples_received", "compute_energy_j", "radio_energy_j")
 
@@ -16,5 +15,5 @@ class Budgets:
 
     def add(self, row: RoundRow, weights: Float32Array) -> None:
         copied = [getattr(row, column) for column in _COLUMNS]
-        energy_j, digest = row.compute_energy_j + row.radio_energy_j, hashlib.sha256(weights.data).hexdigest()
+        energy_j, digest = row.compute_energy_j + row.radio_energy_j, model_sha256(weights)
         self._table.append([[*copied, energy_j, row.virtual_time_s, row.round, digest]])

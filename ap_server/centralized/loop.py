@@ -12,7 +12,6 @@ from airloom_core.channel.analog import Combiner
 from airloom_core.errors import RunFailed
 from airloom_core.learning.catalogue import Shape
 from airloom_core.wire import airloom_pb2 as pb
-from airloom_core.wire.tensors import write_tensor
 from ap_server.centralized.budgets import Budgets
 from ap_server.centralized.foresight import can_foresee, certain_blocks, next_in_turn
 from ap_server.centralized.gallery import Gallery
@@ -187,7 +186,4 @@ class CentralizedLoop(Loop):
         return pb.Grant(device=device, label=label)
 
     def _announce(self) -> None:
-        task = pb.Task(kind=pb.Task.SAMPLE)
-        if self._memory.broadcast is not None:
-            write_tensor(task.weights, self._memory.broadcast)
-        self.setting.exchange.begin(task)
+        self.setting.exchange.begin(pb.Task(kind=pb.Task.SAMPLE), self._memory.broadcast)

@@ -28,9 +28,8 @@ class AircompUplink(Uplink):
             )
         round.blocks += 1
         round.end_s = max(round.end_s, min(start_s + self.radio.block_s(phase.values), round.cut_off_s))
-        round.devices, senders = devices[sending], devices[sending]
-        scales = self.scales(round, phase)[senders]
-        round.devices = devices
+        senders = devices[sending]
+        scales = self.scales(senders, phase)[senders]
         if not senders.size:
             return
 

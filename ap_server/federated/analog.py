@@ -27,7 +27,9 @@ class AnalogUplink(Uplink):
                 time_s = round.wait_for(round.devices, phase, self.block_count * block_s)[0] + block * block_s
             return self.radio.snr_at_ap(round.paths, round.number, phase.first_slot + block, time_s)
 
-        owners, weights = self.allocate(round, snr_in, lambda: self.scales(round, phase), shares_band=False)
+        owners, weights = self.allocate(
+            round, snr_in, lambda: self.scales(round.devices, phase), shares_band=False
+        )
         blocks = np.flatnonzero(owners != NOBODY)
         owners = owners[blocks]
         awaited, delay_s = self.awaited(phase, owners), self.longest_delay_s(round)

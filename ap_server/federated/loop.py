@@ -14,7 +14,7 @@ from airloom_core.learning.algorithms.fedavg import GlobalRound
 from airloom_core.learning.catalogue import build_algorithm, initial_weights
 from airloom_core.randomness import Purpose, generator
 from airloom_core.wire import airloom_pb2 as pb
-from airloom_core.wire.tensors import write_arrays, write_tensor
+from airloom_core.wire.tensors import write_arrays
 from ap_server.aggregation.mean import Update
 from ap_server.federated.aircomp import AircompUplink
 from ap_server.federated.analog import AnalogUplink
@@ -120,7 +120,7 @@ class FederatedLoop(Loop):
                     "scheduling.policy: update norms are not known before a twin's round is planned"
                 )
             self._updates = self._updates or self._order_updates(round, {})
-            return self._uplink.scales(round, self._updates) * math.sqrt(self.weights.size)
+            return self._uplink.scales(round.devices, self._updates) * math.sqrt(self.weights.size)
 
         everyone, paths = np.arange(self.scenario.devices.count), round.paths
         fades, _ = self._radio.fading.state(
@@ -147,9 +147,7 @@ class FederatedLoop(Loop):
         """Collect ∇F, and leave in the round the devices that were heard."""
         if not round.devices.size:
             return {}
-        task = pb.Task(kind=pb.Task.GRADIENT, round=round.number)
-        write_tensor(task.weights, self.weights)
-        self.setting.exchange.begin(task)
+        self.setting.exchange.begin(pb.Task(kind=pb.Task.GRADIENT, round=round.number), self.weights)
         phase, began_s = Phase("gradient", self.weights.size, self.setting.samples), round.ready_s.copy()
         gradients = gather(self._uplink.collect(round, phase), phase, self.setting.samples)
         round.meter_computing(phase, began_s)
@@ -163,10 +161,8 @@ class FederatedLoop(Loop):
 
     def _order_updates(self, round: Round, extras: dict[str, Array]) -> Phase:
         task = pb.Task(kind=pb.Task.UPDATE, round=round.number, steps=round.steps)
-        if not extras:
-            write_tensor(task.weights, self.weights)
         write_arrays(task.extras, self._algorithm.broadcast() | extras)
-        self.setting.exchange.begin(task)
+        self.setting.exchange.begin(task, None if extras else self.weights)
         steps = round.steps - self._algorithm.exchanges_gradients
         work = self.model.samples_processed(self.setting.samples, steps, self.scenario.training.batch_size)
         return Phase("update", self.weights.size, work)

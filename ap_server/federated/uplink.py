@@ -58,13 +58,17 @@ class Uplink(ABC):
         """Whose work must be over before sending starts: the senders', or that of all who reported on it."""
         return senders if phase.scales is None else np.fromiter(phase.processed, np.int64)
 
-    def scales(self, round: Round, phase: Phase) -> FloatArray:
-        """Have the round's devices do their work, and report its size. Garbage counts as 0."""
+    def scales(self, devices: IntArray, phase: Phase) -> FloatArray:
+        """Have `devices` do their work, and report its size. Garbage counts as 0.
+
+        Those that will drop out report too, as no policy may foresee that.
+        """
         if phase.scales is None:
             phase.scales = np.zeros(self.scenario.devices.count)
-            devices = round.devices.tolist()  # those that will drop out too, as no policy may foresee that
-            grants = [pb.Grant(device=device, side_only=True, more=True) for device in devices]
-            for device, reception in zip(devices, self.setting.exchange.receive(grants), strict=True):
+            grants = [pb.Grant(device=device, side_only=True, more=True) for device in devices.tolist()]
+            for device, reception in zip(
+                devices.tolist(), self.setting.exchange.receive(grants), strict=True
+            ):
                 phase.scales[device] = reception.side.scale
                 phase.processed[device] = reception.side.processed
         return np.where(np.isfinite(phase.scales), np.abs(phase.scales), 0.0)

@@ -8,7 +8,6 @@ import numpy as np
 from airloom_core.arrays import Float32Array, IntArray
 from airloom_core.learning.model import Model
 from airloom_core.wire import airloom_pb2 as pb
-from airloom_core.wire.tensors import write_tensor
 from ap_server.federated.gradients import Gradients
 from ap_server.federated.round import Round
 from ap_server.loop import Setting
@@ -105,8 +104,6 @@ class Progress:
     def _training_loss(self, round: Round, weights: Float32Array) -> float:
         """F over every vehicle's data. Like the test score it is an evaluation: off the radio, and free."""
         exchange, samples = self._setting.exchange, self._setting.samples
-        task = pb.Task(kind=pb.Task.GRADIENT, round=round.number)
-        write_tensor(task.weights, weights)
-        exchange.begin(task)
+        exchange.begin(pb.Task(kind=pb.Task.GRADIENT, round=round.number), weights)
         grants = [pb.Grant(device=device, side_only=True) for device in range(len(samples))]
         return float(np.average([each.side.loss for each in exchange.receive(grants)], weights=samples))
