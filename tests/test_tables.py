@@ -127,7 +127,7 @@ def test_a_mark_in_doubt_is_an_error_until_it_is_named(tmp_path):
         ("snr,snr\n1,2\n", "several columns"),
         ("SNRs,b\n1,2\n", "did you mean snrs"),
         (b"PK\3\4\0\0\0\0\0", "not a text file"),
-        (gzip.compress(CLEAN.encode())[:-12], "truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated"),
     ],
 )
 def test_errors_name_the_cause(tmp_path, text, message):
