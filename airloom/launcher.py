@@ -10,9 +10,9 @@ from queue import Empty, SimpleQueue
 
 from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec, Runtime
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
+from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.summary import summary_as_left
 from airloom_core.scenario.schema import Scenario
-from ap_server.folder import RunFolder
-from ap_server.summary import summary_as_left
 
 MOST_RESTARTS = 5
 """Of one node, without the run getting any further in between."""

@@ -8,7 +8,8 @@ from typing import Any
 from airloom.notebook import importable_name
 from airloom_core import own_code
 from airloom_core.errors import BadInput, suggest
-from airloom_core.scenario.files import build_scenario, read_toml, to_tables, with_changes
+from airloom_core.formats.scenario import read_tables
+from airloom_core.scenario.files import build_scenario, to_tables, with_changes
 from airloom_core.scenario.schema import Scenario
 
 BUNDLED = Path(__file__).parent / "scenarios"
@@ -54,7 +55,7 @@ def load_scenario(source: ScenarioLike | None = None, changes: Mapping[str, Any]
         tables = with_changes({}, source)
     else:
         path = find_file(source)
-        tables = read_toml(path)
+        tables = read_tables(path)
         if path.parent != BUNDLED:
             folder = path.resolve().parent
     tables = with_changes(tables, changes)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from airloom_core.errors import BadInput
-from ap_server.folder import replacing
+from airloom_core.formats.folder import replacing
 
 PACKAGE = "airloom_cells"
 _MOST_VALUES = 100_000

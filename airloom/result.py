@@ -11,7 +11,7 @@ from airloom.report.record import Record, read_summary
 from airloom.report.tally import VehicleTally
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
-from ap_server.folder import RunFolder
+from airloom_core.formats.folder import RunFolder
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -19,11 +19,11 @@ from airloom.result import Result
 from airloom.runtimes.choice import RUNTIMES
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
+from airloom_core.formats.checkpoint import check_scenario
+from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.transport import MAX_HOSTS
-from ap_server.checkpoint import check_scenario
 from ap_server.checks import check
-from ap_server.folder import RunFolder
 
 
 @dataclass(frozen=True)

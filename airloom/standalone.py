@@ -19,10 +19,10 @@ from airloom.running import Options, finish, prepare, watching
 from airloom.runtimes.node import run_node
 from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed
+from airloom_core.formats.checkpoint import check_scenario
+from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.files import result_keys
 from airloom_core.wire.credentials import Credentials, is_loopback, split_address
-from ap_server.checkpoint import check_scenario
-from ap_server.folder import RunFolder
 
 
 @dataclass(frozen=True)

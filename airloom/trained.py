@@ -14,8 +14,8 @@ from airloom_core import own_code
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.encoding import Encoding
 from airloom_core.errors import BadInput
+from airloom_core.formats.folder import FORMAT_VERSION, check_version
 from airloom_core.scenario.schema import Scenario
-from ap_server.folder import FORMAT_VERSION, check_version
 
 if TYPE_CHECKING:
     from airloom_core.learning.model import Model

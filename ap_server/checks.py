@@ -23,8 +23,8 @@ from airloom_core.learning.catalogue import (
 from airloom_core.learning.model import Model
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
-from ap_server import policies
-from ap_server.twin.checks import twin_faults
+from ap_server.control import policies
+from ap_server.control.twin.checks import twin_faults
 
 _TRIAL_ROWS = 3
 

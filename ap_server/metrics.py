@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from airloom_core.formats.records import ROUTES, RoundRow, Transmission
 from airloom_core.scenario.schema import Scenario
-from ap_server.records import ROUTES, RoundRow, Transmission
-from ap_server.roster import Roster
+from ap_server.engine.roster import Roster
 
 _GAUGES = {
     "accuracy": ("accuracy_ratio", "Accuracy on the held-out split at the last evaluation."),

@@ -15,18 +15,18 @@ from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import RunFailed
 from airloom_core.events import Emit
+from airloom_core.formats.checkpoint import Checkpoint, identity
+from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.records import Listener, Records, RoundRow
+from airloom_core.formats.summary import save_model, summarise, summary_as_left, versions
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
 from airloom_core.world.world import World
-from ap_server.centralized.loop import CentralizedLoop
-from ap_server.checkpoint import Checkpoint, identity
-from ap_server.exchange import Exchange, NodeLost
-from ap_server.federated.loop import FederatedLoop
-from ap_server.folder import RunFolder
-from ap_server.loop import Loop, Setting
-from ap_server.records import Listener, Records, RoundRow
-from ap_server.roster import Roster
-from ap_server.summary import save_model, summarise, summary_as_left, versions
+from ap_server.engine.exchange import Exchange, NodeLost
+from ap_server.engine.roster import Roster
+from ap_server.loops.centralized.loop import CentralizedLoop
+from ap_server.loops.federated.loop import FederatedLoop
+from ap_server.loops.loop import Loop, Setting
 
 _PROGRESS_EVERY_S = 0.1
 _FEWEST_ROLLBACKS = 3  # a round may well take longer than recovery.wait_s

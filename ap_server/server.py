@@ -10,16 +10,16 @@ from airloom_core.channel.gate import Gate
 from airloom_core.channel.medium import Medium
 from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.events import Emit
+from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.summary import summary_as_left
 from airloom_core.metrics import Refused, Registry
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.credentials import Credentials
 from airloom_core.wire.server import Server
-from ap_server.exchange import Exchange, Interrupted
-from ap_server.folder import RunFolder
+from ap_server.engine.exchange import Exchange, Interrupted
+from ap_server.engine.roster import Roster
 from ap_server.metrics import ApMetrics
-from ap_server.roster import Roster
 from ap_server.run import Run
-from ap_server.summary import summary_as_left
 
 _GOODBYE_S = 2.0
 

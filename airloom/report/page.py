@@ -6,7 +6,7 @@ from pathlib import Path
 
 from airloom.report.html import MARK, document
 from airloom_core.errors import BadInput
-from ap_server.folder import replacing
+from airloom_core.formats.folder import replacing
 
 REPORT = "report.html"
 

@@ -10,9 +10,9 @@ import numpy as np
 from airloom.report.tables import NUMBER, WORD, Tail
 from airloom.report.tally import BlockTally, VehicleTally
 from airloom_core.errors import BadInput
-from ap_server.folder import RunFolder
-from ap_server.records import RoundRow
-from ap_server.summary import summarise
+from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.records import RoundRow
+from airloom_core.formats.summary import summarise
 
 if TYPE_CHECKING:
     from airloom_core.world.world import World

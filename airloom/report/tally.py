@@ -7,7 +7,7 @@ import numpy as np
 from airloom.charts.words import scaled_unit
 from airloom.report.tables import WORD, Tail
 from airloom_core.arrays import Array
-from ap_server.records import ROUTES
+from airloom_core.formats.records import ROUTES
 
 SILENT, TO_BS, VIA_UAV = range(3)
 MOST_MAPPED = 1000

@@ -14,9 +14,9 @@ from airloom.runtimes.nursery import ONE_THREAD
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError
 from airloom_core.events import Emit
+from airloom_core.formats.folder import RunFolder
 from airloom_core.metrics import Registry, snapshot
 from airloom_core.wire.client import Identity, stay_joined
-from ap_server.folder import RunFolder
 from ap_server.server import ApOptions, run_ap
 from device_node.host import Host
 from uav_relay.relay import Relay

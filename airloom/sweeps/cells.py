@@ -14,9 +14,9 @@ from airloom.sweeps.identity import Identities, has_builtin_sample_policy
 from airloom.sweeps.plan import METRICS
 from airloom.sweeps.players import Player
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
+from airloom_core.formats.folder import RunFolder, replacing
 from airloom_core.scenario.files import parse_value
 from airloom_core.scenario.schema import Scenario
-from ap_server.folder import RunFolder, replacing
 
 Outcome = dict[str, Any]
 """`status` (`completed`, `infeasible` or `failed`), `error`, `notes`, `run` (its folder's name) and the metrics."""

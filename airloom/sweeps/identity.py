@@ -19,7 +19,7 @@ from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.radio import Allocation
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable, Section
-from ap_server.policies import SAMPLE_POLICIES
+from ap_server.control.policies import SAMPLE_POLICIES
 
 _POLICY_KEYS = {
     name: set(inspect.signature(plugins.find("", name, SAMPLE_POLICIES)).parameters)

@@ -9,8 +9,8 @@ from airloom.launcher import Launch
 from airloom.runtimes import nursery
 from airloom.runtimes.local import LocalNode, LocalRuntime, cores
 from airloom.runtimes.runtime import Event, NodeSpec
+from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.schema import Scenario
-from ap_server.folder import RunFolder
 
 
 class Player(Protocol):

@@ -14,8 +14,8 @@ from airloom.sweeps.figure import draw, is_numeric, text_of
 from airloom.sweeps.plan import METRICS
 from airloom.sweeps.statistics import summarise
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
-from ap_server.folder import replacing
-from ap_server.records import RoundRow
+from airloom_core.formats.folder import replacing
+from airloom_core.formats.records import RoundRow
 
 ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "status")
 _MOST_LINES = 10

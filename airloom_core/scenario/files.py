@@ -46,10 +46,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
 
 
-def read_scenario(path: Path) -> Scenario:
-    return build_scenario(read_toml(path), path.resolve().parent)
-
-
 def build_scenario(tables: Mapping[str, Any], folder: Path) -> Scenario:
     """Validate `tables`, whose paths are relative to `folder`."""
     try:

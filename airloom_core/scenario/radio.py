@@ -22,6 +22,12 @@ class Channel(Section):
     """The SNR column of `trace`; found by its name when unset."""
     trace_time_column: str | None = None
     """The time column of `trace`; found by its name when unset."""
+    trace_unit: Literal["db", "linear"] | None = None
+    """Whether the SNR of `trace` is in dB or a plain ratio. It must be set where the file leaves it in doubt."""
+    trace_time_unit: Literal["s", "ms", "us", "ns", "min", "h", "days"] | None = None
+    """The unit of the times of `trace`, where they are numbers. Unset, it follows from the column's name."""
+    trace_device_column: str | None = None
+    """The column of `trace` that says whose measurement a row is; found by its name when unset."""
     rician_k_db: Decibels = 6.0
     """Line-of-sight power over scattered power, for `rician`."""
     doppler_hz: PositiveFloat | None = None

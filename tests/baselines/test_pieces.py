@@ -18,13 +18,13 @@ from airloom_core.learning.compression.bits import pack, unpack
 from airloom_core.learning.compression.quantise import Quantise
 from airloom_core.learning.compression.top_k import TopK
 from airloom_core.learning.linear import Linear
-from ap_server.aggregation.median import median
-from ap_server.aggregation.trimmed_mean import trimmed_mean
-from ap_server.scheduling.at_random import at_random
-from ap_server.scheduling.best_channel import best_channel
-from ap_server.scheduling.proportional_fair import ProportionalFair
-from ap_server.scheduling.round_robin import RoundRobin
-from ap_server.scheduling.update_aware import update_aware
+from ap_server.control.aggregation.median import median
+from ap_server.control.aggregation.trimmed_mean import trimmed_mean
+from ap_server.control.scheduling.at_random import at_random
+from ap_server.control.scheduling.best_channel import best_channel
+from ap_server.control.scheduling.proportional_fair import ProportionalFair
+from ap_server.control.scheduling.round_robin import RoundRobin
+from ap_server.control.scheduling.update_aware import update_aware
 
 VECTORS = arrays(np.float32, st.integers(1, 80), elements=st.floats(-1e6, 1e6, width=32))
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as stnp
 
 from airloom_core.errors import BadInput, RunFailed
-from ap_server.checkpoint import Checkpoint
+from airloom_core.formats.checkpoint import Checkpoint
 
 _LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.complex_numbers()
 _ARRAYS = stnp.arrays(stnp.scalar_dtypes(), stnp.array_shapes(min_dims=0, min_side=0, max_side=3))

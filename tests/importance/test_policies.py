@@ -10,9 +10,9 @@ from airloom_core.datasets.named import digits
 from airloom_core.learning.catalogue import Shape
 from airloom_core.learning.svm.model import Svm
 from airloom_core.learning.svm.teaching import Teacher
-from ap_server.centralized.learner import Learner
 from ap_server.importance import blocks, samples
 from ap_server.importance.turns import Active, Opening
+from ap_server.loops.centralized.learner import Learner
 
 SIZES = st.lists(st.integers(1, 60_000), min_size=1, max_size=12)
 

@@ -5,7 +5,7 @@ import yaml
 
 from airloom.loading import load_scenario
 from airloom.runtimes.ray.parcels import parcels
-from ap_server.folder import RunFolder
+from airloom_core.formats.folder import RunFolder
 from tests import needs
 from tests.datasets.files import mnist_files
 

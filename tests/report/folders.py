@@ -3,9 +3,9 @@
 import numpy as np
 
 import airloom
-from ap_server.folder import RunFolder
-from ap_server.records import Records, RoundRow, Transmission
-from ap_server.summary import summarise
+from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.records import Records, RoundRow, Transmission
+from airloom_core.formats.summary import summarise
 
 
 def large_run(path, devices, rounds, per_round):

@@ -7,7 +7,7 @@ import airloom
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import partition
 from airloom_core.world.world import World
-from ap_server.twin.ledger import COSTS
+from ap_server.control.twin.ledger import COSTS
 from tests.twin.helpers import FEW_ROUNDS, PARKED, table, twin
 
 DIGITS_BITS = 32 * 65 * 10

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from airloom_core.channel.fading import Fading
 from airloom_core.scenario.radio import Channel
-from ap_server.twin.adaptive import steps_to_target, trusted_steps
-from ap_server.twin.planner import fading_discount
-from ap_server.twin.situation import History
-from ap_server.twin.target import floor_of_optimum, proved_gap
+from ap_server.control.twin.adaptive import steps_to_target, trusted_steps
+from ap_server.control.twin.planner import fading_discount
+from ap_server.control.twin.situation import History
+from ap_server.control.twin.target import floor_of_optimum, proved_gap
 
 
 @given(st.integers(0, 2**32))

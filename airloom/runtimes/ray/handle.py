@@ -80,7 +80,7 @@ class Handle:
     def ship(self, folder: Path) -> tuple[dict[str, str], dict[str, str]]:
         """Copy what the scenario of a run folder reads. Gives the keys and the variables that lead to it."""
         from airloom.runtimes.ray.parcels import NAMED_DATA, parcels
-        from ap_server.folder import RunFolder
+        from airloom_core.formats.folder import RunFolder
 
         paths = {}
         with self._cluster.shipping(self.machine):
@@ -108,7 +108,7 @@ class Handle:
     def download_run(self, draft: str, folder: Path) -> None:
         """Bring a run's files home. The checkpoint follows the records that it counts, and the summary is last."""
         from airloom.runtimes.ray.parcels import BLOCK_BYTES
-        from ap_server.folder import RunFolder, replacing
+        from airloom_core.formats.folder import RunFolder, replacing
 
         run, sizes = RunFolder(folder), self.call("sizes", draft)
         run.drop_summary()

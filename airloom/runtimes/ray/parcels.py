@@ -8,9 +8,9 @@ from pathlib import Path
 import xxhash
 
 from airloom_core.datasets import idx, leaf
+from airloom_core.formats.folder import RunFolder
 from airloom_core.own_code import COPY
 from airloom_core.scenario.section import Section
-from ap_server.folder import RunFolder
 
 NAMED_DATA = "AIRLOOM_DATA"
 BLOCK_BYTES = 16 << 20

@@ -7,9 +7,9 @@ from queue import SimpleQueue
 
 from airloom.runtimes.ray.client import Client
 from airloom.runtimes.runtime import MOST_DEFAULT_HOSTS, STOP_GRACE_S, Event, NodeSpec
+from airloom_core.formats.folder import RunFolder
 from airloom_core.wire.credentials import Credentials
 from airloom_core.wire.transport import MAX_HOSTS
-from ap_server.folder import RunFolder
 
 
 class RayNode:

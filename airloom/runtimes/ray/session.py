@@ -92,7 +92,7 @@ class _Session:
 
     def play(self, name: str, folder: str) -> None:
         """Play a whole run on one machine, with local nodes, and leave its files in `folder`."""
-        from ap_server.folder import RunFolder
+        from airloom_core.formats.folder import RunFolder
 
         handle, path = self._hire(self._machines(name), for_cells=True), Path(folder)
 

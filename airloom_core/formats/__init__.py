@@ -1,0 +1,1 @@
+"""The stored formats: scenarios, run folders and checkpoints, with their migrations."""

@@ -1,0 +1,113 @@
+"""summary.json and model.npz: what a run came to."""
+
+import csv
+import hashlib
+import json
+import platform
+import sys
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from airloom_core.arrays import Float32Array
+from airloom_core.datasets.dataset import Dataset
+from airloom_core.errors import BadInput
+from airloom_core.formats.folder import FORMAT_VERSION, RunFolder, replacing
+from airloom_core.formats.records import RoundRow
+from airloom_core.learning.catalogue import Shape
+from airloom_core.provenance import NUMERIC_LIBRARIES, installed_version
+from airloom_core.scenario.schema import Scenario
+
+_SUMMED_UP = (
+    *("round", "accuracy", "loss", "blocks_used", "samples_received"),
+    *("energy_j", "compute_energy_j", "radio_energy_j", "virtual_time_s", "wall_time_s"),
+)
+_LIBRARIES = ("airloom", *NUMERIC_LIBRARIES, "grpcio", "protobuf")
+
+
+def versions() -> dict[str, str]:
+    used = [*_LIBRARIES, *({"torch"} & sys.modules.keys())]
+    return {"python": platform.python_version()} | {name: installed_version(name) for name in used}
+
+
+@cache
+def _processor() -> str:
+    """The kind of CPU as numpy's BLAS sees it, which decides how sums are rounded."""
+    from threadpoolctl import threadpool_info  # importing it changes the environment
+
+    kernels = {
+        str(library.get("architecture", library["internal_api"]))
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    }
+    return " ".join([platform.machine(), *sorted(kernels)])
+
+
+def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:
+    """The summary of a run whose last recorded round is `last`."""
+    hovering = scenario.uses_relay and scenario.channel.uplink != "ideal"
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": status,
+        "error": error,
+        "devices": scenario.devices.count,
+        "accuracy": last.accuracy,
+        "loss": last.loss,
+        "rounds": last.round,
+        "blocks_used": last.blocks_used,
+        "samples_received": last.samples_received,
+        "energy_j": last.energy_j,
+        "compute_energy_j": last.compute_energy_j,
+        "radio_energy_j": last.radio_energy_j,
+        "hover_energy_j": scenario.relay.hover_power_w * last.virtual_time_s if hovering else None,
+        "planned_energy_j": None,
+        "deadline_met": None,
+        "target": None,
+        "target_met": None,
+        "virtual_time_s": last.virtual_time_s,
+        "wall_time_s": last.wall_time_s,
+        "model_sha256": None,
+        "data_fingerprint": None,
+        "notes": [],
+        "versions": versions(),
+        "processor": _processor(),
+    }
+
+
+def save_model(folder: RunFolder, weights: Float32Array, dataset: Dataset) -> str:
+    """Write the weights with what is needed to use them, and give their SHA-256."""
+    about = {
+        "format_version": FORMAT_VERSION,
+        "shape": asdict(Shape.of(dataset)),
+        "classes": dataset.classes,
+        "encoding": dataset.encoding.to_json(),
+    }
+    with replacing(folder.model) as file:
+        np.savez(file, weights=weights, about=json.dumps(about))
+    return model_sha256(weights)
+
+
+def model_sha256(weights: Float32Array) -> str:
+    return hashlib.sha256(np.ascontiguousarray(weights, "<f4").data).hexdigest()
+
+
+def summary_as_left(folder: RunFolder, scenario: Scenario, error: BaseException | None) -> dict[str, Any]:
+    """The summary of whatever the folder holds, after an attempt that ended with `error` and wrote none."""
+    summary = folder.summary()
+    if summary and (summary["status"] == "completed" or isinstance(error, BadInput)):
+        return summary
+    summary = summary or summarise_records(folder, scenario)
+    return summary | {"status": "failed", "error": str(error)} if isinstance(error, Exception) else summary
+
+
+def summarise_records(folder: RunFolder, scenario: Scenario) -> dict[str, Any]:
+    """The summary of a run whose AP left none, from the whole rows of rounds.csv."""
+    last = RoundRow()
+    with suppress(FileNotFoundError, ValueError), (folder.path / "rounds.csv").open(newline="") as file:
+        for row in csv.DictReader(line for line in file if line.endswith("\n")):
+            numbers = {column: json.loads(row[column]) for column in _SUMMED_UP if row.get(column)}
+            last = replace(last, **numbers)
+    return summarise(scenario, "interrupted", last)

@@ -1,0 +1,50 @@
+"""The controller that a scenario names, and the keys that mean nothing in a twin."""
+
+import math
+from collections.abc import Iterator
+
+from airloom_core import plugins
+from airloom_core.scenario.schema import Scenario
+from ap_server.control.twin.adaptive import adaptive
+from ap_server.control.twin.formula import Static, dynamic
+from ap_server.control.twin.situation import Controller
+from ap_server.control.twin.target import describe, is_provable
+
+CONTROLS: plugins.Builtins = {"static": Static, "dynamic": dynamic, "adaptive": adaptive}
+MAX_ROUNDS = 1000
+"""Where `adaptive` gives up, unless `training.rounds` says otherwise."""
+
+
+def lacks_target(scenario: Scenario) -> bool:
+    """Whether `adaptive` has nothing to steer by, and so follows the formula."""
+    return scenario.twin.control == "adaptive" and describe(scenario) is None
+
+
+def build_controller(scenario: Scenario) -> Controller:
+    controller: Controller = plugins.build(
+        "twin.control",
+        "dynamic" if lacks_target(scenario) else scenario.twin.control,
+        CONTROLS,
+        scenario.twin,
+        vehicles=scenario.devices.count,
+        first_steps=scenario.training.local_steps,
+        max_rounds=scenario.training.rounds or MAX_ROUNDS,
+        highest_gap=1 / scenario.twin.epsilon if is_provable(scenario) else math.inf,
+    )
+    return controller
+
+
+def twin_faults(scenario: Scenario) -> Iterator[str]:
+    """What is wrong with a federated scenario as a twin, if it is one."""
+    if not scenario.is_twin:
+        return
+    twin = scenario.twin
+    build_controller(scenario)
+    if scenario.channel.uplink != "digital":
+        yield 'channel.uplink: a twin trades power against airtime, which only "digital" can; or unset twin.deadline_s'
+    if twin.needs_validation and scenario.data.validation == 0:
+        yield "data.validation: the twin's target is measured on validation rows; hold some out"
+    if twin.stop_at_target and describe(scenario) is None:
+        yield "twin.stop_at_target: there is no target; set twin.target_accuracy or twin.target_loss"
+    if twin.method == "uav_only" and twin.max_relayed == 0:
+        yield "twin.max_relayed: uav_only leaves no other route; allow at least one vehicle"

@@ -1,0 +1,64 @@
+"""The controllers that trust the slides' formula n = a/(1−η)."""
+
+import math
+from dataclasses import fields, replace
+
+import numpy as np
+
+from airloom_core.arrays import Array
+from ap_server.control.twin.situation import Decision, Situation
+from ap_server.energy import DeadlineTooShort, Plan, Problem, Round, solve
+from ap_server.energy.problem import LEAST_A, LN2, SMALLEST
+
+_PER_VEHICLE = [field.name for field in fields(Round) if field.name != "fits"]
+
+
+def _plan(situation: Situation, problem: Problem, method: str) -> Plan:
+    """The method's plan or, if none fits, its fastest. At the start, a deadline that none meets is an error."""
+    try:
+        return solve(problem, method)
+    except DeadlineTooShort as error:
+        if situation.round == 1 and error.shortest_deadline_s > situation.time_left_s:
+            raise
+        return solve(replace(problem, deadline_s=error.shortest_deadline_s * (1 + 1e-9)), method)
+
+
+def dynamic(situation: Situation, method: str) -> Decision:
+    """Solve again each round, for the time left and a − Σ(1−η) in place of a."""
+    problem = situation.problem
+    done = -np.expm1(situation.history.local_steps * (-LN2 / problem.v)).sum()
+    left = replace(problem, a=max(problem.a - done, LEAST_A), deadline_s=max(situation.plannable_s, SMALLEST))
+    plan = _plan(situation, left, method)
+    return situation.cheapest(int(plan.local_steps), int(plan.rounds), left.deadline_s / plan.rounds)
+
+
+class Static:
+    """Solve once. A vehicle that comes later, or whose route is closed, fits in with the first plan's rounds."""
+
+    def __init__(self, method: str, vehicles: int) -> None:
+        self.method, self.steps, self.rounds, self.round_s = method, 0, 0, math.nan
+        self.planned = np.zeros(vehicles, bool)
+        self.orders: dict[str, Array] = {
+            name: np.zeros(vehicles, bool if name == "via_uav" else float) for name in _PER_VEHICLE
+        }
+
+    def __call__(self, situation: Situation) -> Decision:
+        problem, devices = situation.problem, situation.devices
+        if not self.steps:
+            plan = _plan(situation, problem, self.method)
+            self.steps, self.rounds = int(plan.local_steps), int(plan.rounds)
+            self.round_s = problem.deadline_s / self.rounds
+        fresh = situation.cheapest(self.steps, self.rounds - len(situation.history.gap), self.round_s)
+        new = ~self.planned[devices]
+        self.planned[devices] = True
+        for name, values in self.orders.items():
+            values[devices[new]] = getattr(fresh.vehicles, name)[new]
+
+        route_open = np.where(self.orders["via_uav"][devices], problem.gain_uav, problem.gain_bs) > 0
+        kept = {
+            name: np.where(route_open, values[devices], getattr(fresh.vehicles, name))
+            for name, values in self.orders.items()
+        }
+        if problem.max_relayed is not None and kept["via_uav"].sum() > problem.max_relayed:
+            return fresh
+        return replace(fresh, vehicles=replace(fresh.vehicles, **kept))

@@ -1,0 +1,1 @@
+"""The federated and the centralized loop."""
