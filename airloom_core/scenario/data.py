@@ -10,17 +10,31 @@ from airloom_core.scenario.section import Section, UserPath
 class Data(Section):
     """What is learned from, and how it is dealt out to devices."""
 
-    name: Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist"] | None = None
+    name: Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist", "cifar10"] | None = None
     """A named data set; `digits` when there is no `path` either."""
     path: UserPath | None = None
-    """Your own data: a CSV, TSV, `.npz`, IDX or LEAF JSON file, or a folder of IDX or LEAF files."""
+    """Your own data: a table (text, `.xlsx` or Parquet), arrays (`.npz`, `.npy` or `.mat`), an IDX or LEAF
+    JSON file, or a folder of IDX files, LEAF files or images."""
     label: str | list[str] | None = None
     """The label column of `path` (a list, for several numbers to predict), or the label array of an
-    `.npz`."""
+    `.npz` or `.mat` file. Columns without names are called `1`, `2` and so on."""
+    label_path: UserPath | None = None
+    """An `.npy` file with the labels, when `path` is an `.npy` file of features alone."""
+    features_array: str | None = None
+    """The array of features in an `.npz` or `.mat` file. Unset, it has a usual name such as `x`."""
+    header: bool | None = None
+    """Whether a table has a row of column names. It must be set where the first row looks like data."""
+    sheet: str | None = None
+    """The sheet of an `.xlsx` file. It must be set where several sheets hold data."""
     task: Literal["classification", "regression"] | None = None
     """Unset, labels are classes if they are text, or whole numbers with few distinct values."""
     test_path: UserPath | None = None
     """Test data, in the format of `path`."""
+    test_label_path: UserPath | None = None
+    """As `label_path`, for `test_path`."""
+    unseen_labels: Literal["refuse", "keep"] = "refuse"
+    """What happens when separate test data has a class that the training data lacks. With `keep`, its rows
+    stay in the test set, where the model cannot be expected to get them right."""
     test_share: float = Field(default=0.2, gt=0, lt=1)
     """The share of `path` held out for testing when there is no other test data."""
     validation: NonNegativeInt | None = None
@@ -54,7 +68,8 @@ class Data(Section):
     def _has_one_source(self) -> Self:
         if self.name and self.path:
             raise ValueError("data.name and data.path are both set; keep one")
-        for key in ("label", "task", "test_path", "device_column", "ignore"):
+        about_files = ("label_path", "test_label_path", "features_array", "sheet")
+        for key in ("label", "task", "test_path", "device_column", "ignore", *about_files):
             if getattr(self, key) and not self.path:
                 raise ValueError(f"data.{key} describes your own data; set data.path, or remove it")
         return self

@@ -107,12 +107,19 @@ class SnrTrace:
         self._head_start = self._period * turn // np.bincount(own)[own]
         self._shared = count > used
 
-    def snr_db(self, time_s: float) -> FloatArray:
-        """(K,): each device's last measurement, or its first where there is none before."""
-        now = int(time_s // 1) * _TICKS_PER_S + round(time_s % 1 * _TICKS_PER_S)
-        ticks = (now % self._period + self._head_start) % self._period
-        last = self._keys.searchsorted(self._origin + ticks, "right") - 1
-        return self._snr_db[np.maximum(last, self._first)]  # type: ignore[no-any-return]
+    def snr_db(self, time_s: float | FloatArray, devices: int | IntArray | None = None) -> FloatArray:
+        """The last measurement of each device at each time, or its first where there is none before.
+
+        `time_s` and `devices` broadcast against each other. `devices=None` stands for all K devices.
+        """
+        which = slice(None) if devices is None else devices
+        whole_s, fraction_s = np.divmod(time_s, 1.0)
+        # The remainder of whole floats is exact, and keeps a very late time within 64 bits.
+        whole = np.fmod(np.fmod(whole_s, self._period) * _TICKS_PER_S, self._period).astype(np.int64)
+        now = whole + np.rint(fraction_s * _TICKS_PER_S).astype(np.int64)
+        ticks = (now + self._head_start[which]) % self._period
+        last = self._keys.searchsorted(self._origin[which] + ticks, "right") - 1
+        return self._snr_db[np.maximum(last, self._first[which])]  # type: ignore[no-any-return]
 
     def notes(self, time_s: float) -> list[str]:
         period_s = self._period / _TICKS_PER_S

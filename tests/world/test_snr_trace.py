@@ -134,3 +134,18 @@ def test_a_damaged_table_gives_usable_links_or_a_clear_error(replay, text, edits
         assert "drive.csv" in str(error)
     else:
         assert np.isfinite(snr_db(trace, [0, 1.5, 1e9])).all()
+
+
+def test_times_and_devices_broadcast(tmp_path):
+    from airloom_core.scenario.radio import Channel
+    from airloom_core.world.snr_trace import SnrTrace
+
+    (tmp_path / "a.csv").write_text("time_s,snr_0,snr_1\n0,1,11\n1,2,12\n2,3,13\n")
+    trace = SnrTrace(Channel(trace=tmp_path / "a.csv"), 2)
+    assert trace.snr_db(1.5).tolist() == [2, 12]
+    assert trace.snr_db(np.array([[0.5], [2], [3e9 + 1]]), np.array([1, 0])).tolist() == [
+        [11, 1],
+        [13, 3],
+        [12, 2],
+    ]
+    assert trace.snr_db(np.array([2.0, 0]), np.array([0, 1])).tolist() == [3, 11]
