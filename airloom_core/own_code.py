@@ -20,13 +20,12 @@ from types import ModuleType
 from typing import NamedTuple
 
 from airloom_core.errors import BadInput
-from airloom_core.provenance import NODE_PACKAGES
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable
+from airloom_core.user_calls import OUR_PACKAGES
 
 COPY = "code"
 """The folder, in a run's, that holds a copy of them."""
-OUR_PACKAGES = frozenset({"airloom", *NODE_PACKAGES})
 
 _lock = threading.RLock()
 

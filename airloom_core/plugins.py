@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from airloom_core.errors import AirloomError, BadInput, suggest
-from airloom_core.own_code import OUR_PACKAGES
 from airloom_core.scenario.section import Pluggable
+from airloom_core.user_calls import is_built_in
 
 Builtins = Mapping[str, Callable[..., Any] | str]
 """Short names, each for a class or function, or for its `module:name` where importing it is slow."""
@@ -60,7 +60,7 @@ def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: An
     """
     parameters, table = inspect.signature(target).parameters, key.partition(".")[0]
     known = {name: value for name, value in (dict(section) | offered).items() if name in parameters}
-    if getattr(target, "__module__", "").partition(".")[0] in OUR_PACKAGES:
+    if is_built_in(target):
         return functools.partial(target, **known)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for setting in section.settings.keys() - parameters.keys():

@@ -1,12 +1,15 @@
 """The model, algorithm and compressor that a scenario names."""
 
+import functools
+import math
 import sys
 from dataclasses import asdict, dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from airloom_core import plugins
+from airloom_core import plugins, user_calls
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
@@ -21,7 +24,7 @@ from airloom_core.learning.compression.quantise import Quantise
 from airloom_core.learning.compression.top_k import TopK
 from airloom_core.learning.linear import Linear, Logistic
 from airloom_core.learning.mlp import Mlp
-from airloom_core.learning.model import Model
+from airloom_core.learning.model import MAX_PARAMETERS, Model
 from airloom_core.learning.svm.model import Svm
 from airloom_core.randomness import Purpose, generator
 from airloom_core.scenario.schema import Scenario
@@ -37,7 +40,9 @@ ALGORITHMS: plugins.Builtins = {
 }
 COMPRESSORS: plugins.Builtins = {"quantise": Quantise, "top_k": TopK}
 
-MAX_PARAMETERS = 128_000_000
+_REFERENCE_CYCLES = 7000
+_REFERENCE_MULTIPLY_ADDS = 2 * (784 + 1) * 10
+"""Logistic regression on MNIST, which sets the scale of every model's cycles."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
     if "torch" in sys.modules:  # perhaps only since that call, which was then made without a seed
         from airloom_core.learning import torch_model
 
-        with torch_model.seeded(int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))):
+        with user_calls.seeded(int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))):
             model = plugins.call("model.kind", factory)
             if isinstance(model, sys.modules["torch"].nn.Module):
                 model = torch_model.TorchModel(model, _is_lossy(scenario), **asdict(shape))
@@ -88,6 +93,19 @@ def initial_weights(model: Model, seed: int) -> Float32Array:
             f"they must be one flat vector of at most {MAX_PARAMETERS:,} values"
         )
     return weights
+
+
+def cycles_per_sample(model: Model) -> float:
+    """The CPU cycles of one sample in one step, in proportion to the model's operations."""
+    count = plugins.call("model.kind", functools.partial(model.multiply_adds))
+    if not (isinstance(count, Real) and 0 < float(count) < math.inf):
+        raise BadInput(f"model.kind: multiply_adds must give a positive number, not {count!r}")
+    return _REFERENCE_CYCLES * float(count) / _REFERENCE_MULTIPLY_ADDS
+
+
+def work_is_known(model: Model, algorithm: FedAvg) -> bool:
+    """Whether devices process exactly the samples that `model.samples_processed` gives for their orders."""
+    return user_calls.is_built_in(model) and user_calls.is_built_in(algorithm)
 
 
 def build_algorithm(scenario: Scenario) -> FedAvg:

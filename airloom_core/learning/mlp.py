@@ -7,15 +7,13 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.errors import BadInput
 from airloom_core.learning.losses import CrossEntropy, SquaredError
-from airloom_core.learning.model import Model
+from airloom_core.learning.model import MAX_PARAMETERS, Model
 
 
 class Mlp(Model):
     """Each layer's weights are an inputs × outputs matrix, then the biases."""
 
     def __init__(self, features: int, outputs: int, classification: bool, hidden: list[int]) -> None:
-        from airloom_core.learning.catalogue import MAX_PARAMETERS
-
         self._shapes = [(inputs + 1, units) for inputs, units in pairwise([features, *hidden, outputs])]
         sizes = [rows * units for rows, units in self._shapes]
         if sum(sizes) > MAX_PARAMETERS:
@@ -37,6 +35,10 @@ class Mlp(Model):
             rng.standard_normal(dtype=np.float32, out=layer[:-1])
             layer *= (2 / (len(layer) - 1)) ** 0.5
         return weights
+
+    def multiply_adds(self) -> float:
+        """Two for each weight, and one more past the first layer, to carry the gradient back."""
+        return 2 * int(self._ends[-1]) + sum((rows - 1) * units for rows, units in self._shapes[1:])
 
     def _activations(self, layers: list[Float32Array], features: Float32Array) -> list[Float32Array]:
         activations = [features]

@@ -10,6 +10,7 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.datasets.samples import Samples
 
+MAX_PARAMETERS = 128_000_000
 _SLAB_ROWS = 256
 
 
@@ -88,6 +89,10 @@ class Model(ABC):
             loss += share * float(self.loss(weights, features, labels))
             gradient += share * self.gradient(weights, features, labels)
         return loss, gradient
+
+    def multiply_adds(self) -> float:
+        """The cost of one sample in one step, forward and backward: by default, two for each weight."""
+        return 2 * np.size(self.initial(np.random.default_rng(0)))
 
     def samples_processed(self, held: IntArray | int, steps: int, batch_size: int) -> IntArray:
         """What `train` is charged for on shards of `held` samples: it sets computing time and energy."""

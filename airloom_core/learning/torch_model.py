@@ -1,13 +1,11 @@
-"""Any `torch.nn.Module` as a model. This is the only module that imports PyTorch.
+"""Any `torch.nn.Module` as a model. Import this only once PyTorch has been imported.
 
 The weights are the trainable parameters, then the floating-point buffers that training changes. Everything else
 (frozen parameters, constants, integer buffers) is built alike on every node from the seed, and is never sent.
 """
 
-import random
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,25 +17,11 @@ from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput, RunFailed
 from airloom_core.learning.model import LocalWork, Model
 from airloom_core.plugins import users_traceback
+from airloom_core.user_calls import seeded
 
 _TRIAL_ROWS = 3
 _LEAST_VARIANCE = 1e-12
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators that a module may draw from, and put them back afterwards."""
-    before = torch.get_rng_state(), random.getstate(), np.random.get_state()  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        torch.set_rng_state(before[0])
-        random.setstate(before[1])
-        np.random.set_state(before[2])  # noqa: NPY002
 
 
 def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Tensor], Tensor]]:
@@ -56,6 +40,8 @@ def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Ten
 class TorchModel(Model):
     """Make it inside `seeded`. `log_variances` keeps variances as logarithms, which no noise makes negative."""
 
+    runs_users_code = True
+
     def __init__(
         self,
         module: nn.Module,
@@ -67,7 +53,7 @@ class TorchModel(Model):
     ) -> None:
         self._outputs, self._classification, self._log_variances = outputs, classification, log_variances
         self.module = module.cpu().float()
-        rows = torch.randn(_TRIAL_ROWS, features)
+        self._trial_rows = rows = torch.randn(_TRIAL_ROWS, features)
         self._layout = self._first_that_fits(_layouts(features, image_shape), rows)
         self._built = {name: buffer.detach().clone() for name, buffer in module.named_buffers()}
         versions = {name: buffer._version for name, buffer in module.named_buffers()}
@@ -94,6 +80,16 @@ class TorchModel(Model):
 
     def initial(self, rng: np.random.Generator) -> Float32Array:
         return self._initial.copy()
+
+    def multiply_adds(self) -> float:
+        from airloom_core.learning.torch_operations import multiply_adds
+
+        self.load(self._initial)
+        with seeded(0):
+            count = multiply_adds(lambda: self._scores(self._trial_rows, training=True), self._trainable)
+        # The counter leaves out what acts value by value, such as biases and gains.
+        count += 2 * _TRIAL_ROWS * sum(each.numel() for each in self._trainable if each.ndim < 2)
+        return count / _TRIAL_ROWS or 2 * len(self._parameters)
 
     def load(self, weights: Float32Array) -> nn.Module:
         """The module with these weights, and with nothing left of the last device's turn."""

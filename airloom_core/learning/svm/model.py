@@ -19,6 +19,10 @@ class Svm(Model):
     def initial(self, rng: np.random.Generator) -> Float32Array:
         return np.zeros(self.shape, np.float32).ravel()
 
+    def multiply_adds(self) -> float:
+        """A sample meets only the classifiers of its own class."""
+        return 2 * (self.voting.classes - 1) * self.shape[1]
+
     def samples_processed(self, held: IntArray | int, steps: int, batch_size: int) -> IntArray:
         """An exact fit takes no steps, and counts as one pass over the shard."""
         return np.asarray(held)
