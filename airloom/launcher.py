@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec, Runtime
-from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
+from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec, Runtime, raise_if_failed
+from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.formats.folder import RunFolder
 from airloom_core.formats.summary import summary_as_left
 from airloom_core.scenario.schema import Scenario
@@ -18,12 +18,21 @@ MOST_RESTARTS = 5
 """Of one node, without the run getting any further in between."""
 
 _GOODBYE_S = 1.0
-_ERRORS = {error.exit_status: error for error in (RunFailed, BadInput, Infeasible)}
+_WAKE: Event = {"kind": "wake", "node": ""}
 
 
-def raise_if_failed(ending: Event) -> None:
-    if ending["status"]:
-        raise _ERRORS[ending["status"]](ending["message"])
+def relay_count(scenario: Scenario) -> int:
+    return int(scenario.uses_relay)
+
+
+def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
+    """The hosts and the relays of a run, still without the AP's address."""
+    node = NodeSpec("device", "", ap.credentials, wait_s=scenario.recovery.wait_s, metrics=ap.metrics)
+    hosts = [replace(node, name=f"host-{n}", cpus=1.0) for n in range(ap.hosts)]
+    relays = [
+        replace(node, role="relay", name=f"relay-{n}" if n else "relay") for n in range(relay_count(scenario))
+    ]
+    return hosts + relays
 
 
 class Launch:
@@ -41,20 +50,39 @@ class Launch:
         self._joined: set[str] = set()
         self._furthest_round = 0
         self._listened = False
+        self._stopped = False
+        self._joining = joining_nodes(scenario, ap)
 
     def run(self) -> None:
         """Return when the run is complete. However it ends, no node is left and the summary says how."""
         try:
+            self._raise_if_stopped()
+            self._runtime.reserve([self._ap, *self._joining])
             self._start(self._ap)
             while self._ap.name in self._nodes:
-                self._handle(self._events.get())
-            self._hear_out(set(self._nodes), _GOODBYE_S, self._watch)
+                if (event := self._events.get()) is not _WAKE:
+                    self._handle(event)
+                if self._ap.name in self._nodes:
+                    self._raise_if_stopped()
+            self._await_exits(set(self._nodes), _GOODBYE_S, self._watch)
         except BaseException as error:
             self._end_nodes()
             if self._listened:
                 self._record(error)
             raise
         self._end_nodes()
+
+    def stop(self) -> None:
+        """End the run as Ctrl-C does: `run` raises `KeyboardInterrupt`, unless the run is over by then.
+
+        Any thread may call this, at any time and more than once. It does not wait.
+        """
+        self._stopped = True
+        self._events.put(_WAKE)
+
+    def _raise_if_stopped(self) -> None:
+        if self._stopped:
+            raise KeyboardInterrupt
 
     def _start(self, spec: NodeSpec) -> None:
         self._specs[spec.name] = spec
@@ -66,18 +94,8 @@ class Launch:
         name = event["node"]
         if event["kind"] == "listening" and name == self._ap.name:
             self._listened = True
-            joining = NodeSpec(
-                "device",
-                "",
-                self._ap.credentials,
-                event["address"],
-                wait_s=self._scenario.recovery.wait_s,
-                metrics=self._ap.metrics,
-            )
-            for host in range(self._ap.hosts):
-                self._start(replace(joining, name=f"host-{host}"))
-            if self._scenario.uses_relay:
-                self._start(replace(joining, role="relay", name="relay"))
+            for spec in self._joining:
+                self._start(replace(spec, ap_address=event["address"]))
         elif event["kind"] == "progress" and event["round"] > self._furthest_round:
             self._furthest_round = event["round"]
             self._restarts.clear()
@@ -105,13 +123,14 @@ class Launch:
         self._watch({"kind": "note", "node": name, "text": f"{name} died; starting it again"})
         self._start(self._specs[name])
 
-    def _hear_out(self, names: set[str], wait_s: float, watch: Callable[[Event], None]) -> None:
+    def _await_exits(self, names: set[str], wait_s: float, watch: Callable[[Event], None]) -> None:
         """Pass events on until these nodes have exited."""
         give_up = time.monotonic() + wait_s
         with suppress(Empty):
             while names:
                 event = self._events.get(timeout=max(0.0, give_up - time.monotonic()))
-                watch(event)
+                if event is not _WAKE:
+                    watch(event)
                 if event["kind"] == "exit":
                     names.discard(event["node"])
 
@@ -119,7 +138,7 @@ class Launch:
         try:
             if ap := self._nodes.get(self._ap.name):
                 ap.stop()
-                self._hear_out({self._ap.name}, STOP_GRACE_S, lambda _: None)
+                self._await_exits({self._ap.name}, STOP_GRACE_S, lambda _: None)
         finally:
             while self._nodes:
                 self._nodes.popitem()[1].kill()

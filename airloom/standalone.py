@@ -11,13 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from airloom.launcher import raise_if_failed
 from airloom.loading import load_scenario, name_of
 from airloom.report.page import leave_report
 from airloom.result import Result
 from airloom.running import Options, finish, prepare, watching
 from airloom.runtimes.node import run_node
-from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
+from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec, raise_if_failed
 from airloom_core.errors import BadInput, Infeasible, RunFailed
 from airloom_core.formats.checkpoint import check_scenario
 from airloom_core.formats.folder import RunFolder

@@ -1,8 +1,10 @@
-"""The life of a local node, from its fork to its exit."""
+"""The life of a child of the fork server. It calls one function, and sends that function's events as lines of JSON."""
 
 import json
 import os
+import pkgutil
 import resource
+import signal
 import socket
 import sys
 import threading
@@ -11,51 +13,55 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from airloom.runtimes.node import run_node
-from airloom.runtimes.nursery import NO_GRPC_FORKS, NODE_DEFAULTS, end_group
-from airloom.runtimes.runtime import STOP_GRACE_S, NodeSpec
-from airloom_core.scenario.schema import Scenario
-from airloom_core.wire.credentials import Credentials
-
-Scenario()  # build the validators once, before the forks
+LONGEST_GRACE_S = 5.0
+"""How long any child may outlive its launcher."""
 
 
 def set_title(name: str) -> None:
-    """Have `top` and `ps -e` tell the forks apart."""
+    """Have `top` and `ps -e` tell the processes apart."""
     with suppress(OSError):
         Path("/proc/self/comm").write_text(f"loom-{name}")
 
 
-def live(line: socket.socket) -> None:
-    reader, writing, stop = line.makefile("rb"), threading.Lock(), threading.Event()
-    request = json.loads(reader.readline())
+def kill_group(pid: int) -> None:
+    """Kill a child and whatever processes it has started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def main(descriptor: int) -> None:
+    """Do what the first line on the connection asks. When the launcher closes its end, stop."""
+    os.set_inheritable(descriptor, False)
+    connection = socket.socket(fileno=descriptor)
+    reader, writing, stop = connection.makefile("rb"), threading.Lock(), threading.Event()
+    if not (line := reader.readline()).endswith(b"\n"):
+        return
+    request = json.loads(line)
     os.chdir(request["cwd"])
     os.environ.clear()
-    os.environ.update(NODE_DEFAULTS | request["environ"] | NO_GRPC_FORKS)
+    os.environ.update(request["environ"])
     sys.path[:] = request["path"]
-    spec = NodeSpec(**request["spec"] | {"credentials": Credentials(**request["spec"]["credentials"])})
-
-    set_title(spec.name)
+    set_title(request["name"])
 
     def emit(kind: str, **fields: Any) -> None:
         with writing, suppress(OSError):  # the launcher may be gone
-            line.sendall(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+            connection.sendall(json.dumps({"kind": kind, **fields}).encode() + b"\n")
 
     def leave() -> None:
         with suppress(OSError):
             sys.stdout.flush()
-        end_group(os.getpid())
+        kill_group(os.getpid())
 
     def follow_launcher() -> None:
         with suppress(OSError):
             reader.read()
         stop.set()
-        time.sleep(STOP_GRACE_S if spec.role == "ap" else 0)
+        time.sleep(request["grace_s"])
         leave()
 
     threading.Thread(target=follow_launcher, daemon=True).start()
     emit("started", pid=os.getpid())
-    ending = run_node(spec, emit, stop)
+    ending = pkgutil.resolve_name(request["function"])(request["argument"], emit, stop)
     used = resource.getrusage(resource.RUSAGE_SELF)
     peak_bytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     emit("exit", **ending, cpu_s=used.ru_utime + used.ru_stime, peak_bytes=peak_bytes)

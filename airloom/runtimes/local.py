@@ -1,15 +1,12 @@
 """Nodes as processes of this machine, on loopback."""
 
-import json
 import os
-import socket
-import threading
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import asdict
 from queue import SimpleQueue
 
-from airloom.runtimes import nursery
-from airloom.runtimes.runtime import MOST_DEFAULT_HOSTS, Event, NodeSpec
+from airloom.runtimes.processes import Process, warm_up
+from airloom.runtimes.runtime import MOST_DEFAULT_HOSTS, STOP_GRACE_S, Event, Node, NodeSpec
 from airloom_core.wire.credentials import Credentials
 
 
@@ -17,48 +14,25 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class LocalNode:
-    def __init__(self, spec: NodeSpec, events: SimpleQueue[Event]) -> None:
-        self._line = nursery.spawn({"spec": asdict(spec)})
-        self._pid: int | None = None
-        self._reader = threading.Thread(target=self._read, args=(spec.name, events), daemon=True)
-        self._reader.start()
-
-    def _read(self, name: str, events: SimpleQueue[Event]) -> None:
-        """Pass events on. The line closes when the process is gone, and only then is its exit told."""
-        ending: Event = {"kind": "exit", "status": None}
-        with self._line, self._line.makefile("rb") as lines, suppress(OSError, ValueError):
-            for line in lines:
-                event = json.loads(line)
-                self._pid = event.get("pid", self._pid)
-                if event["kind"] == "exit":
-                    ending = event
-                else:
-                    events.put(event | {"node": name})
-        self._pid = None
-        events.put(ending | {"node": name})
-
-    def stop(self) -> None:
-        with suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
-
-    def kill(self) -> None:
-        self.stop()
-        if pid := self._pid:
-            nursery.end_group(pid)
-        self._reader.join(5)
-
-
 class LocalRuntime:
     def __init__(self) -> None:
         self.credentials = Credentials()
-        nursery.warm_up()
+        warm_up()
 
     def default_hosts(self) -> int:
         return min(cores(), MOST_DEFAULT_HOSTS)
 
-    def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> LocalNode:
-        return LocalNode(spec, events)
+    def reserve(self, specs: Sequence[NodeSpec]) -> None:
+        """Local processes share the machine."""
+
+    def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> Node:
+        return Process(
+            spec.name,
+            "airloom.runtimes.node:run_node_from_fields",
+            asdict(spec),
+            lambda event: events.put(event | {"node": spec.name}),
+            grace_s=STOP_GRACE_S if spec.role == "ap" else 0,
+        )
 
     def close(self) -> None:
-        """The nursery stays for the next run."""
+        """The fork server stays for the next run."""

@@ -6,17 +6,19 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from prometheus_client import CollectorRegistry
 from threadpoolctl import threadpool_limits
 
-from airloom.runtimes.nursery import ONE_THREAD
+from airloom.runtimes.environment import ONE_THREAD
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError
 from airloom_core.events import Emit
 from airloom_core.formats.folder import RunFolder
 from airloom_core.metrics import Registry, snapshot
 from airloom_core.wire.client import Identity, stay_joined
+from airloom_core.wire.credentials import Credentials
 from ap_server.server import ApOptions, run_ap
 from device_node.host import Host
 from uav_relay.relay import Relay
@@ -30,7 +32,7 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     threadpool_limits(1)
     try:
         with _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
-            _play_role(spec, emit, stop, registry)
+            _serve_role(spec, emit, stop, registry)
     except AirloomError as error:
         return {"status": error.exit_status, "message": str(error)}
     except Exception:
@@ -38,7 +40,12 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     return {"status": 0}
 
 
-def _play_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
+def run_node_from_fields(fields: dict[str, Any], emit: Emit, stop: threading.Event) -> Event:
+    """`run_node` for a `NodeSpec` that came as JSON."""
+    return run_node(NodeSpec(**fields | {"credentials": Credentials(**fields["credentials"])}), emit, stop)
+
+
+def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
     identity = Identity(spec.name, spec.credentials, paths=spec.paths)
     if spec.role == "ap":
         options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry)

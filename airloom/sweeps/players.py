@@ -6,9 +6,9 @@ from queue import SimpleQueue
 from typing import Protocol
 
 from airloom.launcher import Launch
-from airloom.runtimes import nursery
-from airloom.runtimes.local import LocalNode, LocalRuntime, cores
-from airloom.runtimes.runtime import Event, NodeSpec
+from airloom.runtimes import processes
+from airloom.runtimes.local import LocalRuntime, cores
+from airloom.runtimes.runtime import Event, Node, NodeSpec
 from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.schema import Scenario
 
@@ -31,7 +31,7 @@ class _Interruptible(LocalRuntime):
 
     events: SimpleQueue[Event] | None = None
 
-    def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> LocalNode:
+    def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> Node:
         self.events = events
         return super().start(spec, events)
 
@@ -47,7 +47,7 @@ class LocalPlayer:
     def play(self, folder: Path) -> None:
         scenario, runtime = RunFolder(folder).scenario(), _Interruptible()
         if _may_compile(scenario):
-            nursery.load_numba()
+            processes.warm_up(numba=True)
         hosts = min(self._hosts, scenario.devices.count)
         ap = NodeSpec("ap", "ap", runtime.credentials, folder=str(folder), hosts=hosts)
         self._playing.add(runtime)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from airloom.runtimes.nursery import ONE_THREAD
+from airloom.runtimes.environment import ONE_THREAD
 from airloom_core.datasets.download import folder_of
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import partition

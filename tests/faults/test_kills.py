@@ -100,7 +100,7 @@ def test_a_run_outlives_its_fork_server_and_can_still_restart_a_host(tmp_path):
     run = kills.start(folder, CASES["scaffold"], "--realtime", unbroken.virtual_time_s / 3)
     wait_until(lambda: rounds_played(folder) > 1)
     host = find_node(run.process, "host-1")
-    find_node(run.process, "nursery").kill()
+    find_node(run.process, "forkserver").kill()
     host.kill()
     status, log = run.end()
     assert status == 0 and "host-1 died; starting it again" in log

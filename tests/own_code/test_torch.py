@@ -35,7 +35,7 @@ def build(name, shape=DIGITS, **changes):
 
 def test_nothing_imports_pytorch_unasked():
     names = "airloom.run, airloom.sweep, airloom.Model, airloom.Result"
-    code = f"import sys, airloom, airloom.runtimes.child; {names}; sys.exit('torch' in sys.modules)"
+    code = f"import sys, airloom, airloom.runtimes.node; {names}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

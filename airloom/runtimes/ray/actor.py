@@ -13,14 +13,14 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TextIO
 
-from airloom.runtimes.nursery import ONE_THREAD
+from airloom.runtimes.environment import ONE_THREAD
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
 from airloom_core.wire.credentials import Credentials
 
 if TYPE_CHECKING:
-    from airloom.sweeps.players import LocalPlayer
+    from airloom.launcher import Launch
 
 _OUTPUT_EVERY_S = 0.5
 _KEEP_COPIES_S = 30 * 24 * 3600
@@ -50,7 +50,7 @@ class Actor:
     def __init__(self) -> None:
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._stop = threading.Event()
-        self._player: LocalPlayer | None = None
+        self._launch: Launch | None = None
 
     def settle(self, launcher: dict[str, Any] | None, for_cells: bool) -> None:
         """Load the code. On the launcher's machine, first take on its surroundings, as a local node does."""
@@ -64,9 +64,9 @@ class Actor:
         os.environ.update(ONE_THREAD)
         self._output = _capture_output()
         if for_cells:
-            from airloom.sweeps.players import LocalPlayer
+            from airloom.runtimes.processes import warm_up
 
-            self._player = LocalPlayer()
+            warm_up()
         else:
             import airloom.runtimes.node  # noqa: F401
 
@@ -92,10 +92,16 @@ class Actor:
             )
 
         def play() -> Event:
-            assert self._player
+            from airloom.launcher import Launch
+            from airloom.runtimes.local import LocalRuntime
+            from airloom_core.formats.folder import RunFolder
+
+            runtime = LocalRuntime()
+            ap = NodeSpec("ap", "ap", runtime.credentials, folder=folder)
+            self._launch = Launch(runtime, RunFolder(Path(folder)).scenario(), ap, lambda _: None)
             if self._stop.is_set():
                 raise RunFailed("interrupted")
-            self._player.play(Path(folder))
+            self._launch.run()
             return {"status": 0}
 
         self._begin(play)
@@ -131,8 +137,8 @@ class Actor:
 
     def stop(self) -> None:
         self._stop.set()
-        if self._player:
-            self._player.interrupt()
+        if self._launch:
+            self._launch.stop()
 
     def find_copy(self, digest: str) -> str | None:
         try:

@@ -5,9 +5,9 @@ import threading
 from pathlib import Path
 from queue import SimpleQueue
 
-from airloom.launcher import MOST_RESTARTS, raise_if_failed
+from airloom.launcher import MOST_RESTARTS
 from airloom.runtimes.ray.client import Client
-from airloom.runtimes.runtime import Event
+from airloom.runtimes.runtime import Event, raise_if_failed
 from airloom_core.errors import RunFailed
 
 

@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from airloom.launcher import raise_if_failed
 from airloom.runtimes.ray.line import dial, forget_driver
-from airloom.runtimes.runtime import STOP_GRACE_S, Event
+from airloom.runtimes.runtime import STOP_GRACE_S, Event, raise_if_failed
 from airloom_core.datasets.download import folder_of
 from airloom_core.errors import RunFailed
 

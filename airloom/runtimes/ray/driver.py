@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from airloom.runtimes.nursery import NODE_DEFAULTS, ONE_THREAD
+from airloom.runtimes.environment import NODE_DEFAULTS, ONE_THREAD
 from airloom.runtimes.ray.lean import leave_out_services
 from airloom.runtimes.ray.line import EMBEDDED, Line, answers
 from airloom_core.errors import BadInput, RunFailed

@@ -1,13 +1,12 @@
 """Nodes as Ray actors: the AP on this machine, beside its run folder, and the rest wherever there is room."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from queue import SimpleQueue
 
 from airloom.runtimes.ray.client import Client
 from airloom.runtimes.runtime import MOST_DEFAULT_HOSTS, STOP_GRACE_S, Event, NodeSpec
-from airloom_core.formats.folder import RunFolder
 from airloom_core.wire.credentials import Credentials
 from airloom_core.wire.transport import MAX_HOSTS
 
@@ -36,20 +35,17 @@ class RayNode:
 class RayRuntime:
     def __init__(self) -> None:
         self._client = Client()
-        self._planned = False
         self.credentials = Credentials.with_tls() if len(self._client.machines) > 1 else Credentials()
 
     def default_hosts(self) -> int:
         hosts = sum(min(cores, MOST_DEFAULT_HOSTS) for _, cores in self._client.machines)
         return max(1, min(hosts, MAX_HOSTS))
 
+    def reserve(self, specs: Sequence[NodeSpec]) -> None:
+        self._client.ask("plan", folder=specs[0].folder, names=[spec.name for spec in specs])
+
     def start(self, spec: NodeSpec, events: SimpleQueue[Event]) -> RayNode:
         node = RayNode(self._client, spec.name, events)
-        if not self._planned:
-            self._planned = True
-            relay = ["relay"] if RunFolder(Path(spec.folder)).scenario().uses_relay else []
-            hosts = [f"host-{host}" for host in range(spec.hosts)]
-            self._client.ask("plan", folder=spec.folder, names=[spec.name, *hosts, *relay])
         self._client.ask("start", name=spec.name, spec=asdict(spec))
         return node
 
