@@ -42,7 +42,8 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
 
 def run_node_from_fields(fields: dict[str, Any], emit: Emit, stop: threading.Event) -> Event:
     """`run_node` for a `NodeSpec` that came as JSON."""
-    return run_node(NodeSpec(**fields | {"credentials": Credentials(**fields["credentials"])}), emit, stop)
+    credentials = Credentials(**fields.pop("credentials"))
+    return run_node(NodeSpec(credentials=credentials, **fields), emit, stop)
 
 
 def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
