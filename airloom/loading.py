@@ -8,7 +8,7 @@ from typing import Any
 from airloom.notebook import importable_name
 from airloom_core import own_code
 from airloom_core.errors import BadInput, suggest
-from airloom_core.formats.scenario import read_tables
+from airloom_core.formats.scenario import migrate, read_tables
 from airloom_core.scenario.files import build_scenario, to_tables, with_changes
 from airloom_core.scenario.schema import Scenario
 
@@ -52,7 +52,7 @@ def load_scenario(source: ScenarioLike | None = None, changes: Mapping[str, Any]
     if isinstance(source, Scenario):
         tables = to_tables(source)
     elif isinstance(source, Mapping):
-        tables = with_changes({}, source)
+        tables = migrate(with_changes({}, source))
     else:
         path = find_file(source)
         tables = read_tables(path)

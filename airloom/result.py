@@ -12,6 +12,7 @@ from airloom.report.tally import VehicleTally
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.reader import read_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -45,17 +46,10 @@ class Result:
 
     def table(self, name: str) -> "DataFrame":
         """`rounds`, `transmissions` or a twin's `vehicles`, with every number exactly as it was recorded."""
-        import pandas
-
         names = sorted(path.stem for path in self.folder.glob("*.csv"))
         if name not in names:
             raise BadInput(f"{self.folder} has no table {name!r}; it has {', '.join(names) or 'none'}")
-        path = self.folder / f"{name}.csv"
-        words = dict.fromkeys(("status", "payload", "route"), "category")
-        try:
-            return pandas.read_csv(path, dtype=words)
-        except (OSError, ValueError) as error:
-            raise BadInput(f"cannot read {path}: {error}") from None
+        return read_frame(self.folder, name)
 
     @cached_property
     def model(self) -> "TrainedModel":

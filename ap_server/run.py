@@ -15,10 +15,12 @@ from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import RunFailed
 from airloom_core.events import Emit
-from airloom_core.formats.checkpoint import Checkpoint, identity
-from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.checkpoint import Checkpoint
+from airloom_core.formats.folder import FORMAT_VERSION, RunFolder
+from airloom_core.formats.footprint import Footprint, forget_modules
+from airloom_core.formats.identity import Identity
 from airloom_core.formats.records import Listener, Records, RoundRow
-from airloom_core.formats.summary import save_model, summarise, summary_as_left, versions
+from airloom_core.formats.summary import save_model, summarise, summarise_records, summary_as_left, versions
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
 from airloom_core.world.world import World
@@ -43,10 +45,21 @@ class _Progress:
     libraries: dict[str, str] = field(default_factory=versions)
     """The versions that the run began with."""
     changed_libraries: list[str] = field(default_factory=list)
+    first_format: int = FORMAT_VERSION
 
     def note_versions(self, now: dict[str, str]) -> None:
         changed = {name for name, version in self.libraries.items() if now.get(name, version) != version}
         self.changed_libraries = sorted({*self.changed_libraries, *changed})
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.first_format < FORMAT_VERSION:
+            notes.append(
+                "begun by an earlier Airloom; faults fixed since then may change the rounds after its checkpoint"
+            )
+        if changed := self.changed_libraries:
+            notes.append(f"resumed under another version of {', '.join(changed)}; an unbroken run may differ")
+        return notes
 
 
 class Run:
@@ -71,7 +84,7 @@ class Run:
         dataset = load(scenario)
         shards = partition(dataset, scenario)
         self._fingerprint = data = fingerprint(dataset, shards)
-        self._identity = identity(scenario, data)
+        self._identity = Identity.of(scenario, data)
         self._labels = [dataset.train.labels[rows] for rows in shards]
         train = dataset.train
         self._dataset = replace(
@@ -88,14 +101,21 @@ class Run:
             checkpoint = Checkpoint.load(self._folder.checkpoint, self._identity)
             self._wait_for_nodes(cause)
             self._folder.drop_summary()
+            if checkpoint.unkept:
+                names = ", ".join(checkpoint.unkept[:5])
+                self._emit("note", text=f"no checkpoint can hold {names}; replaying the run from its start")
+            # Rows that other software recorded may differ, so they are dropped and not compared.
+            replays = checkpoint.same_software
             try:
-                with closing(Records(self._folder.path, checkpoint.table_sizes, self._listeners)) as records:
+                records = Records(self._folder.path, checkpoint.marks, self._listeners, replays=replays)
+                with closing(records):
                     loop = self._start_epoch(checkpoint, records)
                     del checkpoint
                     self._exchange.pacer = (
                         Pacer(realtime, self._last.virtual_time_s, stop) if realtime else None
                     )
-                    self._play_rounds(loop, records)
+                    self._play_rounds(loop, records, checkpoint_first=not replays)
+                    records.check_replayed()
                     return
             except NodeLost as lost:
                 cause = str(lost)
@@ -113,7 +133,9 @@ class Run:
 
     def summary(self, status: str, error: Exception | None) -> dict[str, Any]:
         """Write the model as it stands, and say what the run came to."""
-        if self._loop is None:  # an earlier attempt's records stand
+        if (
+            self._loop is None or self._last.round < self._furthest_round
+        ):  # an earlier attempt's records stand
             return summary_as_left(self._folder, self._scenario, error)
         last = replace(self._last, accuracy=self._progress.accuracy, loss=self._progress.loss)
         summary = summarise(self._scenario, status, last, str(error) if error else None)
@@ -121,9 +143,7 @@ class Run:
         if last.round:
             summary["model_sha256"] = save_model(self._folder, self._loop.weights, self._dataset)
             summary |= self._loop.finish(last)
-        if changed := self._progress.changed_libraries:
-            note = f"resumed under another version of {', '.join(changed)}; an unbroken run may differ"
-            summary["notes"] = [*summary["notes"], note]
+        summary["notes"] = [*summary["notes"], *self._progress.notes()]
         world_notes = self._world.notes(last.virtual_time_s)
         for note in [*world_notes, *summary["notes"]]:
             self._emit("note", text=note)
@@ -146,26 +166,31 @@ class Run:
         setting = Setting(
             self._scenario, self._dataset, samples, self._labels, self._world, self._exchange, records
         )
+        if self._loop is not None:
+            forget_modules(self._scenario.code_sha256)
         loop = (CentralizedLoop if self._scenario.loop == "centralized" else FederatedLoop)(setting)
         self._progress = _Progress()
+        self._footprint = Footprint(self._scenario.code_sha256, loop.parts())
         checkpoint.restore(self._parts(loop))
         self._last = RoundRow(**self._progress.row)
         self._progress.note_versions(versions())
         if self._loop is None:
-            self._origin -= self._last.wall_time_s
+            recorded = summarise_records(self._folder, self._scenario)
+            self._origin -= recorded["wall_time_s"]
+            self._furthest_round = recorded["rounds"]
         self._loop = loop
         room = 2 * CHUNK_BYTES + _MODELS_IN_A_MESSAGE * loop.weights.nbytes + int(samples.max())
-        self._exchange.start_epoch(checkpoint.devices, min(room, MAX_MESSAGE_BYTES))
+        self._exchange.start_epoch(checkpoint.device_states(), min(room, MAX_MESSAGE_BYTES))
         loop.start()
         return loop
 
     def _parts(self, loop: Loop) -> dict[str, object]:
         return {"progress": self._progress, **loop.parts()}
 
-    def _play_rounds(self, loop: Loop, records: Records) -> None:
+    def _play_rounds(self, loop: Loop, records: Records, *, checkpoint_first: bool) -> None:
         # The first round is checkpointed too, so that a policy that cannot be fails at once.
         every_s = self._scenario.recovery.checkpoint_every_s
-        next_checkpoint = time.monotonic() + every_s if self._last.round else 0.0
+        next_checkpoint = 0.0 if checkpoint_first else time.monotonic() + every_s
         next_progress, done = 0.0, loop.fraction_done(self._last)
         while done < 1:
             with np.errstate(all="ignore"):  # the loops check what is not finite
@@ -191,6 +216,10 @@ class Run:
 
     def _checkpoint(self, loop: Loop, records: Records) -> None:
         self._progress.row = asdict(self._last)
-        checkpoint = Checkpoint(self._identity, records.sync(), devices=self._exchange.save_states())
+        path, identity, marks = self._folder.checkpoint, self._identity.stored(), records.sync()
+        if unkept := self._footprint.changes(loop.parts()):
+            Checkpoint(unkept=unkept).save(path, identity)
+            return
+        checkpoint = Checkpoint(marks)
         checkpoint.keep(self._parts(loop))
-        checkpoint.save(self._folder.checkpoint)
+        checkpoint.save(path, identity, self._exchange.save_states())

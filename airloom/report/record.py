@@ -1,24 +1,20 @@
 """What a run folder holds so far, whether its run is going, complete or cut short."""
 
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from airloom.report.tables import NUMBER, WORD, Tail
 from airloom.report.tally import BlockTally, VehicleTally
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.reader import latest, rounds_of
 from airloom_core.formats.records import RoundRow
 from airloom_core.formats.summary import summarise
 
 if TYPE_CHECKING:
     from airloom_core.world.world import World
-
-_COLUMNS = {column.name: NUMBER for column in fields(RoundRow)} | {"status": WORD}
-_COUNTS = ("round", "blocks_used", "samples_received")
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
@@ -52,7 +48,7 @@ class Record:
 
     def refresh(self, running: bool) -> None:
         """Read the rounds again. A run that is `running` may still have the summary of an earlier attempt."""
-        tail = Tail(self.folder / "rounds.csv", _COLUMNS)
+        tail = rounds_of(self.folder)
         self.rounds = np.concatenate([np.empty(0, tail.dtype), *tail.batches()])
         for column in ("round", "blocks_used", "energy_j", "virtual_time_s"):
             if not np.isfinite(self.rounds[column]).all():
@@ -60,15 +56,8 @@ class Record:
         written = None if running else read_summary(self.folder)
         if written and written["status"] == "completed" and len(self.rounds) != written["rounds"]:
             raise tail.damaged(f"it has {len(self.rounds)} whole rows for {written['rounds']} rounds")
-        self.summary = written or self._summary_so_far("running" if running else "unfinished")
-
-    def _summary_so_far(self, status: str) -> dict[str, Any]:
-        last = RoundRow()
-        for column in _COLUMNS.keys() - {"status"}:
-            known = self.rounds[column][np.isfinite(self.rounds[column])]
-            if known.size:
-                setattr(last, column, int(known[-1]) if column in _COUNTS else float(known[-1]))
-        return summarise(self.scenario, status, last)
+        status = "running" if running else "unfinished"
+        self.summary = written or summarise(self.scenario, status, latest(self.rounds, RoundRow()))
 
     def has(self, column: str) -> bool:
         return bool(np.isfinite(self.rounds[column]).any())

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from airloom.charts.words import scaled_unit
-from airloom.report.tables import WORD, Tail
 from airloom_core.arrays import Array
+from airloom_core.formats.reader import WORD, Tail
 from airloom_core.formats.records import ROUTES
 
 SILENT, TO_BS, VIA_UAV = range(3)

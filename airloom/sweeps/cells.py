@@ -1,6 +1,5 @@
 """The cells on disk. A cell is one setting under one seed; `NAME.json` is there once it is finished."""
 
-import csv
 import json
 import shutil
 from collections import defaultdict
@@ -15,7 +14,7 @@ from airloom.sweeps.plan import METRICS
 from airloom.sweeps.players import Player
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
 from airloom_core.formats.folder import RunFolder, replacing
-from airloom_core.scenario.files import parse_value
+from airloom_core.formats.reader import read_frame
 from airloom_core.scenario.schema import Scenario
 
 Outcome = dict[str, Any]
@@ -106,10 +105,8 @@ class Store:
         folder.checkpoint.unlink(missing_ok=True)
         summary, earlier = folder.summary() or {}, {}
         if len(group) > 1:
-            with (folder.path / "budgets.csv").open(newline="") as file:
-                for row in csv.DictReader(file):
-                    numbers = {key: parse_value(text) for key, text in row.items()}
-                    earlier[numbers["blocks_used"]] = numbers | {"model_sha256": row["model_sha256"]}
+            for row in read_frame(folder.path, "budgets").to_dict("records"):
+                earlier[row["blocks_used"]] = row
         outcomes = {}
         for cell in group:
             # A run that converged or ran out of samples is the same under any larger budget.

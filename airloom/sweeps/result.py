@@ -1,7 +1,6 @@
 """A finished sweep: its tables and its figure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,11 @@ from airloom.sweeps.figure import draw, is_numeric, text_of
 from airloom.sweeps.plan import METRICS
 from airloom.sweeps.statistics import summarise
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
+from airloom_core.formats import records
 from airloom_core.formats.folder import replacing
-from airloom_core.formats.records import RoundRow
+from airloom_core.formats.reader import read_frame
 
-ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "status")
+ROUND_COLUMNS = tuple(column for column in records.ROUND_COLUMNS if column != "status")
 _MOST_LINES = 10
 _COUNTS = ("rounds", "blocks_used", "samples_received")
 
@@ -121,7 +121,7 @@ class SweepResult:
         """The rounds.csv of every completed cell, one below the other."""
         tables = []
         for n, cell in self.cells[self.cells.status == "completed"].iterrows():
-            table = pd.read_csv(self._runs / cell["run"] / "rounds.csv").drop(columns="status")
+            table = read_frame(self._runs / cell["run"], "rounds").drop(columns="status")
             labels = {key: cell[key] for key in (*self._settings, "seed")}
             tables.append(table[table.blocks_used <= cell["blocks_used"]].assign(**labels, cell=n))
         return pd.concat(tables, ignore_index=True)

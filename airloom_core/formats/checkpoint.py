@@ -1,134 +1,144 @@
-"""The checkpoint: all that is needed to go on from the end of a round with the same bits."""
+"""The checkpoint: all that is needed to go on from the end of a round with the same bits.
+
+It is a zip file of NumPy arrays: `index` is JSON, `array0`... are those that it names, and `states0`... are the
+devices' states as `States` messages, which are written and read one at a time.
+"""
 
 import json
-import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 from airloom_core.formats import state
-from airloom_core.formats.folder import RunFolder, check_version, replacing
-from airloom_core.scenario.files import result_keys
-from airloom_core.scenario.schema import Scenario
-from airloom_core.wire.states import DeviceStates
+from airloom_core.formats.folder import FORMAT_VERSION, RunFolder, check_version, replacing
+from airloom_core.formats.identity import Identity, changed
+from airloom_core.formats.migrations import migrate_index
+from airloom_core.formats.summary import processor, versions
+from airloom_core.formats.writer import Mark, find
+from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.states import DeviceStates, read_states
 
-FORMAT_VERSION = 1
-_TAIL_BYTES = 4096
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+def _software() -> dict[str, str]:
+    return versions() | {"processor": processor(), "format": str(FORMAT_VERSION)}
 
 
 @dataclass
 class Checkpoint:
     """An empty one stands for the start of the run."""
 
-    identity: dict[str, Any] = field(default_factory=dict)
-    """What must not change between a checkpoint and its use: the scenario's keys, and fingerprints of files."""
-    table_sizes: dict[str, int] = field(default_factory=dict)
+    marks: dict[str, Mark] = field(default_factory=dict)
     parts: dict[str, Any] = field(default_factory=dict)
-    devices: DeviceStates = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
+    unkept: list[str] = field(default_factory=list)
+    """What users' code has changed and no checkpoint can hold. If there is any, this one stands for the start."""
+    same_software: bool = False
+    """Whether it was loaded from a file that this software wrote, so that a replay must give the same rows."""
+    _path: Path | None = None
 
     def keep(self, parts: Mapping[str, object]) -> None:
         self.parts = {name: state.capture(part, self.arrays, name) for name, part in parts.items()}
 
     def restore(self, parts: Mapping[str, object]) -> None:
-        for name, tree in self.parts.items():
-            state.restore(tree, self.arrays, parts[name])
+        """A part that holds no state may come and go between releases. Any other needs a migration."""
+        if not self.parts:
+            return
+        for name in self.parts.keys() | parts.keys():
+            tree, part = self.parts.get(name), parts.get(name)
+            if tree is None and state.holds_state(part):
+                raise state.Unmigrated(name, "is missing")
+            if tree is None or (part is None and tree.keys() & {"constant", "fresh"}):
+                continue
+            if part is None:
+                raise state.Unmigrated(name, "is no part of this run")
+            if state.restore(tree, self.arrays, part, name) is not part:
+                raise TypeError(f"the part {name} cannot be restored in place; make it a dataclass's field")
 
-    def save(self, path: Path) -> None:
-        arrays = dict(self.arrays)
+    def save(self, path: Path, identity: Mapping[str, Any], states: Iterable[pb.States] = ()) -> None:
         index = {
             "format_version": FORMAT_VERSION,
-            "identity": self.identity,
-            "table_sizes": self.table_sizes,
-            "table_tails": {name: _tail(path, name, size) for name, size in self.table_sizes.items()},
+            "identity": identity,
+            "software": _software(),
+            "marks": self.marks,
             "parts": self.parts,
-            "devices": state.capture(self.devices, arrays, "devices"),
+            "unkept": self.unkept,
         }
-        arrays["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
-        with replacing(path) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+
+            def write(name: str, array: Array) -> None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.lib.format.write_array(entry, array, allow_pickle=False)
+
+            for name, array in self.arrays.items():
+                write(name, array)
+            count = 0
+            for count, message in enumerate(states, 1):
+                write(f"states{count - 1}", np.frombuffer(message.SerializeToString(), np.uint8))
+            write("index", np.frombuffer(json.dumps(index | {"states": count}).encode(), np.uint8))
 
     @classmethod
-    def load(cls, path: Path, identity: Mapping[str, Any]) -> Self:
+    def load(cls, path: Path, identity: Identity | None) -> Self:
         if not path.exists():
             return cls()
         with _opened(path) as (index, file):
-            _check_identity(path, index["identity"], identity)
-            for name, size in index["table_sizes"].items():
-                if _tail(path, name, size) != index["table_tails"][name]:
-                    raise _changed(path, f"{name}.csv has changed")
-            arrays = {name: file[name] for name in file if name != "index"}
-            devices = state.restore(index["devices"], arrays)
-            return cls(index["identity"], index["table_sizes"], index["parts"], devices, arrays)
+            if identity:
+                identity.check(path, index["identity"])
+            for name, mark in index["marks"].items():
+                if find(path.with_name(f"{name}.csv"), mark) is None:
+                    raise changed(path, f"{name}.csv has changed")
+            arrays = {name: file[name] for name in _array_names(index["parts"])}
+            then = index["software"]
+            same = all(then.get(name, version) == version for name, version in _software().items())
+            return cls(index["marks"], index["parts"], arrays, index["unkept"], same, path)
 
-
-def identity(scenario: Scenario, data_fingerprint: str) -> dict[str, Any]:
-    """All that decides the result. Files count by their contents, as they may move."""
-    return result_keys(scenario) | {
-        "the data": data_fingerprint,
-        "the file of channel.trace": _file_hash(scenario.channel.trace),
-        "the file of mobility.trace": _file_hash(scenario.mobility.trace),
-    }
+    def device_states(self) -> Iterator[DeviceStates]:
+        """What the devices remembered, a few devices at a time."""
+        if self._path is None:
+            return
+        with _opened(self._path, checked=True) as (index, file):
+            for device, tree in index.get("devices", ()):  # format 1
+                yield {device: state.restore(tree, file)}
+            for number in range(index["states"]):
+                yield read_states(pb.States.FromString(file[f"states{number}"].tobytes()))
 
 
 def check_scenario(folder: RunFolder) -> None:
     """Refuse a folder whose scenario.toml is no longer the one that its records came from."""
     if folder.checkpoint.exists():
-        keys = result_keys(folder.scenario())
         with _opened(folder.checkpoint) as (index, _):
-            _check_identity(folder.checkpoint, index["identity"], index["identity"] | keys)
+            Identity(folder.scenario(), {}).check(folder.checkpoint, index["identity"])
+
+
+def _array_names(tree: Any) -> Iterator[str]:
+    if (
+        isinstance(tree, dict)
+        and "id" in tree
+        and isinstance(name := tree.get("array", tree.get("scalar")), str)
+    ):
+        yield name
+    elif isinstance(tree, dict | list):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from _array_names(item)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
+def _opened(path: Path, *, checked: bool = False) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
     try:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
-            if file.zip and file.zip.testzip():  # numpy alone would trust a damaged header
+            if not checked and file.zip and file.zip.testzip():  # numpy alone would trust a damaged header
                 raise zipfile.BadZipFile("a checksum is wrong")
             index = json.loads(file["index"].tobytes())
             check_version(path, index["format_version"], FORMAT_VERSION)
-            yield index, file
+            yield migrate_index(index), file
     except _DAMAGE as error:
         raise BadInput(f"{path} is damaged ({error}); delete it to replay the run from its start") from None
-
-
-def _check_identity(path: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    for key, value in then.items():
-        if now.get(key) != value:
-            how = "" if key.startswith("the ") else f" from {value} to {now.get(key)}"
-            raise _changed(path, f"{key} has changed{how}")
-
-
-def _changed(path: Path, what: str) -> BadInput:
-    return BadInput(
-        f"{what} since the run's checkpoint; put it back, "
-        f"or start a new run with `airloom run {path.with_name('scenario.toml')}`"
-    )
-
-
-def _file_hash(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    digest = xxh3_64()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def _tail(path: Path, table: str, size: int) -> str | None:
-    """A hash of a table's last bytes, which any edit that moves them changes, such as a spreadsheet's."""
-    with suppress(FileNotFoundError), path.with_name(f"{table}.csv").open("rb") as file:
-        count = min(size, _TAIL_BYTES)
-        return xxh3_64_hexdigest(os.pread(file.fileno(), count, size - count))
-    return None

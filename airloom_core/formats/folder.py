@@ -13,12 +13,13 @@ from filelock import FileLock, Timeout
 
 from airloom_core import own_code
 from airloom_core.errors import BadInput
+from airloom_core.formats.migrations import ADDED_TO_SUMMARY
 from airloom_core.formats.scenario import read_scenario
 from airloom_core.scenario.files import to_toml
 from airloom_core.scenario.schema import Scenario
 
-FORMAT_VERSION = 1
-"""Of the folder as a whole: summary.json, model.npz and the tables."""
+FORMAT_VERSION = 2
+"""Of the folder as a whole: summary.json, model.npz, the tables and the checkpoint."""
 
 _LOCK_WAIT_S = 4.0  # longer than an AP outlives its launcher
 
@@ -104,7 +105,7 @@ class RunFolder:
         except (ValueError, TypeError) as error:
             raise BadInput(f"{path} is damaged ({error}); delete it and `airloom resume` the run") from None
         check_version(path, summary.get("format_version"), FORMAT_VERSION)
-        return summary
+        return summary | {key: value for key, value in ADDED_TO_SUMMARY.items() if key not in summary}
 
     def is_completed(self) -> bool:
         return (self.summary() or {}).get("status") == "completed"

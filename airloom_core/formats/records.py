@@ -1,14 +1,16 @@
-"""The tables of a run folder, written as the run goes."""
+"""The tables of a run folder, written as the run goes.
 
-import csv
-import io
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+To add a column, add a field. Older folders read as empty in it, and gain it when they are resumed.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from airloom_core.errors import BadInput
+from airloom_core.errors import RunFailed
+from airloom_core.formats.cells import as_text
+from airloom_core.formats.writer import Mark, Table
 
 
 @dataclass(slots=True)
@@ -43,6 +45,8 @@ class RoundRow:
     planned_energy_j: float | None = None
     virtual_time_s: float = 0.0
     wall_time_s: float = 0.0
+    logged: dict[str, float | str | None] = field(default_factory=dict)
+    """Further columns, named at run time. A name may first appear in any round."""
 
 
 class Transmission(NamedTuple):
@@ -53,7 +57,7 @@ class Transmission(NamedTuple):
     payload: str
     """`update`, `gradient` or `sample`."""
     route: str
-    """`bs` or `uav`."""
+    """`bs`; or `uav`, with its number if there are several."""
     status: str
     """`delivered`, `rejected` or `cut_off`; or, unsent, `dropout`, `late` or `truncated`."""
     block: int | None = None
@@ -73,71 +77,65 @@ class Transmission(NamedTuple):
 
 
 ROUTES = ("bs", "uav")
-_ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow))
+ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "logged")
+MAX_LOGGED_COLUMNS = 1000
 
 Listener = Callable[[RoundRow, Sequence[Transmission]], None]
 
 
-class Table:
-    """A CSV file that grows by whole batches of rows or not at all."""
-
-    def __init__(self, path: Path, columns: Sequence[str], size: int) -> None:
-        """Keep the first `size` bytes of the file, and go on from there."""
-        self._file = path.open("ab", buffering=0)
-        if self._file.tell() < size:
-            self._file.close()
-            raise BadInput(
-                f"{path} is shorter than it was at the checkpoint; restore it, or run the scenario anew"
-            )
-        self._file.truncate(size)
-        self.size = size
-        if not size:
-            self.append([columns])
-
-    def append(self, rows: Sequence[Sequence[Any]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        data, written = text.getvalue().encode(), 0
-        try:
-            while written < len(data):
-                written += self._file.write(data[written:])
-        except OSError as error:
-            self._file.truncate(self.size)
-            error.filename = self._file.name
-            raise
-        self.size += written
-
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()
-
-
 class Records:
-    """All the tables of a run, rolled back to `sizes`."""
+    """All the tables of a run, from a checkpoint's `marks` on. See `Table` for `replays`."""
 
-    def __init__(self, folder: Path, sizes: dict[str, int], listeners: Sequence[Listener] = ()) -> None:
-        self.folder, self._sizes, self._listeners = folder, sizes, listeners
+    def __init__(
+        self,
+        folder: Path,
+        marks: Mapping[str, Mark],
+        listeners: Sequence[Listener] = (),
+        *,
+        replays: bool = False,
+    ) -> None:
+        self.folder, self._marks, self._listeners, self._replays = folder, marks, listeners, replays
         self._tables: dict[str, Table] = {}
         self._transmissions = self.table("transmissions", Transmission._fields)
-        self._rounds = self.table("rounds", _ROUND_COLUMNS)
+        self._rounds = self.table("rounds", ROUND_COLUMNS)
 
     def table(self, name: str, columns: Sequence[str]) -> Table:
-        self._tables[name] = Table(self.folder / f"{name}.csv", columns, self._sizes.get(name, 0))
+        """Open `name`.csv. A resumed run that had no such table starts it now."""
+        path = self.folder / f"{name}.csv"
+        self._tables[name] = Table(path, columns, self._marks.get(name), self._replays)
         return self._tables[name]
 
     def add_round(self, row: RoundRow, transmissions: Sequence[Transmission]) -> None:
+        logged = self._logged_cells(row.logged)
         self._transmissions.append(transmissions)
-        self._rounds.append([[getattr(row, column) for column in _ROUND_COLUMNS]])
+        self._rounds.append([[*(getattr(row, column) for column in ROUND_COLUMNS), *logged]])
         for listener in self._listeners:
             listener(row, transmissions)
 
-    def sync(self) -> dict[str, int]:
-        """Put every table on the disk, and give their sizes."""
+    def _logged_cells(self, logged: Mapping[str, float | str | None]) -> list[float | str | None]:
+        cells = {
+            as_text(name): as_text(cell) if isinstance(cell, str) else cell for name, cell in logged.items()
+        }
+        if cells:
+            for name in cells.keys() & ROUND_COLUMNS:
+                raise RunFailed(
+                    f"rounds.csv has a column {name} of its own; log the figure under another name"
+                )
+            if len({*self._rounds.columns, *cells}) > len(ROUND_COLUMNS) + MAX_LOGGED_COLUMNS:
+                raise RunFailed(
+                    f"a run may log figures under {MAX_LOGGED_COLUMNS:,} names at most; "
+                    "use the same names in every round"
+                )
+            self._rounds.add_columns(list(cells))
+        return [cells.get(name) for name in self._rounds.columns[len(ROUND_COLUMNS) :]]
+
+    def sync(self) -> dict[str, Mark]:
+        """Put every table on the disk, and mark where each ends."""
+        return {**self._marks, **{name: table.sync() for name, table in self._tables.items()}}
+
+    def check_replayed(self) -> None:
         for table in self._tables.values():
-            table.sync()
-        return {name: table.size for name, table in self._tables.items()}
+            table.check_replayed()
 
     def close(self) -> None:
         for table in self._tables.values():

@@ -1,12 +1,11 @@
 """summary.json and model.npz: what a run came to."""
 
-import csv
 import hashlib
 import json
 import platform
 import sys
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
@@ -16,15 +15,12 @@ from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import FORMAT_VERSION, RunFolder, replacing
+from airloom_core.formats.reader import latest, rounds_of
 from airloom_core.formats.records import RoundRow
 from airloom_core.learning.catalogue import Shape
 from airloom_core.provenance import NUMERIC_LIBRARIES, installed_version
 from airloom_core.scenario.schema import Scenario
 
-_SUMMED_UP = (
-    *("round", "accuracy", "loss", "blocks_used", "samples_received"),
-    *("energy_j", "compute_energy_j", "radio_energy_j", "virtual_time_s", "wall_time_s"),
-)
 _LIBRARIES = ("airloom", *NUMERIC_LIBRARIES, "grpcio", "protobuf")
 
 
@@ -34,7 +30,7 @@ def versions() -> dict[str, str]:
 
 
 @cache
-def _processor() -> str:
+def processor() -> str:
     """The kind of CPU as numpy's BLAS sees it, which decides how sums are rounded."""
     from threadpoolctl import threadpool_info  # importing it changes the environment
 
@@ -73,7 +69,7 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "data_fingerprint": None,
         "notes": [],
         "versions": versions(),
-        "processor": _processor(),
+        "processor": processor(),
     }
 
 
@@ -106,8 +102,7 @@ def summary_as_left(folder: RunFolder, scenario: Scenario, error: BaseException 
 def summarise_records(folder: RunFolder, scenario: Scenario) -> dict[str, Any]:
     """The summary of a run whose AP left none, from the whole rows of rounds.csv."""
     last = RoundRow()
-    with suppress(FileNotFoundError, ValueError), (folder.path / "rounds.csv").open(newline="") as file:
-        for row in csv.DictReader(line for line in file if line.endswith("\n")):
-            numbers = {column: json.loads(row[column]) for column in _SUMMED_UP if row.get(column)}
-            last = replace(last, **numbers)
+    with suppress(BadInput):
+        for rows in rounds_of(folder.path).batches():
+            last = latest(rows, last)
     return summarise(scenario, "interrupted", last)

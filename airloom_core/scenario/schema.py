@@ -23,8 +23,8 @@ from airloom_core.scenario.world import Geometry, Mobility
 class Scenario(Section):
     """Everything that decides a run's result. Every key has a default."""
 
-    format_version: Literal[1] = 1
-    """The version of this format."""
+    format_version: Literal[2] = 2
+    """The version of this format. A file that states 1 keeps the defaults of that version."""
     description: str = ""
     """A line about the scenario, shown in lists and reports."""
     seed: int = Field(default=0, ge=0, lt=2**63)

@@ -51,7 +51,7 @@ class Exchange:
                 self._raise_if_fatal(peer, heard)
         return [seat for seat in self._roster.seats if not seat.taken]
 
-    def start_epoch(self, states: DeviceStates, max_message_bytes: int) -> None:
+    def start_epoch(self, states: Iterable[DeviceStates], max_message_bytes: int) -> None:
         """Make every node forget what it was doing, and remember `states`."""
         seats = self._roster.seats
         self._epoch += 1
@@ -63,7 +63,11 @@ class Exchange:
             if self._peers[n].gone.is_set():
                 raise NodeLost(f"{seat.name} was lost as it joined")
             self._send(n, pb.Downlink(reset=reset))
-            if own := {device: states[device] for device in seat.devices if device in states}:
+        for some in states:
+            by_seat: dict[int, DeviceStates] = defaultdict(dict)
+            for device, state in some.items():
+                by_seat[self._seat_of[device]][device] = state
+            for n, own in by_seat.items():
                 for message in write_states(own):
                     self._send(n, pb.Downlink(states=message))
 
@@ -96,10 +100,9 @@ class Exchange:
         for n, message in messages.items():
             self._send(n, message)
 
-    def save_states(self) -> DeviceStates:
-        """What the devices remember."""
+    def save_states(self) -> Iterator[pb.States]:
+        """What the devices remember, as it arrives."""
         seats = self._roster.seats
-        states: DeviceStates = {}
         waiting = {n for n, seat in enumerate(seats) if seat.devices}
         # What a device remembers may be far larger than what it uploads.
         room, self._medium.max_message_bytes = self._medium.max_message_bytes, MAX_MESSAGE_BYTES
@@ -109,15 +112,15 @@ class Exchange:
             n, message = self._listen() or (-1, pb.Uplink())
             if n in waiting and message.HasField("states"):
                 try:
-                    states |= {
-                        k: state for k, state in read_states(message.states).items() if k in seats[n].devices
-                    }
+                    if any(self._seat_of.get(device) != n for device in read_states(message.states)):
+                        raise Malformed("it names another host's device")
                 except Malformed as error:
                     raise NodeLost(f"{seats[n].name} sent a broken state: {error}") from None
                 if message.states.last:
                     waiting.remove(n)
+                if message.states.devices:
+                    yield message.states
         self._medium.max_message_bytes = room
-        return dict(sorted(states.items()))
 
     def _send(self, seat: int, message: pb.Downlink) -> None:
         message.epoch = self._epoch

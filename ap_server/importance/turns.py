@@ -39,6 +39,8 @@ class Request(NamedTuple):
 class Active:
     """No resending: classes take turns, the best channel sends, and it sends its most doubtful sample."""
 
+    remembers = ("next_broadcast", "next_label")
+
     def __init__(self, first_broadcast: int, broadcast_growth: float) -> None:
         self.next_broadcast, self.growth = float(first_broadcast), broadcast_growth
         self.next_label = 0

@@ -76,11 +76,11 @@ def root(study):
         ("run/rounds.csv", "\n", "\r\n", "rounds.csv has changed"),
         (
             "run/scenario.toml",
-            "format_version = 1",
-            "format_version = 2\nnew = 1",
-            "2 is not a version.*upgrade",
+            "format_version = 2",
+            "format_version = 3\nnew = 1",
+            "3 is not a version.*upgrade",
         ),
-        ("run/summary.json", '"format_version": 1', '"format_version": 2', "has format 2.*upgrade"),
+        ("run/summary.json", '"format_version": 2', '"format_version": 3', "has format 3.*upgrade"),
     ],
 )
 def test_a_resume_after_a_change_is_refused_and_touches_nothing(root, file, old, new, message):
@@ -126,8 +126,8 @@ def test_a_damaged_checkpoint_is_named_and_the_run_replays_without_it(root, dama
 
 
 def test_a_newer_checkpoint_is_refused(root):
-    edit_index(root / "run/checkpoint.npz", lambda _: '{"format_version": 2}')
-    with pytest.raises(BadInput, match=r"checkpoint\.npz has format 2.*upgrade"):
+    edit_index(root / "run/checkpoint.npz", lambda _: '{"format_version": 3}')
+    with pytest.raises(BadInput, match=r"checkpoint\.npz has format 3.*upgrade"):
         resume(root / "run")
 
 
@@ -140,8 +140,8 @@ def test_a_newer_model_file_is_refused(root):
     path = root / "unbroken/model.npz"
     with np.load(path) as file:
         weights, about = file["weights"], json.loads(str(file["about"]))
-    assert about["format_version"] == 1
-    np.savez(path, weights=weights, about=json.dumps(about | {"format_version": 2}))
+    assert about["format_version"] == 2
+    np.savez(path, weights=weights, about=json.dumps(about | {"format_version": 3}))
     with pytest.raises(BadInput, match="upgrade"):
         airloom.Result(root / "unbroken").predict({"x": [1]})
 

@@ -67,8 +67,8 @@ class Policy:
 def through_a_file(folder, part, fresh):
     checkpoint = Checkpoint()
     checkpoint.keep({"policy": part})
-    checkpoint.save(folder / "checkpoint.npz")
-    Checkpoint.load(folder / "checkpoint.npz", {}).restore({"policy": fresh})
+    checkpoint.save(folder / "checkpoint.npz", {})
+    Checkpoint.load(folder / "checkpoint.npz", None).restore({"policy": fresh})
     return fresh
 
 
@@ -91,12 +91,12 @@ def test_a_restored_policy_goes_on_as_the_first_would(tmp_path):
 def test_a_damaged_checkpoint_is_refused_or_gives_the_same_state(tmp_path_factory, data):
     path, checkpoint = tmp_path_factory.getbasetemp() / "damaged.npz", Checkpoint()
     checkpoint.keep({"policy": Holder(np.arange(2000))})
-    checkpoint.save(path)
+    checkpoint.save(path, {})
     content = bytearray(path.read_bytes())
     content[data.draw(st.integers(-700, 260))] ^= data.draw(st.integers(1, 255))
     path.write_bytes(content)
     with suppress(BadInput):
-        Checkpoint.load(path, {}).restore({"policy": (fresh := Holder())})
+        Checkpoint.load(path, None).restore({"policy": (fresh := Holder())})
         assert fresh.value.tolist() == list(range(2000))
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import airloom
 from airloom.charts.parts import thinned
-from airloom.report import html, tables
+from airloom.report import html
 from airloom.report.page import write_report
 from airloom.report.tally import BlockTally
 from airloom_core.errors import BadInput
@@ -133,7 +133,7 @@ def test_a_damaged_file_is_named(copy, file, old, new, cause):
 def test_tallies_do_not_depend_on_batches_or_rollbacks(tmp_path, monkeypatch):
     path = large_run(tmp_path / "run", devices=50, rounds=700, per_round=7) / "transmissions.csv"
     whole, sent = path.read_bytes(), pandas.read_csv(path)
-    monkeypatch.setattr(tables, "_BATCH_BYTES", 3000)
+    monkeypatch.setattr(reader, "_BATCH_BYTES", 3000)
     tally = BlockTally(path.parent, 50)
     for size in (10, 5000, 200_001, 90_000, len(whole)):
         path.write_bytes(whole[:size])

@@ -31,7 +31,7 @@ def test_a_resolved_scenario_reads_back_the_same(name):
         ({"devices.count": 0}, "devices.count: it should be greater than or equal to 1"),
         ({"channel.snr_db": float("nan")}, "channel.snr_db"),
         ({"channel": 3}, "channel: this is a table"),
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
     ],
 )
 def test_an_error_names_the_key_and_the_fix(changes, message):

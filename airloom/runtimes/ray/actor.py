@@ -82,13 +82,14 @@ class Actor:
 
     def start_cell(self, folder: str, paths: dict[str, str], environ: dict[str, str]) -> None:
         """Play a run folder. With `paths` it is a copy, whose scenario must name this machine's files."""
-        from airloom_core.scenario.files import build_scenario, read_toml, to_toml, with_changes
+        from airloom_core.formats.scenario import read_tables
+        from airloom_core.scenario.files import build_scenario, to_toml, with_changes
 
         os.environ.update(environ)
         if paths:
             file = Path(folder, "scenario.toml")
             file.write_text(
-                to_toml(build_scenario(with_changes(read_toml(file), paths), file.parent)), "utf-8"
+                to_toml(build_scenario(with_changes(read_tables(file), paths), file.parent)), "utf-8"
             )
 
         def play() -> Event:

@@ -12,6 +12,8 @@ from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound
 class FedAdam(FedAvg):
     """m ← β₁m + (1−β₁)Δ and v ← β₂v + (1−β₂)Δ², from 0 and τ²; then w ← w + ηm/(√v + τ)."""
 
+    remembers = ("first", "second")
+
     def __init__(
         self, momentum: float, beta2: float, adaptivity: float, server_learning_rate: float | None
     ) -> None:

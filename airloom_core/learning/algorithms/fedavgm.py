@@ -13,6 +13,8 @@ from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound
 class FedAvgM(FedAvg):
     """v ← βv + Δ, then w ← w + ηv."""
 
+    remembers = ("velocity",)
+
     def __init__(self, momentum: float, server_learning_rate: float | None) -> None:
         self.momentum, self.rate = momentum, server_learning_rate or 1.0
         self.velocity: Float32Array = np.zeros(1, np.float32)

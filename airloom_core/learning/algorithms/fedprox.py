@@ -12,6 +12,8 @@ from airloom_core.learning.algorithms.fedavg import FedAvg, LocalRound
 class FedProx(FedAvg):
     """Device k descends F_k(w) + μ‖w − w₀‖²/2."""
 
+    remembers = ()
+
     def __init__(self, mu: float) -> None:
         self.mu = mu
 

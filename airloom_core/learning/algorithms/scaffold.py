@@ -22,6 +22,8 @@ _FORGETTING_IF_LOSSY = 0.1
 class Scaffold(FedAvg):
     """Device k steps along ∇F_k − c_k + c, where c is the mean of all c_k, weighted by samples."""
 
+    remembers = ("control", "steps")
+
     def __init__(
         self, learning_rate: float, server_learning_rate: float | None, forgetting: float | None, lossy: bool
     ) -> None:

@@ -13,6 +13,7 @@ class Surrogate(FedAvg):
     """Device k descends F_k(w + h) − (∇F_k(w) − ξ∇F(w))ᵀh in h."""
 
     exchanges_gradients = True
+    remembers = ()
 
     def __init__(self, xi: float) -> None:
         self.xi = xi

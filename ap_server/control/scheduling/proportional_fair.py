@@ -12,6 +12,8 @@ from ap_server.control.scheduling.candidates import Candidates
 class ProportionalFair:
     """Picks by the rate log₂(1 + SNR) over the moving average of the rate that the device was given."""
 
+    remembers = ("served",)
+
     def __init__(self, window: float) -> None:
         self.window = window
         self.served: FloatArray = np.full(1, 1e-12)

@@ -12,6 +12,8 @@ from ap_server.control.scheduling.candidates import Candidates
 class RoundRobin:
     """Goes on in device order from where the last round stopped. A device out of reach loses its turn."""
 
+    remembers = ("next",)
+
     def __init__(self) -> None:
         self.next = 0
 

@@ -35,6 +35,8 @@ def dynamic(situation: Situation, method: str) -> Decision:
 class Static:
     """Solve once. A vehicle that comes later, or whose route is closed, fits in with the first plan's rounds."""
 
+    remembers = ("steps", "rounds", "round_s", "planned", "orders")
+
     def __init__(self, method: str, vehicles: int) -> None:
         self.method, self.steps, self.rounds, self.round_s = method, 0, 0, math.nan
         self.planned = np.zeros(vehicles, bool)

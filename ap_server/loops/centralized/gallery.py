@@ -14,6 +14,8 @@ _SIZE = 12
 class Gallery:
     """The first samples that were sent again; until there are enough, the first of any kind too."""
 
+    remembers = ("entries",)
+
     def __init__(self) -> None:
         self.entries: list[tuple[Float32Array, Float32Array, int, int, float, float]] = []
 

@@ -1,0 +1,77 @@
+"""What must not change between a checkpoint and its use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from xxhash import xxh3_64
+
+from airloom_core.errors import BadInput
+from airloom_core.formats.scenario import migrate
+from airloom_core.scenario.files import build_scenario, result_keys, with_changes
+from airloom_core.scenario.schema import Scenario
+from airloom_core.scenario.section import Section
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All that decides the result. Files count by their contents, as they may move."""
+
+    scenario: Scenario
+    fingerprints: Mapping[str, str | None]
+    """Each name starts with "the", unlike any key's."""
+
+    @classmethod
+    def of(cls, scenario: Scenario, data_fingerprint: str) -> Self:
+        paths = _paths(scenario)
+        files = {
+            f"the file of {key}": _file_hash(paths.get(key))
+            for key in ("channel.trace", "mobility.trace", "devices.table")
+        }
+        return cls(scenario, {"the data": data_fingerprint} | files)
+
+    def stored(self) -> dict[str, Any]:
+        return result_keys(self.scenario) | dict(self.fingerprints)
+
+    def check(self, checkpoint: Path, stored: Mapping[str, Any]) -> None:
+        """The stored keys take the same migration as a scenario file, so keys added since have their defaults."""
+        keys = {key: value for key, value in stored.items() if not key.startswith("the ")}
+        paths = {key: str(path) for key, path in _paths(self.scenario).items()}
+        for key in paths.keys() & keys.keys():  # a path is stored only if it is unset
+            raise changed(checkpoint, f"{key} has been set")
+        for name, fingerprint in self.fingerprints.items():
+            if stored.get(name) != fingerprint:
+                raise changed(checkpoint, f"{name} has changed")
+        given = {key: value for key, value in keys.items() if value is not None}
+        then = result_keys(build_scenario(migrate(with_changes({}, given | paths)), checkpoint.parent))
+        for key, value in result_keys(self.scenario).items():
+            if then.get(key) != value:
+                raise changed(checkpoint, f"{key} has changed from {then.get(key)} to {value}")
+
+
+def changed(path: Path, what: str) -> BadInput:
+    return BadInput(
+        f"{what} since the run's checkpoint; put it back, "
+        f"or start a new run with `airloom run {path.with_name('scenario.toml')}`"
+    )
+
+
+def _file_hash(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    digest = xxh3_64()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _paths(scenario: Scenario) -> dict[str, Path]:
+    tables = {name: table for name, table in scenario if isinstance(table, Section)}
+    return {
+        f"{name}.{key}": value
+        for name, table in tables.items()
+        for key, value in table
+        if isinstance(value, Path)
+    }
