@@ -135,7 +135,6 @@ def read_frame(folder: Path, name: str) -> "DataFrame":
             dtype=words | {"model_sha256": "str"},
             keep_default_na=False,
             na_values=["", "nan"],
-            float_precision="round_trip",
             low_memory=name != "rounds",  # a logged column's type must not be guessed from a part of it
         )
     except (OSError, ValueError) as error:

@@ -2,7 +2,8 @@
 
     python -m tests.faults.freeze
 
-Run it once for each release. Never rewrite the folder of a release that is out.
+Run it once for each release. Each run's `unbroken` folder has what this release made of it without a stop.
+A run that is already there is left alone, as the folder of a release that is out must never be rewritten.
 """
 
 import shutil
@@ -13,25 +14,62 @@ from pathlib import Path
 
 from benchmarks import kills
 
-SMALL = {"devices.count": 2, "training.rounds": 4, "faults.dropout": 0}
+SMALL = {"devices.count": 3, "training.rounds": 6, "data.name": "synthetic", "channel.snr_db": 10}
+CENTRALIZED = {"loop": "centralized", "channel.uplink": "analog", "channel.snr_db": 4, "devices.count": 2}
+TWIN = kills.CASES["twin"] | {"devices.count": 2, "training.rounds": 5, "data.name": "synthetic"}
+OWN_FILES = {
+    "data.path": "links.csv",
+    "data.label": "load",
+    "channel.trace": "sinr.csv",
+    "devices.count": 2,
+    "training.rounds": 6,
+}
 RUNS = {
-    "federated": kills.CASES["scaffold"] | SMALL | {"data.name": "synthetic", "compression.method": "top_k"},
-    "centralized": kills.CASES["active"] | {"devices.count": 2, "allocation.blocks": 12},
-    "twin": kills.CASES["twin"] | SMALL | {"data.name": "synthetic"},
+    "scaffold": kills.CASES["scaffold"] | SMALL | {"compression.method": "top_k", "compression.keep": 0.5},
+    "fedadam": kills.CASES["fedadam"] | SMALL,
+    "aircomp": kills.CASES["aircomp"] | SMALL,
+    "analog": SMALL | {"training.algorithm": "fedprox", "channel.uplink": "analog"},
+    "active": CENTRALIZED | {"allocation.policy": "active", "allocation.blocks": 16},
+    "importance": CENTRALIZED | {"allocation.blocks": 40, "allocation.also_at": [2, 36]},
+    "static": TWIN | {"twin.control": "static", "mobility.speed_km_per_h": 0},
+    "own-files": OWN_FILES,
+}
+_FILES = {
+    "links.csv": "distance,band,load\n"
+    + "".join(f"{n * 7 % 50 if n % 9 else 'NA'},{'ab'[n % 2]},{n % 3}\n" for n in range(90)),
+    "sinr.csv": "time_s,sinr\n" + "".join(f"{n * 100},{12 + n}\n" for n in range(4)),
 }
 
 
+def freeze(home: Path, changes: dict, scratch: Path) -> None:
+    whole, folder = scratch / "whole", scratch / "run"
+    files = [name for name in _FILES if name in changes.values()]
+    for name in files:
+        (scratch / name).write_text(_FILES[name])
+    changes = changes | {"recovery.checkpoint_every_s": 0}
+    status, log = kills.start(whole, changes, cwd=scratch).end()
+    assert status == 0, log
+    speed = kills.records(whole)["virtual_time_s"] / 5
+    run = kills.start(folder, changes, "--realtime", speed, cwd=scratch)
+    kills.strike(run.process, run.is_running, folder, "launcher", 3, signal.SIGTERM)
+    run.end()
+    assert kills.rounds_played(folder) < kills.rounds_played(whole)
+    shutil.copytree(folder, home, ignore=shutil.ignore_patterns(".*"))
+    unneeded = shutil.ignore_patterns(".*", "checkpoint.npz", "scenario.toml", "samples.npz")
+    shutil.copytree(whole, home / "unbroken", ignore=unneeded)
+    for path in (home / "scenario.toml", home / "summary.json", home / "unbroken/summary.json"):
+        path.write_text(path.read_text().replace(f"{scratch}/", "files/"))
+    for name in files:
+        (home / "files").mkdir(exist_ok=True)
+        shutil.copy(scratch / name, home / "files")
+
+
 def main() -> None:
-    home = Path(__file__).with_name("formats") / version("airloom")
-    shutil.rmtree(home, ignore_errors=True)
     for name, changes in RUNS.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            whole, folder = Path(scratch, "whole"), Path(scratch, "run")
-            kills.start(whole, changes).end()
-            run = kills.start(folder, changes, "--realtime", kills.records(whole)["virtual_time_s"] / 8)
-            kills.strike(run.process, run.is_running, folder, "launcher", 2, signal.SIGINT)
-            run.end()
-            shutil.copytree(folder, home / name, ignore=shutil.ignore_patterns(".*"))
+        home = Path(__file__).with_name("formats") / version("airloom") / name
+        if not home.exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                freeze(home, changes, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from airloom.report import html
 from airloom.report.page import write_report
 from airloom.report.tally import BlockTally
 from airloom_core.errors import BadInput
+from airloom_core.formats import reader
 from tests.report.folders import large_run
 from tests.running import AIRLOOM, run, wait_until
 
