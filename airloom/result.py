@@ -12,7 +12,7 @@ from airloom.report.tally import VehicleTally
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import RunFolder
-from airloom_core.formats.reader import read_frame
+from airloom_core.formats.reader import count_heard, read_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -70,7 +70,7 @@ class Result:
         """The report's charts by name. Each shows in a notebook, and has `save`."""
         from airloom.report import panels
 
-        return panels.of_run(Record(self.folder)).charts()
+        return panels.of_run(Record(self.folder), own_samples=True).charts()
 
     def compare(self, *others: "Result") -> "dict[str, Chart]":
         """The charts of this run and others together."""
@@ -79,7 +79,8 @@ class Result:
         return panels.of_runs(content.named([run.folder for run in (self, *others)])).charts()
 
     def __str__(self) -> str:
-        lines = describe(self.summary, self.scenario) | {"folder": str(self.folder)}
+        heard = count_heard(self.folder, self.scenario.devices.count)
+        lines = describe(self.summary, self.scenario, heard) | {"folder": str(self.folder)}
         if (self.folder / REPORT).is_file():
             lines["report"] = str(self.folder / REPORT)
         return "\n".join([*self._vehicle_lines(), *(f"{name:<12}{text}" for name, text in lines.items())])

@@ -31,6 +31,12 @@ def device_noun(scenario: Scenario) -> str:
     return "vehicle" if scenario.is_twin or scenario.mobility.trace else "device"
 
 
+def senders(heard: int, scenario: Scenario) -> str:
+    """The devices that ever delivered anything, such as "2 of 10 vehicles"."""
+    everyone = count(scenario.devices.count, device_noun(scenario))
+    return everyone if heard == scenario.devices.count else f"{heard:,} of {everyone}"
+
+
 def work_done(summary: Summary) -> str:
     samples = summary["samples_received"]
     return count(summary["rounds"], "round") if samples is None else count(samples, "sample")
@@ -54,14 +60,14 @@ def verdict(met: bool | None) -> str:
     return "not known" if met is None else "met" if met else "MISSED"
 
 
-def describe(summary: Summary, scenario: Scenario) -> dict[str, str]:
+def describe(summary: Summary, scenario: Scenario, heard: int) -> dict[str, str]:
     """The lines that the command line prints, by their headings."""
     scores = []
     if summary["accuracy"] is not None:
         scores.append(f"accuracy {summary['accuracy']:.2%}")
     if summary["loss"] is not None:
         scores.append(f"loss {summary['loss']:.4g}")
-    work = f"{work_done(summary)} from {count(summary['devices'], device_noun(scenario))}"
+    work = f"{work_done(summary)} from {senders(heard, scenario)}"
     lines = {summary["status"]: ", ".join([*scores, work])}
     if summary["error"]:
         lines["error"] = summary["error"].strip().partition("\n")[0]

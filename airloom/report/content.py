@@ -10,6 +10,7 @@ from airloom.charts.theme import COLOURS
 from airloom.charts.words import count, figure
 from airloom.report import panels
 from airloom.report.record import Record
+from airloom_core.formats.identity import paths_of
 from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.schema import Scenario
 
@@ -32,7 +33,6 @@ _JAVASCRIPT_NAMES = re.compile(
     r"constructor|__\w+__|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
 )
 _MOST_VEHICLES = 20
-_PATHS = ("data.path", "channel.trace", "mobility.trace")
 
 
 def named(folders: Sequence[Path]) -> dict[str, Record]:
@@ -51,8 +51,8 @@ def _printable(name: str) -> str:
 
 
 def of_run(run: Record) -> Content:
-    summary, scenario, drawn = run.summary, run.scenario, panels.of_run(run)
-    facts = [count(summary["devices"], words.device_noun(scenario)), f"{scenario.channel.uplink} uplink"]
+    summary, scenario, drawn = run.summary, run.scenario, panels.of_run(run, own_samples=False)
+    facts = [f"{words.senders(run.heard(), scenario)} heard", f"{scenario.channel.uplink} uplink"]
     defaults = _settings(Scenario())
     changed = [[key, value] for key, value in _settings(scenario).items() if value != defaults[key]]
     made = [
@@ -117,7 +117,8 @@ def _vehicles(run: Record) -> Content | None:
     if not run.vehicles().by_route.any():
         return None
     head, *rows = run.vehicles().table(_MOST_VEHICLES)
-    which = "Each vehicle" if len(rows) == run.scenario.devices.count else f"The {len(rows)} dearest vehicles"
+    everyone = len(rows) == run.scenario.devices.count
+    which = "Each vehicle" if everyone else f"The {len(rows)} vehicles that used most energy"
     return {"title": f"{which}, metered and planned", "head": head, "rows": rows}
 
 
@@ -132,10 +133,7 @@ def _sections(drawn: panels.Panels) -> list[Content]:
 def _settings(scenario: Scenario) -> dict[str, str]:
     """Files go by their names alone, so that a shared report shows nobody's folders."""
     settings = {key: value for key, value in result_keys(scenario).items() if key != "code_sha256"}
-    for key in _PATHS:
-        table, name = key.split(".")
-        path = getattr(getattr(scenario, table), name)
-        settings[key] = path and _printable(path.name)
+    settings |= {key: _printable(path.name) for key, path in paths_of(scenario).items()}
     return {key: "unset" if value is None else f"{value!s:.200}" for key, value in settings.items()}
 
 

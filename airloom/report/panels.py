@@ -15,6 +15,7 @@ from airloom.report.record import Record
 from airloom.trained import TrainedModel, reading
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
+from airloom_core.scenario.data import Data
 
 QUARTER, THIRD, HALF, WHOLE = (290, 230), (390, 250), (590, 260), (1200, 260)
 _GROUND = (540, 440)
@@ -33,7 +34,8 @@ class Panels:
         return {name: chart for section in self.sections.values() for name, chart in section.items()}
 
 
-def of_run(run: Record) -> Panels:
+def of_run(run: Record, *, own_samples: bool) -> Panels:
+    """Without `own_samples`, images are shown only if they are from a public data set."""
     panels = Panels()
     if not len(run.rounds):
         return panels
@@ -46,7 +48,9 @@ def of_run(run: Record) -> Panels:
     panels.sections["Energy and routes" if place else "Energy"] = place | _energy(run)
     if run.scenario.is_twin:
         panels.sections["Control"] = _control(run)
-    panels.sections["Radio"] = _radio(run) | _gallery(run)
+    panels.sections["Radio"] = _radio(run)
+    if own_samples or _is_public(run.scenario.data):
+        panels.sections["Radio"] |= _gallery(run)
     return panels
 
 
@@ -134,6 +138,10 @@ def _map(run: Record) -> dict[str, Chart]:
 def _distinct(points_m: Array) -> Array:
     known = np.unique(points_m[np.isfinite(points_m).all(axis=1)].round(), axis=0)
     return known[:: 1 + len(known) // _TRACK_POINTS]
+
+
+def _is_public(data: Data) -> bool:
+    return not any(value for key, value in data if key in ("path", "source"))
 
 
 def _gallery(run: Record) -> dict[str, Chart]:

@@ -62,6 +62,10 @@ class Record:
     def has(self, column: str) -> bool:
         return bool(np.isfinite(self.rounds[column]).any())
 
+    def heard(self) -> int:
+        """How many devices ever delivered anything."""
+        return int(self.blocks().heard.sum())
+
     def blocks(self) -> BlockTally:
         self._blocks.catch_up()
         return self._blocks

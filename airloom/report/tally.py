@@ -50,6 +50,7 @@ class BlockTally:
         self.by_copy = np.zeros((3, devices))
         """First copies, further ones of an ordinary sample, and further ones of an important sample."""
         self.radio_j = np.zeros(devices)
+        self.heard = np.zeros(devices, bool)
         self.statuses = dict.fromkeys(SENT + UNSENT, 0)
         self.retransmissions = 0
         self.grid_devices, self.grid_rounds = -(-devices // _GRID_ROWS), 1
@@ -75,6 +76,7 @@ class BlockTally:
         rounds, device, via_uav = sent["round"], sent["device"], sent["route"] == b"uav"
         np.add.at(self.by_route, (via_uav.astype(int), device), 1.0)
         np.add.at(self.by_copy, ((sent["copy"] != b"0") * (1 + (sent["important"] == b"1")), device), 1.0)
+        self.heard[device[sent["status"] == b"delivered"]] = True
         self.radio_j += np.bincount(device, sent["energy_j"], self.devices)
 
         while last > self.grid_rounds * _GRID_COLUMNS:

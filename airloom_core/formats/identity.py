@@ -19,15 +19,15 @@ class Identity:
     """All that decides the result. Files count by their contents, as they may move."""
 
     scenario: Scenario
-    fingerprints: Mapping[str, str | None]
-    """Each name starts with "the", unlike any key's."""
+    fingerprints: Mapping[str, str]
+    """Each name starts with "the", unlike any key's. Without any, only the keys are checked."""
 
     @classmethod
     def of(cls, scenario: Scenario, data_fingerprint: str) -> Self:
-        paths = _paths(scenario)
         files = {
-            f"the file of {key}": _file_hash(paths.get(key))
-            for key in ("channel.trace", "mobility.trace", "devices.table")
+            f"the file of {key}": _file_hash(path)
+            for key, path in paths_of(scenario).items()
+            if not key.startswith("data.")
         }
         return cls(scenario, {"the data": data_fingerprint} | files)
 
@@ -37,11 +37,11 @@ class Identity:
     def check(self, checkpoint: Path, stored: Mapping[str, Any]) -> None:
         """The stored keys take the same migration as a scenario file, so keys added since have their defaults."""
         keys = {key: value for key, value in stored.items() if not key.startswith("the ")}
-        paths = {key: str(path) for key, path in _paths(self.scenario).items()}
+        paths = {key: str(path) for key, path in paths_of(self.scenario).items()}
         for key in paths.keys() & keys.keys():  # a path is stored only if it is unset
             raise changed(checkpoint, f"{key} has been set")
-        for name, fingerprint in self.fingerprints.items():
-            if stored.get(name) != fingerprint:
+        for name in sorted((stored.keys() - keys.keys()) | self.fingerprints.keys()):
+            if self.fingerprints and stored.get(name) != self.fingerprints.get(name):
                 raise changed(checkpoint, f"{name} has changed")
         given = {key: value for key, value in keys.items() if value is not None}
         then = result_keys(build_scenario(migrate(with_changes({}, given | paths)), checkpoint.parent))
@@ -57,9 +57,7 @@ def changed(path: Path, what: str) -> BadInput:
     )
 
 
-def _file_hash(path: Path | None) -> str | None:
-    if path is None:
-        return None
+def _file_hash(path: Path) -> str:
     digest = xxh3_64()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -67,7 +65,8 @@ def _file_hash(path: Path | None) -> str | None:
     return digest.hexdigest()
 
 
-def _paths(scenario: Scenario) -> dict[str, Path]:
+def paths_of(scenario: Scenario) -> dict[str, Path]:
+    """The files that the scenario's tables name, by their dotted keys."""
     tables = {name: table for name, table in scenario if isinstance(table, Section)}
     return {
         f"{name}.{key}": value

@@ -55,8 +55,8 @@ class Training(Pluggable):
     adaptivity: PositiveFloat = 1e-3
     """`fedadam`: τ, added to the root of the second moment."""
     forgetting: float | None = Field(default=None, ge=0, le=1)
-    """`scaffold`: the share of the control variates that fades each round. Unset, it is 0, as in the paper,
-    where updates arrive exactly, and 0.1 under noise or compression."""
+    """`scaffold`: the share of the control variates that fades each round. Unset, it is 0, as in the paper.
+    Above 0, it limits the errors that noise or compression leaves in them."""
 
 
 class Scheduling(Pluggable):

@@ -67,7 +67,7 @@ def test_fedadam_divides_by_the_root_of_the_second_moment():
 
 
 def test_scaffolds_control_variates_are_the_mean_gradient_and_its_share():
-    scaffold, state = Scaffold(0.5, None, None, lossy=False), {}
+    scaffold, state = Scaffold(0.5, None, None), {}
     update = scaffold.train(towards(8, scaffold.broadcast(), state))
     scaffold.step(airloom.GlobalRound(vector(0, 0), update, 2, share_heard=0.25))
     assert (state["control"][1], scaffold.control[1]) == ((-8 - 4) / 2, -1.5)

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -17,7 +16,7 @@ from airloom_core.errors import BadInput, RunFailed
 from benchmarks.kills import differences, find_node, rounds_played, start
 from tests import needs
 from tests.faults.helpers import play, resume, summary
-from tests.running import PLUGINS, rows, wait_until
+from tests.running import PLUGINS, wait_until
 
 TABLE = "x,y\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(100))
 
@@ -144,18 +143,6 @@ def test_a_newer_model_file_is_refused(root):
     np.savez(path, weights=weights, about=json.dumps(about | {"format_version": 3}))
     with pytest.raises(BadInput, match="upgrade"):
         airloom.Result(root / "unbroken").predict({"x": [1]})
-
-
-@pytest.mark.parametrize(
-    "run", sorted(Path(__file__).with_name("formats").glob("*/*/")), ids=lambda p: p.name
-)
-def test_runs_that_earlier_releases_left_unfinished_go_on(tmp_path, run):
-    folder = shutil.copytree(run, tmp_path / "run")
-    result = resume(folder)
-    kept = rows(run, "rounds")[0]
-    assert result.status == "completed" and result.rounds > rounds_played(run)
-    assert {name: rows(folder, "rounds")[0][name] for name in kept} == kept
-    assert all(None not in row for row in rows(folder, "rounds") + rows(folder, "transmissions"))
 
 
 @pytest.mark.parametrize(

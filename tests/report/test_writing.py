@@ -156,3 +156,20 @@ def test_thinning_keeps_the_ends_and_the_extremes(numbers):
     assert len(kept) <= 20
     if known.size:
         assert (kept[0], kept[-1], kept.min(), kept.max()) == (known[0], known[-1], known.min(), known.max())
+
+
+def test_a_report_shows_public_images_and_never_the_users_own(tmp_path, centralized):
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "scans.npz", x=rng.random((120, 8, 8)), y=np.arange(120) % 2)
+    changes = {"loop": "centralized", "channel.uplink": "analog", "allocation.blocks": 10}
+    result = run(tmp_path, changes | {"data.path": tmp_path / "scans.npz"}, report=True, hosts=1)
+    assert "data:image/png" not in str(content(result.folder / "report.html"))
+    assert "received_images" in result.charts
+    assert "received_images" in chart_names(centralized.folder / "report.html")
+
+
+def test_only_the_devices_that_delivered_are_counted(tmp_path):
+    changes = {"scheduling.policy": "round_robin", "scheduling.per_round": 1, "training.rounds": 2}
+    result = run(tmp_path, changes, report=True, hosts=1)
+    assert "2 rounds from 2 of 10 devices" in str(result)
+    assert "2 of 10 devices heard" in content(result.folder / "report.html")["facts"]

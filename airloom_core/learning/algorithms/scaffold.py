@@ -5,8 +5,8 @@ Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Lea
 The paper's devices upload their update Δ_k and the change of their control variate. That change is
 −c − Δ_k/(steps·rate), which the AP can work out, so here they upload Δ_k alone.
 
-Whatever noise or compression adds to Δ_k then stays in c for good, though no c_k has it, and the sum of these
-errors leads training astray. On such a link all control variates fade a little each round, and the errors with them.
+Whatever noise or compression adds to Δ_k stays in c for good, though no c_k has it. `forgetting`, which is not in
+the paper and is off unless it is set, lets all control variates fade each round, and these errors with them.
 """
 
 from dataclasses import replace
@@ -16,8 +16,6 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound, LocalRound
 
-_FORGETTING_IF_LOSSY = 0.1
-
 
 class Scaffold(FedAvg):
     """Device k steps along ∇F_k − c_k + c, where c is the mean of all c_k, weighted by samples."""
@@ -25,10 +23,10 @@ class Scaffold(FedAvg):
     remembers = ("control", "steps")
 
     def __init__(
-        self, learning_rate: float, server_learning_rate: float | None, forgetting: float | None, lossy: bool
+        self, learning_rate: float, server_learning_rate: float | None, forgetting: float | None
     ) -> None:
         self.local_rate, self.rate = learning_rate, server_learning_rate or 1.0
-        self.kept = 1 - (_FORGETTING_IF_LOSSY * lossy if forgetting is None else forgetting)
+        self.kept = 1 - (forgetting or 0.0)
         self.control: Float32Array = np.zeros(1, np.float32)
         self.steps = 0
 
