@@ -11,6 +11,7 @@ class Emit(Protocol):
     missing    names, of the nodes that the AP waits for
     joined     (all nodes have)
     note       text
+    slow_call  key, device, seconds, of a call into users' code that has not returned for a minute
     metrics    role, families
     """
 

@@ -5,6 +5,7 @@ module and bytecode caches are passed by, as both can hold an older version of a
 """
 
 import ast
+import csv
 import functools
 import hashlib
 import sys
@@ -14,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
+from importlib.metadata import distributions
 from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -22,11 +24,12 @@ from typing import NamedTuple
 from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable
-from airloom_core.user_calls import OUR_PACKAGES
+from airloom_core.user_calls import OUR_PACKAGES, calling
 
 COPY = "code"
 """The folder, in a run's, that holds a copy of them."""
 
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 _lock = threading.RLock()
 
 
@@ -84,7 +87,7 @@ def importing(scenario: Scenario) -> Iterator[None]:
         yield
         return
     with _lock:
-        outer = next((finder for finder in sys.meta_path if isinstance(finder, _Finder)), None)
+        outer = _finder_in_use()
         if outer and outer.scenario == scenario:
             yield
             return
@@ -102,6 +105,16 @@ def importing(scenario: Scenario) -> Iterator[None]:
             sys.meta_path.remove(finder)
             finder.take_modules()
             sys.modules.update(before)
+
+
+def seed_in_use() -> int:
+    """The seed of the scenario whose modules are being served by `importing`."""
+    finder = _finder_in_use()
+    return finder.scenario.seed if finder else 0
+
+
+def _finder_in_use() -> "_Finder | None":
+    return next((finder for finder in sys.meta_path if isinstance(finder, _Finder)), None)
 
 
 def _digests(sources: Mapping[str, Source]) -> dict[str, str]:
@@ -126,18 +139,32 @@ def _sources(scenario: Scenario) -> dict[str, Source]:
     library = Path(sysconfig.get_path("stdlib"))
     roots = [scenario.code_dir] if scenario.code_dir else []
     for root in (Path(entry).absolute() for entry in sys.path):
-        if not ({"site-packages", "dist-packages"} & set(root.parts) or root.is_relative_to(library)):
+        if not (_PACKAGE_FOLDERS & set(root.parts) or root.is_relative_to(library)):
             roots.append(root)
+    installed = functools.cache(_installed_files)
     sources, seen, waiting = {}, {"", "__main__"}, named_modules(scenario)
     while waiting:
         if (name := waiting.pop()) in seen:
             continue
         seen.add(name)
         waiting.append(parent := name.rpartition(".")[0])
-        if source := locate(name, roots):
+        source = locate(name, roots)
+        if source and (name in scenario.code_sha256 or not _is_library(source, installed(source.root))):
             sources[name] = source
             waiting += _imports(source.text, name if source.file.name == "__init__.py" else parent)
     return sources
+
+
+def _installed_files(root: Path) -> set[str]:
+    """The files that an installer has put in the folder, as `pip install --target` does."""
+    records = (distribution.read_text("RECORD") or "" for distribution in distributions(path=[str(root)]))
+    return {row[0] for record in records for row in csv.reader(record.splitlines()) if row}
+
+
+def _is_library(source: Source, installed: set[str]) -> bool:
+    linked_to = (source.root / source.file).resolve()
+    is_link_to_package = _PACKAGE_FOLDERS & set(linked_to.parts) - set(source.root.resolve().parts)
+    return bool(is_link_to_package) or source.file.as_posix() in installed
 
 
 @functools.lru_cache(256)
@@ -160,6 +187,11 @@ class _Loader(SourceLoader):
 
     def get_filename(self, fullname: str) -> str:
         return str(self._source.root / self._source.file)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Draws follow the module's name, so every node gets the same, in whatever order it imports."""
+        with calling(f"import {module.__name__}", None, seed_in_use()):
+            super().exec_module(module)
 
     def get_data(self, path: str) -> bytes:
         return self._source.text if path == self.get_filename("") else Path(path).read_bytes()

@@ -7,12 +7,14 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from airloom_core.errors import AirloomError, BadInput, suggest
+from airloom_core.own_code import seed_in_use
 from airloom_core.scenario.section import Pluggable
-from airloom_core.user_calls import is_built_in
+from airloom_core.user_calls import calling, is_built_in
 
 Builtins = Mapping[str, Callable[..., Any] | str]
 """Short names, each for a class or function, or for its `module:name` where importing it is slow."""
@@ -36,7 +38,8 @@ def find(key: str, name: str, builtins: Builtins) -> Callable[..., Any]:
     if module_name in sys.stdlib_module_names:
         raise BadInput(f"{key}: {module_name} is a module of Python's own; give your file another name")
     try:
-        module = importlib.import_module(module_name)
+        with calling(f"import {module_name}", None, seed_in_use()) if target == name else nullcontext():
+            module = importlib.import_module(module_name)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
             raise BadInput(
@@ -79,6 +82,12 @@ def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: An
 
 def call(key: str, factory: functools.partial[Any]) -> Any:
     """Call a bound class or factory, blaming the scenario for settings that it lacks or refuses."""
+    with calling(key, factory, seed_in_use()):
+        return call_as_seeded(key, factory)
+
+
+def call_as_seeded(key: str, factory: functools.partial[Any]) -> Any:
+    """Like `call`, where the caller has seeded the global generators."""
     _require_settings(key, factory)
     try:
         return factory()

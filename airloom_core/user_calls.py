@@ -19,9 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from airloom_core.events import Emit
 from airloom_core.provenance import NODE_PACKAGES
 
 OUR_PACKAGES = frozenset({"airloom", *NODE_PACKAGES})
+
+SLOW_S = 60.0
 
 _NOTHING = nullcontext()
 
@@ -77,12 +80,39 @@ def calling(
     if is_built_in(target) and not hasattr(_owner(target), "runs_users_code"):
         return _NOTHING
     digest = blake2b(f"{seed} {key} {round} {device or 0} {block}".encode(), digest_size=8).digest()
-    return _recorded(key, device, int.from_bytes(digest, "little") >> 1)
+    return calling_with_seed(key, int.from_bytes(digest, "little") >> 1, device)
 
 
-def call_in_progress() -> Call | None:
-    """The innermost call into users' code. Any thread may ask."""
-    return _turn.call
+@contextmanager
+def calling_with_seed(key: str, seed: int, device: int | None = None) -> Iterator[None]:
+    """Like `calling`, where the generators must start from this very seed."""
+    with seeded(seed):
+        outer = _turn.call
+        _turn.call = Call(key, outer.device if outer and device is None else device, time.monotonic())
+        try:
+            yield
+        finally:
+            _turn.call = outer
+
+
+@contextmanager
+def naming_slow_calls(emit: Emit) -> Iterator[None]:
+    """Inside, a `slow_call` event is sent for each minute that one call into users' code lasts."""
+    over = threading.Event()
+
+    def watch() -> None:
+        named = None
+        while not over.wait(SLOW_S / 30):
+            if (call := _turn.call) and (minutes := (time.monotonic() - call.began) // SLOW_S):
+                if named != (call, minutes):
+                    emit("slow_call", key=call.key, device=call.device, seconds=minutes * SLOW_S)
+                named = call, minutes
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 @contextmanager
@@ -125,16 +155,6 @@ def _owner(target: object) -> object:
     while isinstance(target, functools.partial):
         target = target.func
     return target.__self__ if isinstance(target, MethodType) else target
-
-
-@contextmanager
-def _recorded(key: str, device: int | None, seed: int) -> Iterator[None]:
-    with seeded(seed):
-        outer, _turn.call = _turn.call, Call(key, device, time.monotonic())
-        try:
-            yield
-        finally:
-            _turn.call = outer
 
 
 def _torch() -> Any:

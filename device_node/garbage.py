@@ -8,7 +8,7 @@ from airloom_core.randomness import normals
 _NOISE_OVER_SIGNAL = 100
 
 
-def spoil(values: Float32Array, kind: str, rng: np.random.Generator) -> Float32Array:
+def corrupt(values: Float32Array, kind: str, rng: np.random.Generator) -> Float32Array:
     if kind == "nan":
         return np.full_like(values, np.nan)
     if kind == "shape":

@@ -14,7 +14,7 @@ from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.states import DeviceStates
 from airloom_core.wire.tensors import read_tensor
-from device_node.garbage import spoil
+from device_node.garbage import corrupt
 
 
 class Sampler:
@@ -42,7 +42,7 @@ class Sampler:
         item = grant.item if grant.HasField("item") else self._best_unsent(device, grant.label)
         values = shard.features(slice(item, item + 1))[0]
         if device in faults.garbage_devices:
-            values = spoil(
+            values = corrupt(
                 values, faults.garbage, generator(self._scenario.seed, Purpose.GARBAGE, device, item)
             )
         return [values], pb.Side(label=int(shard.labels[item]), item=item)

@@ -17,6 +17,7 @@ from airloom_core.errors import AirloomError
 from airloom_core.events import Emit
 from airloom_core.formats.folder import RunFolder
 from airloom_core.metrics import Registry, snapshot
+from airloom_core.user_calls import naming_slow_calls
 from airloom_core.wire.client import Identity, stay_joined
 from airloom_core.wire.credentials import Credentials
 from ap_server.server import ApOptions, run_ap
@@ -31,7 +32,7 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     os.environ.update(ONE_THREAD)  # for libraries that are not loaded yet
     threadpool_limits(1)
     try:
-        with _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
+        with naming_slow_calls(emit), _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
             _serve_role(spec, emit, stop, registry)
     except AirloomError as error:
         return {"status": error.exit_status, "message": str(error)}

@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any, Self
@@ -13,6 +14,7 @@ from airloom_core import plugins, user_calls
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
+from airloom_core.learning import attributes
 from airloom_core.learning.algorithms.fedadam import FedAdam
 from airloom_core.learning.algorithms.fedavg import FedAvg
 from airloom_core.learning.algorithms.fedavgm import FedAvgM
@@ -21,6 +23,7 @@ from airloom_core.learning.algorithms.scaffold import Scaffold
 from airloom_core.learning.algorithms.surrogate import Surrogate
 from airloom_core.learning.compression.compressor import Compressor
 from airloom_core.learning.compression.quantise import Quantise
+from airloom_core.learning.compression.seeded import SeededCompressor
 from airloom_core.learning.compression.top_k import TopK
 from airloom_core.learning.linear import Linear, Logistic
 from airloom_core.learning.mlp import Mlp
@@ -68,21 +71,20 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
         raise BadInput("model.kind: linear needs numbers as labels, but these are classes; use logistic")
     target = plugins.find("model.kind", kind, MODELS)
     factory = plugins.bind("model.kind", target, scenario.model, **asdict(shape))
-    if "torch" not in sys.modules:
-        model = plugins.call("model.kind", factory)
-    if "torch" in sys.modules:  # perhaps only since that call, which was then made without a seed
-        from airloom_core.learning import torch_model
+    seed = int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))
+    with nullcontext() if kind in MODELS else user_calls.calling_with_seed("model.kind", seed):
+        model = plugins.call_as_seeded("model.kind", factory)
+        if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
+            from airloom_core.learning.torch_model import TorchModel
 
-        with user_calls.seeded(int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))):
-            model = plugins.call("model.kind", factory)
-            if isinstance(model, sys.modules["torch"].nn.Module):
-                model = torch_model.TorchModel(model, _is_lossy(scenario), **asdict(shape))
+            model = TorchModel(model, _is_lossy(scenario), **asdict(shape))
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 
 def initial_weights(model: Model, seed: int) -> Float32Array:
     try:
-        weights = np.asarray(model.initial(generator(seed, Purpose.INITIAL_MODEL)), np.float32)
+        with user_calls.calling("model.kind", model, seed):
+            weights = np.asarray(model.initial(generator(seed, Purpose.INITIAL_MODEL)), np.float32)
     except MemoryError:
         raise BadInput(
             f"model.kind: the weights do not fit in memory; a model may have {MAX_PARAMETERS:,} at most"
@@ -111,14 +113,18 @@ def work_is_known(model: Model, algorithm: FedAvg) -> bool:
 def build_algorithm(scenario: Scenario) -> FedAvg:
     key, training = "training.algorithm", scenario.training
     algorithm = plugins.build(key, training.algorithm, ALGORITHMS, training, lossy=_is_lossy(scenario))
-    return _expect(key, algorithm, FedAvg)  # type: ignore[no-any-return]
+    attributes.note_as_built(_expect(key, algorithm, FedAvg))
+    return algorithm  # type: ignore[no-any-return]
 
 
 def build_compressor(scenario: Scenario) -> Compressor | None:
     key, compression = "compression.method", scenario.compression
     if compression.method == "none":
         return None
-    return _expect(key, plugins.build(key, compression.method, COMPRESSORS, compression), Compressor)  # type: ignore[no-any-return]
+    built: Compressor = _expect(
+        key, plugins.build(key, compression.method, COMPRESSORS, compression), Compressor
+    )
+    return built if user_calls.is_built_in(built) else SeededCompressor(built, scenario.seed)
 
 
 def _is_lossy(scenario: Scenario) -> bool:

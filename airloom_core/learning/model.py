@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.datasets.samples import Samples
+from airloom_core.learning.metering import count_batch
 
 MAX_PARAMETERS = 128_000_000
 _SLAB_ROWS = 256
@@ -41,13 +41,19 @@ class LocalWork:
         """The rows of each step; a batch is drawn anew, without repeats in it."""
         size, rows = len(shard), self.batch_rows(shard)
         for _ in range(self.steps):
+            count_batch(rows)
             yield self.rng.choice(size, rows, replace=False, shuffle=False)
 
     def batches(self, shard: Samples) -> Iterator[tuple[Float32Array, Array]]:
         """Features and labels for each step."""
-        if self.batch_rows(shard) == len(shard):
-            return repeat((shard.features(), shard.labels.copy()), self.steps)
-        return ((shard.features(rows), shard.labels[rows]) for rows in self.draws(shard))
+        if self.batch_rows(shard) < len(shard):
+            for rows in self.draws(shard):
+                yield shard.features(rows), shard.labels[rows]
+            return
+        whole = shard.features(), shard.labels.copy()
+        for _ in range(self.steps):
+            count_batch(len(shard))
+            yield whole
 
 
 class Model(ABC):
@@ -95,7 +101,10 @@ class Model(ABC):
         return 2 * np.size(self.initial(np.random.default_rng(0)))
 
     def samples_processed(self, held: IntArray | int, steps: int, batch_size: int) -> IntArray:
-        """What `train` is charged for on shards of `held` samples: it sets computing time and energy."""
+        """What `train` is charged for on shards of `held` samples: it sets computing time and energy.
+
+        Unless you override this, the batches that your own `train` draws and its calls of `gradient` are counted.
+        """
         return np.asarray(steps * np.minimum(held, batch_size or held))
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:

@@ -7,6 +7,7 @@ The weights are the trainable parameters, then the floating-point buffers that t
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput, RunFailed
+from airloom_core.learning.metering import count_pass
 from airloom_core.learning.model import LocalWork, Model
 from airloom_core.plugins import users_traceback
 from airloom_core.user_calls import seeded
@@ -35,6 +37,12 @@ def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Ten
     if len(shape) == 3:
         layouts.append(lambda rows: rows.view(-1, *shape).permute(0, 3, 1, 2).contiguous())
     return layouts
+
+
+def _count_rows(_module: nn.Module, inputs: tuple[Any, ...]) -> None:
+    """For an algorithm that runs the module by itself, after `load`."""
+    if inputs and isinstance(inputs[0], Tensor) and inputs[0].ndim:
+        count_pass(len(inputs[0]), gradient=torch.is_grad_enabled())
 
 
 class TorchModel(Model):
@@ -77,6 +85,8 @@ class TorchModel(Model):
         self._parameters: Float32Array = flat.numpy()
         """The memory of all the trainable parameters."""
         self._initial = self._weights(self._built.__getitem__)
+        if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+            module.register_forward_pre_hook(_count_rows)
 
     def initial(self, rng: np.random.Generator) -> Float32Array:
         return self._initial.copy()
@@ -109,11 +119,12 @@ class TorchModel(Model):
         return self.module
 
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
-        scores = self._evaluate(weights, features)
-        return np.array((scores.argmax(dim=1) if self._classification else scores).detach().numpy())
+        with seeded(0), torch.no_grad():
+            scores = self._evaluate(weights, features)
+            return np.array((scores.argmax(dim=1) if self._classification else scores).detach().numpy())
 
     def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
-        with torch.no_grad():
+        with seeded(0), torch.no_grad():
             return float(self._loss(self._evaluate(weights, features), labels))
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
@@ -181,8 +192,7 @@ class TorchModel(Model):
 
     def _evaluate(self, weights: Float32Array, features: Float32Array) -> Tensor:
         self.load(weights)
-        with seeded(0), torch.no_grad():
-            return self._scores(torch.tensor(features), training=False)
+        return self._scores(torch.tensor(features), training=False)
 
     def _loss(self, scores: Tensor, labels: Array) -> Tensor:
         targets = torch.tensor(labels)

@@ -3,11 +3,13 @@
 McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
+from airloom_core.learning import metering
 from airloom_core.learning.model import LocalWork, Model
 
 
@@ -28,6 +30,12 @@ class LocalRound:
     gradient: Float32Array | None
     """Its own gradient at `weights`, if gradients are exchanged."""
 
+    def charge(self, samples: float) -> None:
+        """Count samples that your own arithmetic has processed, without `model` and without `work.batches`."""
+        if not 0 <= samples < math.inf:
+            raise ValueError(f"charge takes a number of samples from 0 up, not {samples!r}")
+        metering.count(samples)
+
 
 @dataclass(frozen=True)
 class GlobalRound:
@@ -42,7 +50,10 @@ class GlobalRound:
 
 
 class FedAvg:
-    """Subclass this for an algorithm of your own. Attributes are the AP's memory, and are checkpointed."""
+    """Subclass this for an algorithm of your own.
+
+    Attributes are the AP's memory, and are checkpointed. Those that `train` reads go out with the model.
+    """
 
     exchanges_gradients = False
     """Whether a round starts with an upload of gradients, which counts as its first local step."""

@@ -12,6 +12,7 @@ from airloom_core.arrays import Array, Float32Array, FloatArray
 from airloom_core.errors import BadInput, RunFailed
 from airloom_core.formats.records import RoundRow, Transmission
 from airloom_core.learning.algorithms.fedavg import GlobalRound
+from airloom_core.learning.attributes import for_devices
 from airloom_core.learning.catalogue import build_algorithm, initial_weights
 from airloom_core.randomness import Purpose, generator
 from airloom_core.wire import airloom_pb2 as pb
@@ -161,7 +162,7 @@ class FederatedLoop(Loop):
 
     def _order_updates(self, round: Round, extras: dict[str, Array]) -> Phase:
         task = pb.Task(kind=pb.Task.UPDATE, round=round.number, steps=round.steps)
-        write_arrays(task.extras, self._algorithm.broadcast() | extras)
+        write_arrays(task.extras, for_devices(self._algorithm) | extras)
         self.setting.exchange.begin(task, None if extras else self.weights)
         steps = round.steps - self._algorithm.exchanges_gradients
         work = self.model.samples_processed(self.setting.samples, steps, self.scenario.training.batch_size)

@@ -1,0 +1,55 @@
+"""Making a model's public methods count the samples that they process."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from airloom_core.learning.metering import Tally, count, count_pass, counting
+from airloom_core.learning.model import Model
+
+_Charge = Callable[..., None]
+
+
+def meter(model: Model) -> None:
+    """Replace the methods on this instance, so that the model's calls to itself are seen too."""
+    states_its_work = type(model).samples_processed is not Model.samples_processed
+
+    def train(inner: Tally, _weights: Any, shard: Any, work: Any, *_: Any) -> None:
+        if inner.stepped and not states_its_work:
+            count(inner.samples)
+            return
+        stated = float(model.samples_processed(len(shard), work.steps, work.batch_size))
+        count(stated if states_its_work else max(stated, inner.samples))
+
+    def whole_shard(_inner: Tally, _weights: Any, shard: Any, *_: Any) -> None:
+        count(len(shard))
+
+    def gradient(_inner: Tally, _weights: Any, features: Any, *_: Any) -> None:
+        count_pass(len(features), gradient=True)
+
+    def forward(_inner: Tally, _weights: Any, features: Any, *_: Any) -> None:
+        count_pass(len(features), gradient=False)
+
+    charges: dict[str, _Charge] = {
+        "train": train,
+        "shard_loss_and_gradient": whole_shard,
+        "gradient": gradient,
+        **dict.fromkeys(("loss", "predict", "loss_and_predictions"), forward),
+    }
+    for name, charge in charges.items():
+        vars(model)[name] = _charged(getattr(model, name), charge)
+
+
+def _charged(method: Callable[..., Any], charge: _Charge) -> Callable[..., Any]:
+    signature = inspect.signature(method)
+
+    def charged(*args: Any, **keywords: Any) -> Any:
+        with counting() as inner:
+            result = method(*args, **keywords)
+        if keywords:
+            bound = signature.bind(*args, **keywords)
+            args = (*bound.args, *bound.kwargs.values())
+        charge(inner, *args)
+        return result
+
+    return charged
