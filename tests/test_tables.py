@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from airloom_core.datasets import cache, limits
 from airloom_core.errors import BadInput
-from airloom_core.tables import read_table
+from airloom_core.tables import delimited, numbers, read_table
 from tests import needs
 
 CLEAN = "place,snr,power\nCafé,1.5,1200\nHill,-2.25,\nPort,3,900\n"
@@ -41,6 +41,11 @@ SAVED = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).encode(),
     "header again": CLEAN.replace("Port", "place,snr,power\nPort").encode(),
     "colour codes": CLEAN.replace("Hill", "\x1b[31mHill\x1b[0m").encode() + b"\n" * 300,
+    "spaces": CLEAN.replace("25,", "25,-")
+    .replace(",", "  ")
+    .replace("Hill", "Hill\t")
+    .replace("place", "% place")
+    .encode(),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -124,7 +129,7 @@ def test_a_mark_in_doubt_is_an_error_until_it_is_named(tmp_path):
         ("snr,b\n1,2\nhigh,4\n", "line 3: 'high'"),
         ("snr,b\n1,2\ninf,4\n", "line 3: 'inf'"),
         ("snr,b\n1,2\n1_2,4\n", "line 3: '1_2'"),
-        ("snr,snr\n1,2\n", "several columns"),
+        ("Snr,SNR\n1,2\n", "several columns"),
         ("SNRs,b\n1,2\n", "did you mean snrs"),
         (b"PK\3\4\0\0\0\0\0", "not a text file"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated"),
@@ -164,3 +169,35 @@ def test_any_bytes_give_a_table_or_bad_input(tmp_path_factory, content):
         table = table_of(tmp_path_factory.getbasetemp(), content)
         for name in table.names:
             assert len(table.text(name)) == len(table.parse(name)[0]) == len(table) > 0
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["1", "2.5", " 3", "", "x", "a", "b", '"q\nr"']), max_size=3), max_size=30
+    ),
+    st.sampled_from([",", "\t", " "]),
+    st.sampled_from([1, 9, 40]),
+)
+def test_blocks_read_as_the_csv_module_reads_single_rows(tmp_path_factory, rows, separator, block):
+    text = "".join(separator.join(row) + "\n" for row in [["a", "b", "c"], *[["1", "2", "3"]] * 200, *rows])
+
+    def contents():
+        table = table_of(tmp_path_factory.getbasetemp(), text)
+        return table.lines.tolist(), [(table.text(name), str(table.parse(name))) for name in table.names]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+        patch.setattr(numbers, "_PIECE_CHARACTERS", 5 * block)
+        in_blocks = contents()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_regular_columns", lambda *_: None)
+        assert in_blocks == contents()
+
+
+def test_the_cache_keeps_each_reading_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(cache, "_SMALL_BYTES", 0)
+    assert len(table_of(tmp_path, "1,2\n3,4\n5,6\n", header=True)) == 2
+    assert len(read_table(tmp_path / "table.csv", header=False)) == 3
+    with pytest.raises(BadInput, match="row of names"):
+        read_table(tmp_path / "table.csv")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -26,6 +28,15 @@ def _readers() -> list[bytes]:
     return [
         path.read_bytes() for part in ("datasets", "tables") for path in sorted(core.glob(f"{part}/*.py"))
     ]
+
+
+def scratch_file(beside: Path) -> IO[bytes]:
+    """A temporary file on disk: in the cache folder or else `beside` a file, as /tmp may be memory."""
+    folder = user_cache_path("airloom")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        return TemporaryFile(dir=folder)
+    return TemporaryFile(dir=beside.parent)
 
 
 def _mapped(folder: Path) -> Arrays | None:

@@ -1,16 +1,17 @@
 """How raw rows become features, and a model's outputs become labels again."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 from unicodedata import normalize
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array
+from airloom_core.arrays import Array, Float32Array, FloatArray
+from airloom_core.datasets.file_form import FileForm
 from airloom_core.errors import BadInput
-from airloom_core.tables import Table, read_table
+from airloom_core.tables import Table
 
 
 def category(text: str) -> str:
@@ -19,6 +20,13 @@ def category(text: str) -> str:
     if text.endswith(".") and len(text) > 2 and text[-3:-1].isalpha():
         text = text[:-1]
     return text if len(text) == 1 else " ".join(text.casefold().split())
+
+
+def finite_numbers(table: Table, name: str) -> FloatArray:
+    """A column's numbers. An infinite one, such as a rate over no time, counts as missing."""
+    values = table.numbers(name, infinite=True)
+    values[np.isinf(values)] = np.nan
+    return values
 
 
 def moments(rows: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -53,10 +61,12 @@ class Column:
     def encode(self, table: Table) -> Array:
         """(rows, width). A missing or unknown category is all zeros."""
         if not self.categories:
-            return np.nan_to_num(table.numbers(self.name), nan=self.fill)[:, None]
+            return np.nan_to_num(finite_numbers(table, self.name), copy=False, nan=self.fill)[:, None]
         places = {name: place for place, name in enumerate(self.categories)}
-        codes = np.array([places.get(category(text), -1) for text in table.text(self.name)])
-        return np.equal.outer(codes, np.arange(self.width))  # type: ignore[no-any-return]
+        texts = table.text(self.name)
+        place_of = {text: places.get(category(text), -1) for text in set(texts)}
+        codes = np.fromiter(map(place_of.__getitem__, texts), np.int64, len(texts))
+        return np.equal.outer(codes, np.arange(self.width))
 
 
 @dataclass(frozen=True)
@@ -77,15 +87,16 @@ class Encoding:
     """Images on white paper are inverted."""
     target_centre: tuple[float, ...] = ()
     target_spread: tuple[float, ...] = ()
+    form: FileForm = field(default_factory=FileForm)
 
     def encode(self, rows: Any) -> Float32Array:
-        """(rows, features) from a table's path, a data frame, a mapping of columns, or an array.
+        """(rows, features) from a file's path, a data frame, a mapping of columns, or an array.
 
         An array has the columns that became features, in order. Images in floats within 0..1 are taken
         to be scaled already.
         """
         if isinstance(rows, str | Path):
-            rows = read_table(rows, self.decimal)
+            rows = (self.form.table if self.columns else self.form.array)(Path(rows), self.decimal)
         if not self.columns:
             return self._from_array(rows)
         if isinstance(rows, Mapping) or hasattr(rows, "columns"):
@@ -146,4 +157,5 @@ class Encoding:
             return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
         columns = [Column(**frozen(column)) for column in stored["columns"]]
-        return cls(**frozen({**stored, "columns": columns}))
+        form = FileForm(**frozen(stored.get("form", {})))
+        return cls(**frozen({**stored, "columns": columns, "form": form}))

@@ -1,19 +1,19 @@
 """FEMNIST: handwritten characters by writer, from a LEAF folder or TensorFlow Federated's archive."""
 
+import errno
 import shutil
 import string
 import sys
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
 
 from airloom_core.arrays import Array
 from airloom_core.datasets import leaf, limits
-from airloom_core.datasets.cache import Arrays, cached
+from airloom_core.datasets.cache import Arrays, cached, scratch_file
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.download import download, folder_of
 from airloom_core.datasets.encoding import Encoding
@@ -83,10 +83,14 @@ def _from_archive(path: Path) -> Arrays:
                 name = _MEMBERS.get(Path(member.name).name)
                 if name and member.isfile() and (packed := archive.extractfile(member)):
                     print(f"Reading {Path(member.name).name}, this once", file=sys.stderr)
-                    with TemporaryFile() as unpacked:
+                    with scratch_file(path) as unpacked:
                         shutil.copyfileobj(packed, unpacked)
                         arrays |= _part(path, name, leaf.gather(path, _writers(unpacked)))
     except (tarfile.TarError, EOFError, OSError, KeyError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise BadInput(
+                f"{path}: cannot be unpacked ({error}); set XDG_CACHE_HOME to a folder with 3 GB free"
+            ) from None
         raise BadInput(f"{path}: cannot be unpacked ({error}); delete it to download it again") from None
     if not {"train_x", "test_x"} <= arrays.keys():
         raise BadInput(f"{path}: {' or '.join(_MEMBERS)} is missing; delete it to download it again")

@@ -15,15 +15,13 @@ from airloom_core.scenario.schema import Scenario
 def fetch(scenario: Scenario) -> None:
     """Check that the data is there, downloading it if need be, before any node starts."""
     data = scenario.data
-    for key, path in (("path", data.path), ("test_path", data.test_path)):
-        if path and not path.exists():
+    for key in ("path", "test_path", "label_path", "test_label_path"):
+        if (path := getattr(data, key)) and not path.exists():
             raise BadInput(f"data.{key}: there is no file or folder {path}; check the path")
     if data.name in ("mnist", "fashion-mnist"):
         named.fetch_mnist(data.name)
-    elif data.name == "femnist":
-        from airloom_core.datasets.femnist import femnist
-
-        femnist()  # parsed here, so that no node waits for it
+    elif data.name in ("femnist", "cifar10"):
+        _named(scenario)  # parsed here, so that no node waits for it
 
 
 def load(scenario: Scenario) -> Dataset:
@@ -48,6 +46,10 @@ def _named(scenario: Scenario) -> Dataset:
         from airloom_core.datasets.femnist import femnist
 
         return femnist()
+    if name == "cifar10":
+        from airloom_core.datasets.cifar import cifar10
+
+        return cifar10()
     if name == "synthetic":
         return named.synthetic(scenario.seed, scenario.devices.count)
     return named.digits() if name == "digits" else named.mnist(name)

@@ -1,4 +1,4 @@
-"""The named data sets, but for FEMNIST."""
+"""The named data sets, but for FEMNIST and CIFAR-10."""
 
 from importlib.util import find_spec
 from pathlib import Path

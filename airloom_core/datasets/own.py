@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array, IntArray
-from airloom_core.datasets import idx, labels, leaf, limits, tabular
-from airloom_core.datasets.cache import cached
+from airloom_core.datasets import labels, limits, sources, tabular
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.encoding import Encoding, moments
-from airloom_core.datasets.npz import read_npz
-from airloom_core.datasets.raw import Raw, checked
+from airloom_core.datasets.file_form import FileForm
+from airloom_core.datasets.raw import Raw
 from airloom_core.datasets.samples import Samples
 from airloom_core.datasets.splits import fair_order, training_rows
 from airloom_core.errors import BadInput
@@ -22,10 +21,7 @@ from airloom_core.tables import Table
 
 def load_own(path: Path, scenario: Scenario) -> Dataset:
     data = scenario.data
-    main, test = _read(path, data)
-    if data.test_path:
-        first, second = _read(data.test_path, data.model_copy(update={"device_column": None}), main)
-        test = second or first
+    main, test = sources.read_rows(path, data)
     notes = [note for raw in (main, test) if raw and isinstance(raw.x, Table) for note in raw.x.notes]
     main = _labelled(main, notes)
     test = test and _labelled(test, notes)
@@ -34,10 +30,14 @@ def load_own(path: Path, scenario: Scenario) -> Dataset:
             f"{data.test_path or path}: test and training data differ in shape or type; match them"
         )
 
-    classes, y = _targets(np.concatenate([main.y, test.y]) if test else main.y, data, notes)
+    classes, y = _targets(np.concatenate([main.y, test.y]) if test else main.y, main, data, notes)
     owners = None if main.owners is None else labels.numbered(main.owners)[1]
     groups = owners if owners is not None else y[: len(main.y)] if classes else np.zeros(len(main.y))
     train, validation, held = _split(groups, test is not None, scenario, notes)
+    if classes and test and data.unseen_labels == "refuse":
+        _check_test_labels(classes, y[: len(main.y)], y[len(main.y) :], data.test_path or path)
+    if classes and (unseen := labels.unseen(classes, y[train], y[len(main.y) :] if test else y[held])):
+        notes.append(f"{unseen}.")
 
     x = _rows(main.x, train)
     encoding = tabular.fit_columns(x, data, notes) if isinstance(x, Table) else _fit_array(x, data, notes)
@@ -65,32 +65,9 @@ def load_own(path: Path, scenario: Scenario) -> Dataset:
     )
 
 
-def _read(path: Path, data: Data, training: Raw | None = None) -> tuple[Raw, Raw | None]:
-    """The rows of a file or folder, and the test rows that come with them."""
-    name = path.name.lower()
-    if not (path.is_dir() or leaf.is_json(path) or name.endswith(".npz") or "-ubyte" in name):
-        return tabular.read_rows(path, data, training), None
-    if data.ignore:
-        raise BadInput(f"data.ignore: {path} has no named columns; remove the key")
-    if name.endswith(".npz"):
-        return read_npz(path, data)
-    if not path.is_dir():
-        if leaf.is_json(path):
-            return _leaf(path, [path]), None
-        return checked(path, **idx.read_pair(path, idx.labels_beside(path))), None
-    if idx.find(path, "train", "images"):
-        test = checked(path, **idx.read_part(path, "test")) if idx.find(path, "test", "images") else None
-        return checked(path, **idx.read_part(path, "train")), test
-    train_files, test_files = leaf.find(path)
-    if not train_files:
-        raise BadInput(f"{path}: the folder has no IDX or LEAF files; for a table, name the file itself")
-    return _leaf(path, train_files), _leaf(path, test_files) if test_files else None
-
-
-def _leaf(where: Path, files: list[Path]) -> Raw:
-    everyone = (user for path in files for user in leaf.users(path))
-    arrays = cached("leaf", files, lambda: leaf.gather(where, everyone))
-    return Raw(arrays["x"], arrays["y"], arrays["owners"])
+def _check_test_labels(classes: tuple[str, ...], known: IntArray, tested: IntArray, path: Path) -> None:
+    if unseen := labels.unseen(classes, known, tested):
+        raise BadInput(f'{path}: {unseen}; write them alike, or set data.unseen_labels = "keep"')
 
 
 def _form(raw: Raw) -> object:
@@ -111,14 +88,19 @@ def _labelled(raw: Raw, notes: list[str]) -> Raw:
     if not len(rows):
         raise BadInput("data.label: no row has a label; name another column")
     notes.append(f"Rows without a label are dropped: {len(raw.y) - len(rows):,} of {len(raw.y):,}.")
-    return Raw(_rows(raw.x, rows), raw.y[rows], None if raw.owners is None else raw.owners[rows])
+    return replace(
+        raw, x=_rows(raw.x, rows), y=raw.y[rows], owners=None if raw.owners is None else raw.owners[rows]
+    )
 
 
-def _targets(y: Array, data: Data, notes: list[str]) -> tuple[tuple[str, ...], Array]:
+def _targets(y: Array, training: Raw, data: Data, notes: list[str]) -> tuple[tuple[str, ...], Array]:
     """The classes and each row's number, or no classes and (rows, outputs) of numbers."""
     if data.task != "regression":
-        y = labels.without_one_hot(y)
-        if data.task or labels.look_like_classes(y):
+        given_axes, y = y.ndim, labels.without_one_hot(y)
+        column = tabular.label_names(data)[0] if isinstance(training.x, Table) else None
+        if data.task or labels.look_like_classes(
+            y, column, training.has_class_numbers or y.ndim < given_axes
+        ):
             classes, codes = labels.classes_of(y)
             if not data.task and y.dtype.kind not in "UO":
                 notes.append(
@@ -146,7 +128,8 @@ def _split(groups: Array, has_test: bool, scenario: Scenario, notes: list[str]) 
 
 def _fit_array(x: Array, data: Data, notes: list[str]) -> Encoding:
     flat = x.reshape(len(x), -1)
-    encoding = Encoding(flat.shape[1])
+    form = FileForm(features_array=data.features_array, image_shape=x.shape[1:] if x.ndim > 2 else ())
+    encoding = Encoding(flat.shape[1], form=form)
     limits.check("data.path", "features", encoding.features, limits.MAX_FEATURES)
     if data.scaling == "none":
         return encoding

@@ -16,6 +16,8 @@ class Raw:
     x: Array | Table
     y: Array
     owners: Array | None = None
+    has_class_numbers: bool = False
+    """Whether whole numbers that count up are classes by the custom of the format."""
 
 
 def checked(where: object, x: Array, y: Array, owners: Array | None = None) -> Raw:
@@ -35,4 +37,4 @@ def checked(where: object, x: Array, y: Array, owners: Array | None = None) -> R
         raise BadInput(f"{where}: {len(x):,} rows, but devices in shape {owners.shape}; give one a row")
     if any(array.dtype.kind == "f" and np.isinf(array).any() for array in (x, y)):
         raise BadInput(f"{where}: a value is infinite; correct it, or make it NaN if it is missing")
-    return Raw(x, y, owners)
+    return Raw(x, y, owners, has_class_numbers=x.ndim > 2)

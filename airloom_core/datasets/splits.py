@@ -12,12 +12,16 @@ from airloom_core.scenario.schema import Scenario
 def fair_order(groups: Array) -> IntArray:
     """A fixed shuffle, every tail of which holds each group in proportion. One row of each comes first."""
     rng = generator(0, Purpose.SPLIT)
-    shuffled = rng.permutation(len(groups))
-    rows = shuffled[np.argsort(groups[shuffled], kind="stable")]
-    _, starts, counts = np.unique(groups[rows], return_index=True, return_counts=True)
-    rank = np.arange(len(rows)) - np.repeat(starts, counts)
-    place = (rank + np.repeat(rng.random(len(counts)), counts)) / np.repeat(counts, counts)
-    return rows[np.argsort(np.where(rank == 0, place - 1, place), kind="stable")]
+    rows = rng.permutation(len(groups))
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    counts = np.unique(groups, return_counts=True)[1]
+    starts = np.cumsum(counts) - counts
+    place = np.arange(len(rows), dtype=np.float64)  # changed in place, as there may be millions of rows
+    place -= np.repeat(starts, counts)
+    place += np.repeat(rng.random(len(counts)), counts)
+    place /= np.repeat(counts, counts)
+    place[starts] -= 1
+    return rows[np.argsort(place, kind="stable")]
 
 
 def training_rows(rows: int, scenario: Scenario) -> int:

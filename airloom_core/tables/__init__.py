@@ -1,6 +1,7 @@
-"""CSV and TSV files, as people and spreadsheets save them."""
+"""Tables, as people, spreadsheets and simulators save them."""
 
+from airloom_core.tables.layout import HeaderInDoubt
 from airloom_core.tables.reading import read_table
 from airloom_core.tables.table import Table
 
-__all__ = ["Table", "read_table"]
+__all__ = ["HeaderInDoubt", "Table", "read_table"]

@@ -10,39 +10,105 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from airloom_core.tables.numbers import BETWEEN, is_missing, is_number
+from airloom_core.errors import BadInput
+from airloom_core.tables.numbers import BETWEEN, infinity, is_missing, is_number
 
 SAMPLE_ROWS = 200
 _FOOTER_ROWS = 10
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_STARTS_AS_NUMBER = re.compile(r"\s*[+-]?\d")
+_COMMENT_SIGNS = ("#", "%")
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
 
 
+class HeaderInDoubt(BadInput):
+    """The first row may be data. A caller that has a key for this adds it to the message."""
+
+
 def rows_of(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
-    """The rows that are not empty."""
+    """The rows that are not empty. A space as the separator stands for any run of spaces and tabs."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     return ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
 
 
-def separator_of(lines: Sequence[str]) -> str:
-    """The one that gives most rows one width. A comma loses ties, as it may be a decimal mark."""
+def separator_of(lines: Sequence[str], header: bool | None) -> str:
+    """The one that gives most rows one width. A comma loses ties, as it may be a decimal mark.
 
-    def agreeing(separator: str) -> int:
+    Spaces are common inside cells, so they separate only where no other separator finds column names.
+    """
+
+    def agreeing(separator: str) -> list[list[str]]:
         try:
-            rows = [row for _, row in islice(rows_of(lines, separator), SAMPLE_ROWS)]
+            sample = list(islice(rows_of(lines, separator), SAMPLE_ROWS))
         except csv.Error:
-            return 0
+            return []
+        rows = [row for _, row in (without_comment_sign(sample) if separator == " " else sample)]
         width, count = max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(0, 0))
-        first = next((row for row in rows if len(row) == width), [])
-        return count if width > 1 and 2 * count > len(rows) and not all(map(is_number, first)) else 0
+        return [row for row in rows if len(row) == width] if width > 1 and 2 * count > len(rows) else []
 
-    counts = {separator: agreeing(separator) for separator in "\t;|,"}
-    if not any(counts.values()):
-        return max("\t;,", key="".join(lines[:1]).count)
-    counts[","] -= 3 * (counts[";"] > 3)  # a title or a remark has no semicolons
-    return max(counts, key=counts.__getitem__)
+    found = {separator: agreeing(separator) for separator in "\t;|,"}
+    counts = {
+        separator: len(rows) if rows and (header is False or not all(map(is_number, rows[0]))) else 0
+        for separator, rows in found.items()
+    }
+    if any(counts.values()):
+        counts[","] -= 3 * (counts[";"] > 3)  # a title or a remark has no semicolons
+        best = max(counts, key=counts.__getitem__)
+    else:
+        best = max("\t;,|", key="".join(lines[:1]).count)
+    if found[best] and not any(map(is_number, found[best][0])):
+        return best
+    spaced = agreeing(" ")
+    unsplit = any(re.search("[,;|]", cell) and not is_number(cell) for row in spaced[1:] for cell in row)
+    return " " if len(spaced) > len(found[best]) and not unsplit else best
+
+
+def without_comment_sign(rows: list[Row]) -> list[Row]:
+    """NumPy and ns-3 write `# ` or `% ` before the names, which between spaces would be one more name."""
+    data = next((place for place, (_, row) in enumerate(rows) if not row[0].startswith(_COMMENT_SIGNS)), 0)
+    if not data:
+        return rows
+    (line, last), first = rows[data - 1], rows[data][1]
+    names = [name for name in (last[0].lstrip("#%"), *last[1:]) if name]
+    holds_names = len(names) == len(first) and any(map(is_number, first))
+    return [(line, names)] * holds_names + rows[data:]
+
+
+def looks_like_data(header: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether the supposed names are like the cells below them, and none is a word above numbers."""
+    numbers, dated, recurring = [], 0, 0
+    for n, name in enumerate(header):
+        cells = [row[n] for row in below if n < len(row) and row != header and not is_missing(row[n])]
+        if is_number(name):
+            numbers.append(name.strip())
+        elif cells and not is_missing(name) and not infinity(name):
+            if name in cells:
+                recurring += 1
+            elif 2 * sum(map(is_number, cells)) > len(cells):
+                return False
+            elif all(map(_STARTS_AS_NUMBER.match, cells)):
+                if not _STARTS_AS_NUMBER.match(name):
+                    return False
+                dated += 1
+    if len(numbers) > 1 and numbers == [str(n) for n in range(len(numbers))]:  # as pandas names columns
+        return bool(dated or recurring or header in below)
+    return bool(numbers or dated or 2 * recurring > len(header))
+
+
+def data_place(rows: Sequence[list[str]]) -> int:
+    """Where there is no header: the first row that is neither a comment nor a title."""
+    width = sorted(map(len, rows))[len(rows) // 2]
+
+    def is_data(row: list[str]) -> bool:
+        if row[0].startswith(_COMMENT_SIGNS):
+            return False
+        return any(map(is_number, row)) or 2 * sum(1 for cell in row if cell.strip()) > width
+
+    return next((place for place, row in enumerate(rows) if is_data(row)), 0)
 
 
 def header_place(rows: Sequence[list[str]]) -> int:
@@ -83,6 +149,7 @@ def footer_rows(columns: Sequence[str]) -> int:
         remark = len(filled) == 1 and not is_number(filled[0]) and (len(row) > 2 or " " in filled[0])
         if not (remark or _TOTAL.fullmatch(filled[0])) or len(row) == 1:
             return count
-        if filled[0] in columns[0].split(BETWEEN)[: -count - 1]:
+        above = columns[0].rsplit(BETWEEN, count + 1)[0]
+        if f"{BETWEEN}{filled[0]}{BETWEEN}" in f"{BETWEEN}{above}{BETWEEN}":
             return count
     return len(tail)

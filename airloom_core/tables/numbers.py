@@ -1,8 +1,9 @@
 """Numbers as people write them: decimal commas, thousands, currency, units and marks for a missing one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from unicodedata import normalize
 
 import numpy as np
@@ -22,6 +23,8 @@ _NOT_PART = {mark: re.compile(rf"[^\deE+\-{mark}]") for mark in ".,"}
 _SIGNS = str.maketrans("−", "-", "$€£¥₹")
 _ACCOUNTED = re.compile(r"\((.*)\)|(.*\d)-")
 _WITH_UNIT = re.compile(r"([+-]?[\d.,]+)(\s*[^\d\s.,%+-][^\d\s]{0,11})")
+_INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
+_PIECE_CHARACTERS = 1 << 16
 _NOT_PLAIN = {".": "\n", ",": "\n.", None: "\n.,"}
 
 BETWEEN = "\0"
@@ -32,16 +35,25 @@ class MarkInDoubt(Exception):
     """Holds a cell, such as 1,234, that nothing in its file settles."""
 
 
+def pieces(column: str) -> Iterator[str]:
+    """A long column in parts of whole cells, so that the cells need not all be objects at once."""
+    start = 0
+    while (end := column.find(BETWEEN, start + _PIECE_CHARACTERS, -1)) >= 0:
+        yield column[start:end]
+        start = end + 1
+    yield column[start:]
+
+
+def cells_of(column: str) -> Iterator[str]:
+    return chain.from_iterable(piece.split(BETWEEN) for piece in pieces(column))
+
+
 def parse_column(column: str, decimal: str | None) -> FloatArray:
-    """NaN stands for a missing number, and infinity for text that is no number."""
+    """NaN stands for a missing number, and infinity for text that is no finite number."""
     if column.strip() and not any(sign in column for sign in _NOT_PLAIN[decimal]):
         with suppress(ValueError):
-            return _floats(column, decimal)
-        filled = ("nan" if cell.lower() in _NO_NUMBER else cell for cell in column.split(BETWEEN))
-        with suppress(ValueError):
-            return _floats(BETWEEN.join(filled), decimal)
-    cells = column.split(BETWEEN)
-    bare = {cell: _bare(cell) for cell in dict.fromkeys(cells)}
+            return np.concatenate([_plain_numbers(piece, decimal) for piece in pieces(column)])
+    bare = {cell: _bare(cell) for cell in dict.fromkeys(cells_of(column))}
     present = _without_unit({cell: text for cell, text in bare.items() if text.casefold() not in _NO_NUMBER})
     mark = _evident_mark(present.values()) or decimal
     if not mark:
@@ -49,7 +61,7 @@ def parse_column(column: str, decimal: str | None) -> FloatArray:
             if _number(text, ",") != _number(text, "."):
                 raise MarkInDoubt(text)
     known = dict.fromkeys(bare, np.nan) | {cell: _number(text, mark or ".") for cell, text in present.items()}
-    return np.array([known[cell] for cell in cells], np.float64)
+    return np.fromiter(map(known.__getitem__, cells_of(column)), np.float64)
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
@@ -68,6 +80,25 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return _bare(cell).casefold() in _NO_NUMBER
+
+
+def infinity(cell: str) -> float:
+    """The infinity that a cell spells, with its sign, or else 0."""
+    match = _INFINITY.fullmatch(_bare(cell))
+    return float(f"{match[1]}inf") if match else 0.0
+
+
+def unit_of(cell: str) -> str:
+    """What follows the number in a cell such as `20 ms`."""
+    match = _WITH_UNIT.fullmatch(_bare(cell))
+    return match[2].strip() if match else ""
+
+
+def _plain_numbers(piece: str, decimal: str | None) -> FloatArray:
+    with suppress(ValueError):
+        return _floats(piece, decimal)
+    filled = ("nan" if cell.lower() in _NO_NUMBER else cell for cell in piece.split(BETWEEN))
+    return _floats(BETWEEN.join(filled), decimal)
 
 
 def _floats(column: str, decimal: str | None) -> FloatArray:

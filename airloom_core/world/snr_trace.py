@@ -5,54 +5,12 @@ import numpy as np
 from airloom_core.arrays import FloatArray, IntArray
 from airloom_core.errors import BadInput
 from airloom_core.scenario.radio import Channel
-from airloom_core.tables import Table, read_table
-from airloom_core.world.timestamps import elapsed_s, words
+from airloom_core.tables import Table
+from airloom_core.world import trace_columns
+from airloom_core.world.timestamps import elapsed_s
 
 MAX_SPAN_S = 366 * 86_400
-MAX_SNR_DB = 200
 _TICKS_PER_S = 10**6
-_SNR_WORDS = {"snr", "sinr", "snrdb", "sinrdb", "rssnr"}
-_TIME_WORDS = {"time", "timestamp", "datetime", "t", "seconds", "elapsed"}
-_DEVICE_NAMES = {name + suffix for name in ("device", "vehicle", "ue") for suffix in ("", "id")}
-
-
-def _choose(table: Table, found: list[str], key: str) -> BadInput:
-    what = "several columns" if found else "no column"
-    names = ", ".join(found or table.names)[:300]
-    return BadInput(f"{table.source}: {what} could be channel.{key}; set it to one of {names}")
-
-
-def _snr_columns(table: Table) -> list[str]:
-    """The one SNR column, or those whose names differ only by a device's number."""
-    found = [name for name in table.names if _SNR_WORDS.intersection(words(name))]
-    if len(found) == 1:
-        return found
-    stems = {tuple(word for word in words(name) if not word.isdecimal()) for name in found}
-    numbers = {name: tuple(int(word[:18]) for word in words(name) if word.isdecimal()) for name in found}
-    if len(stems) != 1 or not all(numbers.values()) or len(set(numbers.values())) < len(found):
-        raise _choose(table, found, "trace_column")
-    return sorted(found, key=numbers.__getitem__)
-
-
-def _time_column(table: Table) -> str:
-    found = [name for name in table.names if _TIME_WORDS.intersection(words(name))]
-    found = found or [name for name in table.names if "date" in words(name)]
-    if len(found) != 1:
-        raise _choose(table, found, "trace_time_column")
-    return found[0]
-
-
-def _series_of_rows(table: Table) -> tuple[IntArray, list[str]]:
-    """Each row's place among the device column's values, which sort as people expect: 2 before 10."""
-    column = next((name for name in table.names if "".join(words(name)) in _DEVICE_NAMES), None)
-    if column is None:
-        return np.zeros(len(table), np.int64), []
-    cells = table.text(column)
-    if "" in cells:
-        raise BadInput(f"{table.source}, line {table.lines[cells.index('')]}: no {column}; fill it in")
-    names = sorted(set(cells), key=lambda name: ([word.zfill(20) for word in words(name)], name))
-    places = {name: place for place, name in enumerate(names)}
-    return np.array([places[cell] for cell in cells]), [f"{column} {name}" for name in names]
 
 
 class SnrTrace:
@@ -62,31 +20,29 @@ class SnrTrace:
     """
 
     def __init__(self, channel: Channel, count: int) -> None:
-        assert channel.trace is not None
         try:
-            self._load(read_table(channel.trace), channel, count)
+            self._load(trace_columns.read_trace(channel), channel, count)
         except BadInput as error:
             raise BadInput(f"channel.trace: {error}") from None
 
     def _load(self, table: Table, channel: Channel, count: int) -> None:
         self._left_out = table.notes
-        columns = [table.find(channel.trace_column)] if channel.trace_column else _snr_columns(table)
-        snr_db = np.array([table.numbers(column) for column in columns])
-        if (wild := np.abs(snr_db) > MAX_SNR_DB).any():
-            raise BadInput(
-                f"{table.source}, line {table.lines[wild.any(axis=0).argmax()]}: an SNR beyond "
-                f"±{MAX_SNR_DB} dB; give it in dB, and leave a missing one empty"
-            )
-        times_s = elapsed_s(table, table.find(channel.trace_time_column or _time_column(table)))
+        columns = trace_columns.snr_columns(table, channel)
+        snr_db = trace_columns.snr_in_db(table, columns, channel.trace_unit)
+        time_column = trace_columns.time_column(table, channel)
+        times_s = elapsed_s(table, time_column, channel.trace_time_unit)
         if not times_s.max() <= MAX_SPAN_S:
-            raise BadInput(f"{table.source}: the times span over a year; correct them, or split the file")
+            raise BadInput(
+                f"{table.source}: the times span over a year; check channel.trace_time_unit, or split the file"
+            )
         ticks = np.rint(times_s * _TICKS_PER_S).astype(np.int64)
         steps = np.diff(np.unique(ticks))
         self._period = int(ticks.max() + (np.median(steps) if len(steps) else _TICKS_PER_S))
 
-        series, names = _series_of_rows(table)
+        device_column = trace_columns.device_column(table, channel, [time_column, *columns], ticks)
+        series, names = trace_columns.series_of_rows(table, device_column)
         if names and len(columns) > 1:
-            raise _choose(table, columns, "trace_column")
+            raise trace_columns.choose(table, columns, "trace_column")
         names = names or [f"column {column}" for column in columns]
         series = series + np.arange(len(columns))[:, None]
         used = min(len(names), count)
@@ -132,5 +88,6 @@ class SnrTrace:
             "used.": self._unused,
             "Devices share the SNR trace: they start evenly spread over it, and wrap round.": self._shared,
             f"The SNR trace ended at {period_s:g} s and was repeated from its start.": time_s > period_s,
+            f"The SNR trace lasts {period_s:g} s.": time_s <= period_s,
         }
         return [*self._left_out, *(note for note, applies in notes.items() if applies)]

@@ -12,11 +12,21 @@ from airloom_core.arrays import FloatArray
 from airloom_core.errors import BadInput
 from airloom_core.tables import Table
 
-_UNITS_S = {"ms": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
-_UNITS_S |= {"s": 1.0, "sec": 1.0, "seconds": 1.0, "min": 60.0, "minutes": 60.0}
-_UNITS_S |= {"h": 3600.0, "hours": 3600.0, "days": 86_400.0}
+TIME_WORDS = {"time", "timestamp", "datetime", "t", "seconds", "elapsed"}
+_SPELLINGS = {
+    1e-9: "ns nsec nsecs nano nanos nanosec nanosecs nanosecond nanoseconds",
+    1e-6: "us μs usec usecs μsec micro micros microsec microsecs microsecond microseconds",
+    1e-3: "ms msec msecs milli millis millisec millisecs millisecond milliseconds",
+    1.0: "s sec secs second seconds",
+    60.0: "min mins minute minutes",
+    3600.0: "h hr hrs hour hours",
+    86_400.0: "days",
+}
+_UNITS_S = {word: unit_s for unit_s, spellings in _SPELLINGS.items() for word in spellings.split()}
+_NOT_UNITS = TIME_WORDS | {"sim", "simulation", "stamp", "unix", "epoch", "utc", "rel", "relative", "date"}
+_JOINED_UNIT = re.compile(rf"(?:timestamp|time|t)({'|'.join(_UNITS_S.keys() - {'s'})})")
 _CLOCK = re.compile(r"(\d{1,3})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*([ap]m)?", re.IGNORECASE)
-_DATED = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4}),?[\s_T]+(.+)")
+_DATED = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4})(?:,?[\s_T]+(.+))?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAMED_MONTH = re.compile(r"(?:(\d\d?)\.?[-\s/]([a-z]{3,9})|([a-z]{3,9})\.? (\d\d?))\W+(\d{4}|\d\d),? (.+)")
 _DAY_S = 86_400.0
@@ -27,22 +37,49 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", name.casefold())
 
 
-def elapsed_s(table: Table, column: str) -> FloatArray:
+def elapsed_s(table: Table, column: str, unit: str | None) -> FloatArray:
+    """`unit` is that of numbers, if the scenario states it."""
     values, strays = table.parse(column)
     if 2 * len(strays) > len(table):
         return _from_text(table, column)
     values = table.numbers(column)
     if np.isnan(values).any():
         raise _no_time(table, column, int(np.isnan(values).argmax()))
-    unit_s = next((_UNITS_S[word] for word in words(column) if word in _UNITS_S), None)
-    if unit_s is None and _like_spreadsheet_dates(values):
+    unit_s = _UNITS_S[unit] if unit else _unit_s(table, column, values)
+    return (values - values.min()) * unit_s  # type: ignore[no-any-return]
+
+
+def unix_unit_s(values: FloatArray) -> float | None:
+    """Unix time shows its unit by its size."""
+    return next((unit_s for unit_s in (1e-9, 1e-6, 1e-3, 1.0) if values.min() * unit_s > 1e8), None)
+
+
+def _unit_s(table: Table, column: str, values: FloatArray) -> float:
+    """The unit in the column's name, or below it. A word that is not understood may be a unit too."""
+    said = [*words(column), *words(table.unit(column))]
+    said = [match[1] if (match := _JOINED_UNIT.fullmatch(word)) else word for word in said]
+    if column.isdecimal() or (
+        len(column) == 1 and column.casefold() not in _UNITS_S
+    ):  # such a name says nothing
+        said = said[len(words(column)) :]
+    stated = {_UNITS_S[word] for word in said if word in _UNITS_S}
+    understood = all(word in _NOT_UNITS for word in said)
+    has_factor = any(word.isdecimal() for word in said)  # as in time_100ms
+    if len(stated) == 1 and not has_factor:
+        return stated.pop()
+    if not stated and (unit_s := unix_unit_s(values)):
+        return unit_s
+    if not stated and _like_spreadsheet_dates(values):
         raise BadInput(
             f"{table.source}: column {column} may hold seconds or a spreadsheet's days; "
-            "call it time_s or time_days"
+            "call it time_s or time_days, or set channel.trace_time_unit"
         )
-    if unit_s is None:  # Unix time shows its unit by its size
-        unit_s = next((unit for unit in (1e-9, 1e-6, 1e-3) if values.min() * unit > 1e8), 1.0)
-    return (values - values.min()) * unit_s  # type: ignore[no-any-return]
+    if stated or not understood:
+        raise BadInput(
+            f"{table.source}: the unit of column {column} is not clear; set channel.trace_time_unit "
+            "to s, ms, us, ns, min, h or days"
+        )
+    return 1.0
 
 
 def _like_spreadsheet_dates(values: FloatArray) -> bool:
@@ -78,7 +115,7 @@ def _dated(text: str, day_first: bool) -> float:
     if len(match[1]) < 4:
         year, month, day = (day, month, year) if day_first else (day, year, month)
     midnight = datetime(year + 2000 * (year < 100), month, day, tzinfo=UTC)
-    return midnight.timestamp() + _clock(match[4])
+    return midnight.timestamp() + _clock(match[4] or "0:00")
 
 
 def _with_month_name(text: str) -> float:

@@ -136,7 +136,8 @@ def test_the_cache_follows_its_source_and_heals(tmp_path, monkeypatch):
     assert size() == 3_000_000
 
 
-def test_femnist_is_the_same_from_leaf_and_from_the_archive(server, tmp_path):
+def test_femnist_is_the_same_from_leaf_and_from_the_archive(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))  # in a container, it is memory
     rng = np.random.default_rng(0)
     writers = {f"f{k}": (1 - rng.integers(0, 60, (12, 784)) / 255, np.full(12, 30 * k)) for k in range(3)}
     content, packed = io.BytesIO(), io.BytesIO()
@@ -169,3 +170,24 @@ def test_real_femnist_is_ink_on_nothing():
     needs.data("femnist")
     dataset = loaded(name="femnist")
     assert np.median(dataset.train.stored) == 0 and dataset.train.stored.max() == 255
+
+
+def test_cifar10_is_downloaded_and_its_planes_become_channels(server, tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (6, 2, 32, 32, 3), np.uint8)
+    names = [*(f"data_batch_{n}.bin" for n in range(1, 6)), "test_batch.bin"]
+    batches = {
+        f"cifar-10-batches-bin/{name}": b"".join(
+            bytes([label]) + b"".join(image[..., colour].tobytes() for colour in range(3)) for image in batch
+        )
+        for label, (name, batch) in enumerate(zip(names, images, strict=True))
+    }
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        archive.add(write(tmp_path / "made", dict(reversed(batches.items()))), ".")
+    server.offer({"cifar-10-binary.tar.gz": content.getvalue()})
+    dataset = loaded(name="cifar10")
+    np.testing.assert_array_equal(dataset.train.stored.reshape(5, 2, *dataset.image_shape), images[:5])
+    assert [dataset.classes[label] for label in dataset.test.labels] == ["dog", "dog"]
+    write(tmp_path / "cifar10", batches | {"cifar-10-batches-bin/test_batch.bin": bytes(100)})
+    with pytest.raises(BadInput, match="truncated"):
+        loaded(name="cifar10")

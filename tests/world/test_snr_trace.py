@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from airloom_core.errors import BadInput
+from airloom_core.formats.version_1_trace import trace_keys
+from airloom_core.scenario.radio import Channel
+from airloom_core.world.snr_trace import SnrTrace
 from tests import needs
 from tests.world.helpers import world
 
@@ -54,6 +57,9 @@ def test_devices_follow_their_own_columns_or_rows_in_turn(replay, text):
     [
         ("Time", "10,5", "12,5"),
         ("time_ms", "500", "2500"),
+        ("time_msec", "500", "2500"),
+        ("Time [µsec]", "0", "2000000"),
+        ("time", "500 ms", "2500 ms"),
         ("Timestamp", "1576318590000", "1576318592000"),
         ("Timestamp", "2019.12.31_23.59.59", "2020.01.01_00.00.01"),
         ("datetime", "2019-12-14T10:16:30.5Z", "2019-12-14T11:16:32.5+01:00"),
@@ -100,6 +106,15 @@ def test_named_columns_are_used(replay):
         ("t,snr\n01/02/2020 23:59:59,1\n02/02/2020 00:00:01,2\n", "day or the month first"),
         ("t,snr\n45356.5,1\n45356.50001,2\n", "time_s or time_days"),
         ("t,snr\n0,1\n1e300,2\n", "over a year"),
+        ("t,sinr\n0,100\n1,1\n", "trace_unit"),
+        ("t,snr\n0,100\n1,1\n", "trace_unit"),
+        ("t,snr_linear\n0,1\n1,-1\n", "line 3: a ratio cannot be negative"),
+        ("time_slot,snr\n0,1\n1,2\n", "trace_time_unit"),
+        ("time_100ms,snr\n0,1\n1,2\n", "trace_time_unit"),
+        ("t,phone,snr\n0,a,1\n0,b,2\n1,a,1\n1,b,2\n", r"trace_device_column.*\(phone\)"),
+        ("t,RNTI,snr\n0,1,1\n1,2,2\n2,1,1\n", "trace_device_column"),
+        ("t,snr,snr\n0,1,2\n", "one of snr, snr.1"),
+        ("0 5\n1 6\n", "columns' numbers"),
         ("t,ue,snr\n0,a,1\n1,,2\n", "line 3: no ue"),
     ],
 )
@@ -137,9 +152,6 @@ def test_a_damaged_table_gives_usable_links_or_a_clear_error(replay, text, edits
 
 
 def test_times_and_devices_broadcast(tmp_path):
-    from airloom_core.scenario.radio import Channel
-    from airloom_core.world.snr_trace import SnrTrace
-
     (tmp_path / "a.csv").write_text("time_s,snr_0,snr_1\n0,1,11\n1,2,12\n2,3,13\n")
     trace = SnrTrace(Channel(trace=tmp_path / "a.csv"), 2)
     assert trace.snr_db(1.5).tolist() == [2, 12]
@@ -149,3 +161,44 @@ def test_times_and_devices_broadcast(tmp_path):
         [12, 2],
     ]
     assert trace.snr_db(np.array([2.0, 0]), np.array([0, 1])).tolist() == [3, 11]
+
+
+NS3 = "% time\tcellId\tIMSI\tRNTI\tsinr\n0\t1\t1\t7\t100\n0\t1\t2\t3\t1\n1\t1\t1\t7\t10\n1\t1\t2\t3\t0\n"
+
+
+@pytest.mark.parametrize("text", [NS3, NS3.replace("\t", " ")])
+def test_ns3_gives_each_receiver_its_own_ratio(replay, text):
+    assert_allclose(snr_db(replay(text, 2, trace_unit="linear"), [0, 1]), [[20, 0], [10, -200]], atol=1e-9)
+    by_rnti = replay(text, 2, trace_unit="linear", trace_device_column="rnti")
+    assert_allclose(snr_db(by_rnti, [0]), [[0, 20]], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("time,sinr\nms,linear\n0,100\n2000,10\n", {}),
+        ("timeMs,snr\n0,20\n1000,Infinity\n2000,10\n3000,10\n", {"trace_time_column": "timeMs"}),
+        ("time_slot,sinr\n0,20 dB\n2000,10 dB\n", {"trace_time_unit": "ms"}),
+        ("0 20\n2 10\n", {"trace_time_column": "1", "trace_column": "2"}),
+    ],
+)
+def test_units_come_from_the_file_or_a_key_and_the_length_is_stated(replay, text, keys):
+    trace = replay(text, **keys)
+    assert_allclose(snr_db(trace, [0, 1.9, 2])[:, 0], [20, 20, 10])
+    assert "The SNR trace lasts 4 s." in trace.notes(0)
+
+
+@pytest.mark.parametrize(
+    ("text", "times_s", "expected_db"),
+    [
+        (NS3, [0, 1], [50.5, 5]),
+        ("time_msec,snr_db\n0,20\n1000,0\n", [999, 1000], [20, 0]),
+        ("time_ms,ue,snr\n0,a,20\n0,b,7\n1000,a,0\n", [0.9, 1], [20, 0]),
+        ("time,snr\n1576318590000,20\n1576318591000,0\n", [0.9, 1], [20, 0]),
+        ("time,snr\n10:00:00,20\n10:00:01,0\n", [0.9, 1], [20, 0]),
+    ],
+)
+def test_a_run_of_format_version_1_reads_its_trace_as_it_did(tmp_path, text, times_s, expected_db):
+    (path := tmp_path / "a.csv").write_text(text)
+    trace = SnrTrace(Channel(trace=path, **trace_keys(Channel(trace=path))), 1)
+    assert_allclose(trace.snr_db(np.array(times_s), 0), expected_db)
