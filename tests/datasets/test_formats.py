@@ -13,6 +13,8 @@ from scipy.io import savemat
 from airloom_core.datasets.encoding import Encoding
 from airloom_core.datasets.partition import fingerprint
 from airloom_core.errors import BadInput
+from airloom_core.formats.version_1_files import data_keys
+from airloom_core.scenario.data import Data
 from tests.datasets.files import loaded, write
 
 RNG = np.random.default_rng(0)
@@ -194,6 +196,13 @@ def test_many_whole_numbers_are_classes_only_where_that_is_plain(tmp_path):
     assert classes(np.r_[uneven, 3], "class") == 50
     with pytest.raises(BadInput, match="classes or counts"):
         classes(np.r_[uneven, 3], "packets")
+
+
+def test_a_run_of_format_version_1_keeps_its_lost_row_and_its_counts_as_classes(tmp_path):
+    counts = np.delete(np.arange(50), 40).repeat(6)
+    path = saved(tmp_path, pd.DataFrame({"load": np.sin(np.arange(295)), "n": ["x", *counts]}), header=False)
+    dataset = loaded(path=path, label="x", **data_keys(Data(path=path, label="x")))
+    assert (len(dataset.classes), len(dataset.train) + len(dataset.test)) == (49, 294)
 
 
 @pytest.mark.parametrize("form", ["%d.%m.%Y", "%Y.%m.%d", "%d.%m.%y.", "%Y-%m-%d"])

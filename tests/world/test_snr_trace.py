@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from airloom_core.errors import BadInput
-from airloom_core.formats.version_1_trace import trace_keys
+from airloom_core.formats.version_1_files import trace_keys
 from airloom_core.scenario.radio import Channel
 from airloom_core.world.snr_trace import SnrTrace
 from tests import needs
