@@ -1,6 +1,7 @@
 """From what a user names or passes to a checked scenario."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,14 @@ from airloom.notebook import importable_name
 from airloom_core import own_code
 from airloom_core.errors import BadInput, suggest
 from airloom_core.formats.scenario import migrate, read_tables
-from airloom_core.scenario.files import build_scenario, to_tables, with_changes
+from airloom_core.scenario.effect import implied_methods, with_values
+from airloom_core.scenario.files import build_scenario, dotted, keys_in, with_changes
+from airloom_core.scenario.keys import KEYS
 from airloom_core.scenario.schema import Scenario
 
 BUNDLED = Path(__file__).parent / "scenarios"
+_MARKS_OF_A_RUN = {"format_version", "code_sha256"}
+"""Keys that a run's own scenario.toml always has, and a file written by hand does not."""
 
 ScenarioLike = str | PathLike[str] | Mapping[str, Any] | Scenario
 """A bundled name, a TOML file, a dict of the same tables, or a `Scenario`."""
@@ -40,27 +45,69 @@ def find_file(name: str | PathLike[str]) -> Path:
     return path
 
 
+@dataclass(frozen=True)
+class Loaded:
+    """A scenario, and where its keys came from."""
+
+    scenario: Scenario
+    changed: list[str]
+    """The keys that `--set` gave a value. A run refuses those that have no effect."""
+    stated: list[str]
+    """The other keys that the user wrote. A run lists those that have no effect."""
+
+
 def load_scenario(source: ScenarioLike | None = None, changes: Mapping[str, Any] | None = None) -> Scenario:
     """The scenario with `changes` made to its dotted keys. A path in `changes` is relative to the working folder.
 
     Where a key takes `module:name`, its value may be the class or function itself. No `source` is `demo`, or
     the plain defaults if `changes` name data of your own.
     """
-    folder, changes = Path.cwd(), changes or {}
+    return load(source, changes).scenario
+
+
+def load(
+    source: ScenarioLike | None, changes: Mapping[str, Any] | None, decided: Collection[str] = ()
+) -> Loaded:
+    """`load_scenario`, where no key implies a method for the keys in `decided`."""
+    changes = dotted(changes or {})
     if source is None:
         source = {} if changes.get("data.path") else "demo"
-    if isinstance(source, Scenario):
-        tables = to_tables(source)
-    elif isinstance(source, Mapping):
-        tables = migrate(with_changes({}, source))
+    tables, folder = _read(source)
+    if tables.keys() >= _MARKS_OF_A_RUN:
+        # It lists every key, so only a value other than the default is a choice.
+        tables, stated = _without_derived(tables), []
+        chosen = [key for key, value in dotted(tables).items() if key in KEYS and value != KEYS[key].default]
     else:
-        path = find_file(source)
-        tables = read_tables(path)
-        if path.parent != BUNDLED:
-            folder = path.resolve().parent
+        chosen = keys_in(tables)
+        stated = [key for key in chosen if key not in changes]
     tables = with_changes(tables, changes)
     if changes.get("data.path") is not None and "data.name" not in changes:
         tables = with_changes(tables, {"data.name": None})
+    scenario, changed = _build(tables, changes, folder), keys_in(changes)
+    methods = implied_methods(scenario, [*stated, *changed], {*chosen, *changes, *decided})
+    return Loaded(with_values(scenario, methods), changed, [key for key in stated if key not in changed])
+
+
+def _read(source: ScenarioLike) -> tuple[dict[str, Any], Path]:
+    """The tables, and the folder that their paths are relative to."""
+    if isinstance(source, Scenario):
+        return source.model_dump(mode="json", exclude_unset=True, exclude_none=True), Path.cwd()
+    if isinstance(source, Mapping):
+        return migrate(with_changes({}, source)), Path.cwd()
+    path = find_file(source)
+    return read_tables(path), Path.cwd() if path.parent == BUNDLED else path.resolve().parent
+
+
+def _without_derived(tables: dict[str, Any]) -> dict[str, Any]:
+    """A run's tables without the values that it worked out itself, unless they have been edited since."""
+    derived, now = tables.get("derived"), dotted(tables)
+    unedited = (
+        [key for key, value in derived.items() if now.get(key) == value] if isinstance(derived, dict) else []
+    )
+    return with_changes(tables, dict.fromkeys([*unedited, "derived"]))
+
+
+def _build(tables: dict[str, Any], changes: Mapping[str, Any], folder: Path) -> Scenario:
     objects = _objects(tables)
     tables = with_changes(tables, dict.fromkeys(objects, "__main__:"))
     scenario = build_scenario(tables, folder)

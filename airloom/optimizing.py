@@ -13,8 +13,9 @@ import numpy as np
 import tomli
 
 from airloom_core.errors import BadInput, suggest
-from airloom_core.scenario.fleet import MAX_DEVICES, Devices
+from airloom_core.scenario.fleet import Devices
 from airloom_core.scenario.radio import Channel, Relay
+from airloom_core.scenario.section import MAX_DEVICES
 from airloom_core.scenario.twin import Twin
 from ap_server.energy import Plan, Problem, solve
 from ap_server.energy.problem import checked
@@ -92,7 +93,7 @@ def _problem(table: Any) -> Problem:
     values: dict[str, Any] = {
         "a": twin.a,
         "v": twin.v,
-        "cycles_per_sample": devices.cycles_per_sample,
+        "cycles_per_sample": 7000.0,  # the slides' value, as a problem names no model
         "kappa": devices.kappa,
         "f_max_hz": devices.cpu_hz,
         "p_max_w": devices.power_w,

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from itertools import count
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from airloom.launcher import Launch
-from airloom.loading import ScenarioLike, load_scenario, name_of
+from airloom.loading import Loaded, ScenarioLike, load, name_of
 from airloom.progress import show_progress
 from airloom.report.live import show_live
 from airloom.report.page import leave_report
@@ -21,6 +21,8 @@ from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.formats.checkpoint import check_scenario
 from airloom_core.formats.folder import RunFolder
+from airloom_core.scenario.assumptions import assumptions
+from airloom_core.scenario.effect import describe_idle, idle_keys, refuse_idle
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.transport import MAX_HOSTS
 from ap_server.checks import check
@@ -73,14 +75,14 @@ def run(
 
     `options` are those of `Options`. Raises `BadInput`, `Infeasible` or `RunFailed`.
     """
-    how, loaded = Options.of(options), load_scenario(scenario, set)
-    if loaded.devices.external:
+    how, loaded = Options.of(options), load(scenario, set)
+    if loaded.scenario.devices.external:
         raise BadInput(
             "devices.external: they need an address and credentials; start the run with `airloom node ap`"
         )
-    folder = prepare(loaded, out, name_of(scenario, loaded))
+    folder = prepare(loaded.scenario, out, name_of(scenario, loaded.scenario), loaded.changed)
     try:
-        return _play(folder, loaded, how)
+        return _play(folder, folder.scenario(), how, idle_lines(loaded))
     except (BadInput, Infeasible):
         folder.discard_if_unplayed()
         raise
@@ -97,12 +99,28 @@ def resume(folder: str | PathLike[str], **options: Any) -> Result:
     return _play(run_folder, scenario, how)
 
 
-def prepare(scenario: Scenario, out: str | PathLike[str] | None, name: str) -> RunFolder:
-    """Check the scenario, get its data, and claim a folder: `out`, or a new one under runs/."""
-    check(scenario)
+def prepare(
+    scenario: Scenario, out: str | PathLike[str] | None, name: str, changed: Iterable[str] = ()
+) -> RunFolder:
+    """Check the scenario, get its data, and claim a folder: `out`, or a new one under runs/.
+
+    Each of the `changed` keys must have an effect.
+    """
+    resolved = check(scenario)
+    refuse_idle(idle_keys(scenario, changed))
     folder = RunFolder((_new_folder(name) if out is None else Path(out)).resolve())
-    folder.create(scenario)
+    folder.create(resolved)
     return folder
+
+
+def idle_lines(loaded: Loaded) -> list[str]:
+    return describe_idle(idle_keys(loaded.scenario, loaded.stated))
+
+
+def announce(watch: Callable[[Event], None], scenario: Scenario, idle: Iterable[str]) -> None:
+    """Say what the run assumes, and which of its file's keys have no effect."""
+    for line in (*assumptions(scenario), *idle):
+        watch({"kind": "note", "node": "ap", "text": line})
 
 
 def _new_folder(name: str) -> Path:
@@ -118,12 +136,13 @@ def _new_folder(name: str) -> Path:
     return path
 
 
-def _play(folder: RunFolder, scenario: Scenario, how: Options) -> Result:
+def _play(folder: RunFolder, scenario: Scenario, how: Options, idle: Iterable[str] = ()) -> Result:
     with (
         show_live(folder.path) if how.dashboard else nullcontext(),
         closing(RUNTIMES[how.runtime]()) as runtime,
         watching(how) as watch,
     ):
+        announce(watch, scenario, idle)
         hosts = min(how.hosts or runtime.default_hosts(), scenario.devices.count)
         ap = NodeSpec(
             "ap",

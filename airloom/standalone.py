@@ -11,17 +11,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from airloom.loading import load_scenario, name_of
+from airloom.loading import load, name_of
 from airloom.report.page import leave_report
 from airloom.result import Result
-from airloom.running import Options, finish, prepare, watching
+from airloom.running import Options, announce, finish, idle_lines, prepare, watching
 from airloom.runtimes.node import run_node
 from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec, raise_if_failed
 from airloom_core.errors import BadInput, Infeasible, RunFailed
 from airloom_core.formats.checkpoint import check_scenario
 from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.files import result_keys
+from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.credentials import Credentials, is_loopback, split_address
+from ap_server.checks import check
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,22 @@ def serve_ap(
     name: str | None, changes: Mapping[str, Any], out: Path | None, resume: bool, place: Place, how: Options
 ) -> Result:
     split_address(place.bind)
-    scenario = load_scenario(name, changes)
+    loaded = load(name, changes)
+    scenario = loaded.scenario
     if not place.credentials.exists():
         Credentials.with_tls().save(place.credentials)
     credentials = Credentials.load(place.credentials, serving=True)
     with watching(how, host=place.metrics_host, credentials=credentials) as watch:
         resuming = resume and out is not None and (out / "scenario.toml").exists()
         folder = (
-            RunFolder(out.resolve()) if resuming and out else prepare(scenario, out, name_of(name, scenario))
+            RunFolder(out.resolve())
+            if resuming and out
+            else prepare(scenario, out, name_of(name, scenario), loaded.changed)
         )
         check_scenario(folder)
-        if result_keys(folder.scenario()) != result_keys(scenario):
+        if resuming and not _is_same(folder.scenario(), check(scenario)):
             raise BadInput(f"{folder.path} holds a run of another scenario; choose another --out")
+        announce(watch, folder.scenario(), idle_lines(loaded))
         spec = NodeSpec(
             "ap",
             "ap",
@@ -70,6 +76,12 @@ def serve_ap(
                 leave_report(folder.path)
             raise
         return finish(folder, how)
+
+
+def _is_same(stored: Scenario, wanted: Scenario) -> bool:
+    """A run of format 1 did not record which keys were unset, so there any value matches an unset key."""
+    then, now = result_keys(stored), result_keys(wanted)
+    return all(then[key] == now[key] or (key in wanted.derived and not stored.derived) for key in now)
 
 
 def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: float, how: Options) -> None:

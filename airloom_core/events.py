@@ -10,6 +10,7 @@ class Emit(Protocol):
     progress   round, fraction, accuracy, loss
     missing    names, of the nodes that the AP waits for
     joined     (all nodes have)
+    opened     path, of a file or folder that the user's code reads
     note       text
     slow_call  key, device, seconds, of a call into users' code that has not returned for a minute
     metrics    role, families

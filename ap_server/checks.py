@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from airloom_core.learning.catalogue import (
     build_algorithm,
     build_compressor,
     build_model,
+    cycles_per_sample,
     initial_weights,
 )
 from airloom_core.learning.model import Model
+from airloom_core.scenario.effect import resolve
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
 from ap_server.control import policies
@@ -29,13 +32,17 @@ from ap_server.control.twin.checks import twin_faults
 _TRIAL_ROWS = 3
 
 
-def check(scenario: Scenario) -> None:
-    """Raise `BadInput` for whatever can be known wrong before a run. This downloads any missing data."""
+def check(scenario: Scenario) -> Scenario:
+    """Raise `BadInput` for whatever can be known wrong before a run. This downloads any missing data.
+
+    Returns the scenario to run and record, in which unset keys have the values that they take.
+    """
     with own_code.importing(scenario):
-        _check(scenario)
+        _check_keys(scenario)
+        return resolve(scenario, _check_inputs(scenario))
 
 
-def _check(scenario: Scenario) -> None:
+def _check_keys(scenario: Scenario) -> None:
     if scenario.model.kind:
         plugins.find("model.kind", scenario.model.kind, MODELS)
     if scenario.loop == "centralized":
@@ -53,13 +60,24 @@ def _check(scenario: Scenario) -> None:
         ]
     if faults:
         raise BadInput("\n".join(faults))
-    World(scenario)
+
+
+def _check_inputs(scenario: Scenario) -> dict[str, Any]:
+    """Build the world, the data and the model. Returns the values that unset keys take from them."""
+    layout = World(scenario).layout()
     fetch(scenario)
     dataset = load(scenario)
     partition(dataset, scenario)
     model = build_model(scenario, Shape.of(dataset))
     if scenario.model.kind and scenario.model.kind not in MODELS:
         _try_out(model, scenario.seed, dataset.train.take(slice(_TRIAL_ROWS)))
+    return {
+        "data.validation": len(dataset.validation) if dataset.validation else 0,
+        "devices.cycles_per_sample": scenario.devices.cycles_per_sample or cycles_per_sample(model),
+        "model.kind": next((name for name, kind in MODELS.items() if type(model) is kind), None),
+        "geometry.bs_m": tuple(layout["bs"]),
+        "geometry.uav_m": tuple(layout["uav"][:2]),
+    }
 
 
 def _try_out(model: Model, seed: int, samples: Samples) -> None:

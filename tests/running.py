@@ -16,12 +16,16 @@ AIRLOOM = [sys.executable, "-m", "airloom"]
 
 
 def run(tmp_path, changes=None, scenario=None, **options):
-    """A few rounds on the digits, by default; `module:name` is found in tests/plugins."""
+    """A few rounds on the digits, by default; `module:name` is found in tests/plugins.
+
+    Without a `scenario`, a sample costs 7,000 cycles under any model, which keeps expected times simple.
+    """
     base = {"code_dir": str(PLUGINS)}
     if scenario is None and (changes or {}).get("loop") != "centralized":
         base["training.rounds"] = 3
     options = {"progress": False, "report": False} | options
-    return airloom.run(scenario or {}, base | (changes or {}), out=tmp_path / uuid.uuid4().hex, **options)
+    scenario = {"devices.cycles_per_sample": 7000} if scenario is None else scenario
+    return airloom.run(scenario, base | (changes or {}), out=tmp_path / uuid.uuid4().hex, **options)
 
 
 def rows(folder, table):

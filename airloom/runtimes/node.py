@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry
 from threadpoolctl import threadpool_limits
 
 from airloom.runtimes.environment import ONE_THREAD
+from airloom.runtimes.opened_files import report_opened_files
 from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError
 from airloom_core.events import Emit
@@ -31,6 +32,7 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     """Run until the node's work is over or `stop` is set, and give the fields of its `exit` event."""
     os.environ.update(ONE_THREAD)  # for libraries that are not loaded yet
     threadpool_limits(1)
+    report_opened_files(emit)
     try:
         with naming_slow_calls(emit), _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
             _serve_role(spec, emit, stop, registry)

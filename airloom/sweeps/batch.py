@@ -13,6 +13,7 @@ from airloom.sweeps.cells import Cell, Outcome, Store, outcome_of, share_runs
 from airloom.sweeps.identity import Identities
 from airloom.sweeps.players import Player, open_player
 from airloom_core.errors import AirloomError, BadInput
+from airloom_core.scenario.assumptions import assumptions
 from airloom_core.scenario.schema import Scenario
 from ap_server.checks import check
 
@@ -28,23 +29,33 @@ def describe(labels: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={'' if value is None else value}" for key, value in labels.items())
 
 
-def refusals(settings: Sequence[Setting]) -> dict[str, AirloomError]:
-    """The settings that cannot run. A value that can run in no combination is a mistake, and is raised."""
+Checked = dict[tuple[str, str], Scenario | AirloomError]
+"""For each setting, the scenario that its runs record, or why it cannot run."""
+
+
+def _name(setting: Setting) -> tuple[str, str]:
+    """A trial of a tuning has the labels of its candidate, and another split."""
+    return repr(setting.labels), setting.scenario.evaluation.split
+
+
+def check_all(settings: Sequence[Setting]) -> Checked:
+    """A value that can run in no combination is a mistake, and its error is raised."""
+    checked: Checked = {}
     refused, usable = {}, set()
-    for labels, scenario in settings:
+    for setting in settings:
         try:
-            if scenario.devices.external:
+            if setting.scenario.devices.external:
                 raise BadInput("devices.external: a sweep starts every device itself; remove it")
-            check(scenario)
+            checked[_name(setting)] = check(setting.scenario)
         except AirloomError as error:
-            refused[repr(labels)] = error
+            checked[_name(setting)] = refused[repr(setting.labels)] = error
     for labels, _ in settings:
         if not isinstance(refused.get(repr(labels)), BadInput):
             usable |= {*map(repr, labels.items()), "any"}
     for labels, _ in settings:
         if repr(labels) in refused and not usable >= {*map(repr, labels.items()), "any"}:
             raise refused[repr(labels)]
-    return refused
+    return checked
 
 
 class Batches(ExitStack):
@@ -54,10 +65,10 @@ class Batches(ExitStack):
         runtime: str,
         jobs: int | None,
         progress: bool,
-        refused: Mapping[str, AirloomError],
+        checked: Checked,
     ) -> None:
         super().__init__()
-        self._refused = refused
+        self._checked = checked
         self._store, self._runtime, self._jobs = store, runtime, jobs
         self._console = Console(
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=not progress
@@ -65,17 +76,26 @@ class Batches(ExitStack):
         self._identities = Identities()
         self._player: Player | None = None
 
+    def announce(self, idle: Sequence[str]) -> None:
+        """Print the assumptions that all runs share, and the lines about keys without effect."""
+        each = [assumptions(one) for one in self._checked.values() if isinstance(one, Scenario)]
+        shared = [lines[0] for lines in zip(*each, strict=False) if len(set(lines)) == 1]
+        for line in (*shared, *idle):
+            self._console.print(line)
+
     def outcomes(self, stage: str, settings: Sequence[Setting], seeds: Sequence[int]) -> list[list[Outcome]]:
         """For each setting, the outcome under each seed."""
         known: dict[str, Outcome] = {}
         missing: dict[str, Cell] = {}
         names: list[list[str]] = [[] for _ in settings]
         for seed in seeds:  # seed by seed, so that an interrupted sweep has whole ones
-            for n, (labels, scenario) in enumerate(settings):
+            for n, setting in enumerate(settings):
+                checked = self._checked[_name(setting)]
+                scenario = checked if isinstance(checked, Scenario) else setting.scenario
                 seeded = scenario.model_copy(update={"seed": seed})
-                cell = Cell(self._identities.of(seeded), seeded, describe(labels | {"seed": seed}))
+                cell = Cell(self._identities.of(seeded), seeded, describe(setting.labels | {"seed": seed}))
                 names[n].append(cell.name)
-                refusal = self._refused.get(repr(labels))
+                refusal = checked if isinstance(checked, AirloomError) else None
                 if outcome := outcome_of(refusal) if refusal else self._store.read(cell):
                     known[cell.name] = outcome
                 else:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from airloom.sweeps.identity import Identities, has_builtin_sample_policy
+from airloom.sweeps.opened import opened_files_changed
 from airloom.sweeps.plan import METRICS
 from airloom.sweeps.players import Player
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
@@ -69,12 +70,15 @@ class Store:
             return None
         if not isinstance(outcome, dict) or "status" not in outcome:
             return None
-        kept = (self.folder / str(outcome.get("run")) / "rounds.csv").exists()
-        return outcome if kept or outcome["status"] != "completed" else None
+        run_folder = self.folder / str(outcome.get("run"))
+        kept = (run_folder / "rounds.csv").exists() or outcome["status"] != "completed"
+        return outcome if kept and not opened_files_changed(run_folder) else None
 
     def play(self, group: list[Cell], player: Player, identities: Identities) -> dict[str, Outcome]:
         """Play one run, and keep the outcomes of its cells. A failure is not kept, so it is tried again."""
         longest, *shorter = group
+        for cell in group:  # an outcome that is out of date must not outlive a run that fails
+            (self.folder / f"{cell.name}.json").unlink(missing_ok=True)
         folder = RunFolder(self.folder / longest.name)
         try:
             try:
@@ -94,7 +98,8 @@ class Store:
 
     def _finish(self, folder: RunFolder, scenario: Scenario, player: Player) -> None:
         with suppress(BadInput):  # a run too damaged to go on starts again
-            if folder.checkpoint.exists() and not folder.is_completed() and folder.scenario() == scenario:
+            unfinished = folder.checkpoint.exists() and not folder.is_completed()
+            if unfinished and folder.scenario() == scenario and not opened_files_changed(folder.path):
                 player.play(folder.path)
                 return
         shutil.rmtree(folder.path, ignore_errors=True)

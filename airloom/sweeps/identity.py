@@ -1,6 +1,5 @@
 """A cell's name: a digest of all that decides its result, so that a stale one is never reused."""
 
-import inspect
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,36 +10,27 @@ from stat import S_ISREG
 
 import xxhash
 
-from airloom_core import plugins
 from airloom_core.datasets.download import folder_of
 from airloom_core.own_code import named_modules
 from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
+from airloom_core.scenario.effect import idle_keys
 from airloom_core.scenario.files import result_keys
-from airloom_core.scenario.radio import Allocation
+from airloom_core.scenario.keys import KEYS
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable, Section
-from ap_server.control.policies import SAMPLE_POLICIES
 
-_POLICY_KEYS = {
-    name: set(inspect.signature(plugins.find("", name, SAMPLE_POLICIES)).parameters)
-    & set(Allocation.model_fields)
-    for name in SAMPLE_POLICIES
-}
-
+_ALLOCATION_KEYS = [key for key in KEYS if key.startswith("allocation.")]
 
 Stamp = dict[Path, tuple[int, int, int]]
 
 
 def has_builtin_sample_policy(scenario: Scenario) -> bool:
-    return scenario.loop == "centralized" and (scenario.allocation.policy or "importance") in _POLICY_KEYS
+    return scenario.loop == "centralized" and ":" not in (scenario.allocation.policy or "")
 
 
-def unused_keys(scenario: Scenario) -> set[str]:
+def _unused_keys(scenario: Scenario) -> set[str]:
     """The settings of the centralized policies that are not in use."""
-    if not has_builtin_sample_policy(scenario):
-        return set()
-    unused = set().union(*_POLICY_KEYS.values()) - _POLICY_KEYS[scenario.allocation.policy or "importance"]
-    return {f"allocation.{name}" for name in unused}
+    return set(idle_keys(scenario, _ALLOCATION_KEYS)) if has_builtin_sample_policy(scenario) else set()
 
 
 class Identities:
@@ -53,7 +43,7 @@ class Identities:
         self._airloom = [source_digest(*NODE_PACKAGES), *map(installed_version, NUMERIC_LIBRARIES)]
 
     def of(self, scenario: Scenario, without: str = "") -> str:
-        skipped = unused_keys(scenario) | {without}
+        skipped = _unused_keys(scenario) | {without}
         keys = {key: value for key, value in result_keys(scenario).items() if key not in skipped}
         inputs = {key: self._of_path(path) for key, path in _inputs(scenario)}
         if named_modules(scenario) and find_spec("torch"):

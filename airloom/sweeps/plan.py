@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from airloom.loading import ScenarioLike, bundled, find_file, load_scenario
+from airloom.loading import Loaded, ScenarioLike, bundled, find_file, load
 from airloom_core.errors import BadInput, suggest
-from airloom_core.scenario.files import read_toml
+from airloom_core.scenario.files import dotted, read_toml
 from airloom_core.scenario.schema import Scenario
 
 MAX_CELLS = 100_000
@@ -46,7 +46,11 @@ def _listed(values: Any) -> Any:
     return items
 
 
-Changes = Annotated[dict[str, Any], BeforeValidator(_dotted)]
+def _changes(table: Any) -> Any:
+    return dotted(table) if isinstance(table, Mapping) else table
+
+
+Changes = Annotated[dict[str, Any], BeforeValidator(_changes)]
 Values = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
 Grid = Annotated[dict[str, Values], BeforeValidator(_dotted)]
 Seeds = Annotated[int | list[int], BeforeValidator(_listed)]
@@ -133,8 +137,9 @@ class Plan(_Part):
                 points.append(Point(labels, self.set | unlinked(values) | series.set, tune))
         return points
 
-    def load(self, changes: Mapping[str, Any]) -> Scenario:
-        return load_scenario(self.scenario, changes)
+    def load(self, changes: Mapping[str, Any]) -> Loaded:
+        """A method that any series sets is implied in none, so that a series without it stays the baseline."""
+        return load(self.scenario, changes, [key for series in self.series.values() for key in series.set])
 
     def seed_lists(self, first: int) -> tuple[list[int], list[int]]:
         """The seeds to report on and those to tune on. Counted ones start from the scenario's, `first`."""
@@ -189,8 +194,9 @@ def read_plan(source: ScenarioLike, **given: Any) -> Plan:
             _anchor_paths(keys, path.parent)
     for name, value in given.items():
         if isinstance(value, Mapping) and isinstance(keys.get(name), dict):
+            spelled = _changes if name == "set" else _dotted
             keys[name] = (
-                keys[name] | dict(value) if name == "series" else _dotted(keys[name]) | _dotted(value)
+                keys[name] | dict(value) if name == "series" else spelled(keys[name]) | spelled(value)
             )
         elif value is not None:
             keys[name] = value
@@ -209,7 +215,7 @@ def read_plan(source: ScenarioLike, **given: Any) -> Plan:
     taken = unlinked(plan.vary | plan.tune)
     for series in plan.series.values():
         taken |= unlinked(series.tune) | series.set
-    if lost := _dotted(given.get("set") or {}).keys() & taken.keys():
+    if lost := dotted(given.get("set") or {}).keys() & taken.keys():
         raise BadInput(f"{min(lost)}: it is set, but also varied, tuned or set by a series; keep one")
     return plan
 

@@ -1,6 +1,7 @@
 """Where a sweep's runs are played."""
 
 import threading
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Protocol
@@ -9,6 +10,7 @@ from airloom.launcher import Launch
 from airloom.runtimes import processes
 from airloom.runtimes.local import LocalRuntime, cores
 from airloom.runtimes.runtime import Event, Node, NodeSpec
+from airloom.sweeps.opened import record_opened
 from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.schema import Scenario
 
@@ -52,12 +54,14 @@ class LocalPlayer:
         ap = NodeSpec("ap", "ap", runtime.credentials, folder=str(folder), hosts=hosts)
         self._playing.add(runtime)
         try:
-            Launch(runtime, scenario, ap, self._watch).run()
+            Launch(runtime, scenario, ap, partial(self._watch, folder)).run()
         finally:
             self._playing.remove(runtime)
             runtime.close()
 
-    def _watch(self, event: Event) -> None:
+    def _watch(self, folder: Path, event: Event) -> None:
+        if event["kind"] == "opened":
+            record_opened(folder, event["path"])
         if self._interrupted.is_set() and event["kind"] != "exit":
             raise KeyboardInterrupt
 

@@ -12,14 +12,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from airloom.charts.chart import FORMATS
-from airloom.loading import ScenarioLike, bundled, find_file
+from airloom.loading import Loaded, ScenarioLike, bundled, find_file
 from airloom.running import Options
-from airloom.sweeps.batch import Batches, Setting, refusals
+from airloom.sweeps.batch import Batches, Setting, check_all
 from airloom.sweeps.cells import Outcome, Store
-from airloom.sweeps.identity import unused_keys
 from airloom.sweeps.plan import METRICS, Plan, Point, combinations, labelled, merit, read_plan, unlinked
 from airloom.sweeps.result import SweepResult, check_axes, tidy
 from airloom_core.errors import BadInput, RunFailed, suggest
+from airloom_core.scenario.effect import describe_idle, idle_in_all, idle_keys, refuse_idle
 
 _MARK = ".airloom-sweep"
 
@@ -63,13 +63,19 @@ def sweep(
         raise BadInput(
             f"y: tuning needs a metric of the whole run, which {plan.y} is not; {suggest(plan.y, METRICS)}"
         )
-    candidates = [_candidates(plan, point) for point in points]
+    loaded = [
+        [plan.load(point.changes | unlinked(values)) for values in combinations(point.tune)]
+        for point in points
+    ]
+    candidates = [*map(_candidates, points, loaded)]
     reported, tuning_seeds = plan.seed_lists(candidates[0][0].scenario.seed)
-    refused = refusals([setting for options in candidates for setting in options] + _trials(candidates))
+    checked = check_all([setting for options in candidates for setting in options] + _trials(candidates))
+    idle = _idle_lines([one for options in loaded for one in options])
     folder = Path(_default_folder(scenario, plan) if out is None else out).resolve()
     runs = folder / "cells" if cells is None else Path(cells).resolve()
 
-    with claimed(folder), claimed(runs), Batches(Store(runs), runtime, jobs, progress, refused) as batches:
+    with claimed(folder), claimed(runs), Batches(Store(runs), runtime, jobs, progress, checked) as batches:
+        batches.announce(idle)
         try:
             chosen, trials = _tune(plan, candidates, tuning_seeds, batches)
             outcomes = iter(batches.outcomes("sweep", [*filter(None, chosen)], reported))
@@ -87,13 +93,21 @@ def sweep(
     return result
 
 
-def _candidates(plan: Plan, point: Point) -> list[Setting]:
-    """The point under each combination of its tuned keys, without those that its policy does not read."""
+def _idle_lines(runs: list[Loaded]) -> list[str]:
+    """Refuse a changed key that has no effect on any run, and describe such keys of the scenario's file."""
+    for key in dict.fromkeys(key for run in runs for key in run.changed):
+        changed_in = [run.scenario for run in runs if key in run.changed]
+        refuse_idle(idle_in_all(changed_in, [key]), "any run of this sweep")
+    return describe_idle(idle_in_all([run.scenario for run in runs], runs[0].stated))
+
+
+def _candidates(point: Point, loaded: list[Loaded]) -> list[Setting]:
+    """The point under each combination of its tuned keys, without those that have no effect on it."""
     found: dict[str, Setting] = {}
-    for values in combinations(point.tune):
-        scenario = plan.load(point.changes | unlinked(values))
-        used = {key: value for key, value in values.items() if key not in unused_keys(scenario)}
-        found.setdefault(repr(used), Setting(point.labels | labelled(used), scenario))
+    for values, one in zip(combinations(point.tune), loaded, strict=True):
+        idle = idle_keys(one.scenario, values.keys() & one.changed)
+        used = {key: value for key, value in values.items() if key not in idle}
+        found.setdefault(repr(used), Setting(point.labels | labelled(used), one.scenario))
     return list(found.values())
 
 

@@ -19,6 +19,7 @@ from airloom_core.formats.reader import latest, rounds_of
 from airloom_core.formats.records import RoundRow
 from airloom_core.learning.catalogue import Shape
 from airloom_core.provenance import NUMERIC_LIBRARIES, installed_version
+from airloom_core.scenario.assumptions import assumptions
 from airloom_core.scenario.schema import Scenario
 
 _LIBRARIES = ("airloom", *NUMERIC_LIBRARIES, "grpcio", "protobuf")
@@ -67,6 +68,7 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "wall_time_s": last.wall_time_s,
         "model_sha256": None,
         "data_fingerprint": None,
+        "assumptions": assumptions(scenario),
         "notes": [],
         "versions": versions(),
         "processor": processor(),

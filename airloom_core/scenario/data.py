@@ -1,66 +1,98 @@
 """The `[data]` table."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
-from airloom_core.scenario.section import Section, UserPath
+from airloom_core.scenario.declarations import (
+    ALWAYS,
+    Derived,
+    Synonyms,
+    belongs_to,
+    is_set,
+    is_unset,
+    one_of,
+)
+from airloom_core.scenario.section import MOST, Count, Section, UserPath
+
+_OWN = is_set("data.path")
 
 
 class Data(Section):
     """What is learned from, and how it is dealt out to devices."""
 
-    name: Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist", "cifar10"] | None = None
+    name: Annotated[
+        Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist", "cifar10"] | None,
+        ALWAYS,
+        Derived(lambda scenario: None if scenario.data.path else "digits"),
+        Synonyms("dataset"),
+    ] = None
     """A named data set; `digits` when there is no `path` either."""
-    path: UserPath | None = None
+    path: Annotated[UserPath | None, ALWAYS, Synonyms("file")] = None
     """Your own data: a table (text, `.xlsx` or Parquet), arrays (`.npz`, `.npy` or `.mat`), an IDX or LEAF
     JSON file, or a folder of IDX files, LEAF files or images."""
-    label: str | list[str] | None = None
+    label: Annotated[str | list[str] | None, _OWN, Synonyms("target", "label_column", "target_column")] = None
     """The label column of `path` (a list, for several numbers to predict), or the label array of an
     `.npz` or `.mat` file. Columns without names are called `1`, `2` and so on."""
-    label_path: UserPath | None = None
+    label_path: Annotated[UserPath | None, _OWN] = None
     """An `.npy` file with the labels, when `path` is an `.npy` file of features alone."""
-    features_array: str | None = None
+    features_array: Annotated[str | None, _OWN] = None
     """The array of features in an `.npz` or `.mat` file. Unset, it has a usual name such as `x`."""
-    header: bool | None = None
+    header: Annotated[bool | None, _OWN] = None
     """Whether a table has a row of column names. It must be set where the first row looks like data."""
-    sheet: str | None = None
+    sheet: Annotated[str | None, _OWN, Synonyms("sheet_name")] = None
     """The sheet of an `.xlsx` file. It must be set where several sheets hold data."""
-    task: Literal["classification", "regression"] | None = None
+    task: Annotated[Literal["classification", "regression"] | None, _OWN] = None
     """Unset, labels are classes if they are text, or whole numbers with few distinct values."""
-    test_path: UserPath | None = None
+    test_path: Annotated[UserPath | None, _OWN] = None
     """Test data, in the format of `path`."""
-    test_label_path: UserPath | None = None
+    test_label_path: Annotated[UserPath | None, is_set("data.test_path")] = None
     """As `label_path`, for `test_path`."""
-    unseen_labels: Literal["refuse", "keep"] = "refuse"
+    unseen_labels: Annotated[Literal["refuse", "keep"], _OWN] = "refuse"
     """What happens when separate test data has a class that the training data lacks. With `keep`, its rows
     stay in the test set, where the model cannot be expected to get them right."""
-    test_share: float = Field(default=0.2, gt=0, lt=1)
+    test_share: Annotated[float, _OWN, is_unset("data.test_path"), Synonyms("test_size", "test_fraction")] = (
+        Field(default=0.2, gt=0, lt=1)
+    )
     """The share of `path` held out for testing when there is no other test data."""
-    validation: NonNegativeInt | None = None
+    validation: Annotated[int | None, ALWAYS, Derived()] = Field(default=None, ge=0, le=MOST)
     """Rows held out from the end of the training set. Unset, it is none, or the last sixth when
     `evaluation.split` is `validation` or a twin has a validation target."""
-    device_column: str | None = None
+    device_column: Annotated[str | None, _OWN] = None
     """The column or array that says whose row it is, for the `natural` partition. It is not a feature."""
-    ignore: list[str] = Field(default_factory=list)
+    ignore: Annotated[list[str], _OWN] = Field(default_factory=list)
     """Columns that are not features."""
-    decimal: Literal[".", ","] | None = None
+    decimal: Annotated[Literal[".", ","] | None, _OWN] = None
     """The decimal mark, for a table that leaves it in doubt."""
-    scaling: Literal["auto", "standard", "none"] = "auto"
+    scaling: Annotated[Literal["auto", "standard", "none"], _OWN] = "auto"
     """For your own data. `standard` gives each feature mean 0 and variance 1 on the training rows. `auto`
     does so too, but divides image bytes by 255 and keeps arrays that lie within 0..1."""
-    partition: Literal["iid", "shards", "dirichlet", "classes", "natural"] | None = None
+    partition: Annotated[
+        Literal["iid", "shards", "dirichlet", "classes", "natural"] | None,
+        ALWAYS,
+        Derived(lambda scenario: scenario.data.dealing),
+    ] = None
     """How training samples are dealt out. Unset, it is `natural` with a `device_column`, else `iid`."""
-    sizes: Literal["equal", "random"] | list[PositiveInt] = "equal"
+    sizes: Annotated[Literal["equal", "random"] | list[Count], ALWAYS] = "equal"
     """Samples of each device: `equal`, `random` (100 each and Dirichlet(1) shares of the rest), or a list of
     counts, which may leave data unused. With `natural`, the owners decide."""
-    alpha: float = Field(default=0.5, ge=1e-6, le=1e9)
+    alpha: Annotated[
+        float, belongs_to("data.partition", "dirichlet"), Synonyms("dirichlet_alpha", "concentration")
+    ] = Field(default=0.5, ge=1e-6, le=1e9)
     """Concentration of the `dirichlet` partition; smaller is less alike."""
-    shards_per_device: int = Field(default=2, ge=1, le=1000)
+    shards_per_device: Annotated[
+        int, belongs_to("data.partition", "shards"), Synonyms("shards_per_client")
+    ] = Field(default=2, ge=1, le=1000)
     """`shards`: how many runs of the rows, sorted by label, a device holds."""
-    classes_per_device: PositiveInt = 3
+    classes_per_device: Annotated[
+        Count, belongs_to("data.partition", "classes"), Synonyms("classes_per_client")
+    ] = 3
     """`classes`: device k holds this many classes, from class k on."""
-    spare_owners: Literal["shared", "unused"] | None = None
+    spare_owners: Annotated[
+        Literal["shared", "unused"] | None,
+        one_of("data.partition", "natural"),
+        Derived(lambda scenario: "unused" if scenario.data.name == "femnist" else "shared"),
+    ] = None
     """`natural` with more owners than devices: whether devices take several owners each, or one each and
     the rest go unused. Unset, it is `unused` for `femnist` and `shared` for your own data."""
 

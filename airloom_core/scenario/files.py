@@ -1,17 +1,19 @@
 """Scenarios to and from TOML, with errors that name the key and the fix."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli
 import tomli_w
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from airloom_core.errors import BadInput, suggest
+from airloom_core.errors import BadInput
+from airloom_core.scenario.keys import KEYS, TABLES, key_of
 from airloom_core.scenario.schema import Scenario
+from airloom_core.scenario.suggestions import suggest_key
 
 MAX_FILE_BYTES = 16 << 20
 
@@ -54,21 +56,63 @@ def build_scenario(tables: Mapping[str, Any], folder: Path) -> Scenario:
         raise BadInput("\n".join(map(_explain, error.errors()[:10]))) from None
 
 
-def with_changes(tables: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`tables` with dotted keys set, or removed where the value is None."""
-    changed = copy.deepcopy(dict(tables))
+def dotted(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` with each nested table, `settings` included, spelled out as dotted keys.
+
+    A table that is the value of any other key, such as a distribution, stays one value.
+    """
+    flat: dict[str, Any] = {}
     for key, value in changes.items():
-        *parents, last = key.split(".")
-        table = changed
-        for parent in parents:
-            table = table.setdefault(parent, {})
-            if not isinstance(table, dict):
-                raise BadInput(f"{key}: {parent} is a value, not a table")
-        if value is None and key in set(_all_keys(Scenario)):
-            table.pop(last, None)
+        if not isinstance(key, str):
+            raise BadInput(f"{key!r}: a key should be text, such as channel.snr_db")
+        if isinstance(value, Mapping) and _merges(key) and all(map(_is_plain_name, value)) and value:
+            flat |= dotted({f"{key}.{name}": inner for name, inner in value.items()})
         else:
-            table[last] = value.tolist() if hasattr(value, "tolist") else value
+            flat[key] = value
+    return flat
+
+
+def _is_plain_name(name: object) -> bool:
+    return isinstance(name, str) and "." not in name
+
+
+def _merges(key: str) -> bool:
+    """Whether a table given for `key` changes only the names that it has."""
+    return key in TABLES or (key_of(key) in KEYS and KEYS[key_of(key)].is_open_table)
+
+
+def with_changes(tables: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`tables` with dotted keys set, or removed where the value is None. Nested tables are merged."""
+    changed = copy.deepcopy(dict(tables))
+    for key, value in dotted(changes).items():
+        _change(changed, key.split("."), value)
     return changed
+
+
+def _change(tables: dict[str, Any], path: list[str], value: Any) -> None:
+    key, table = ".".join(path), tables
+    for parent in path[:-1]:
+        if not isinstance(table.get(parent), dict):
+            if parent in table and (path[0] not in TABLES or table is tables):
+                raise BadInput(f"{key}: {parent} is a value, not a table")
+            table[parent] = {}
+        table = table[parent]
+    if isinstance(value, Mapping) and _merges(key):
+        if not isinstance(table.get(path[-1]), dict):
+            table[path[-1]] = {}
+        for name, inner in value.items():
+            _change(tables, [*path, *(str(name).split(".") if key in TABLES else [str(name)])], inner)
+    elif value is None and (key in KEYS or _merges(key)):
+        table.pop(path[-1], None)
+    else:
+        table[path[-1]] = value.tolist() if hasattr(value, "tolist") else value
+
+
+def keys_in(tables: Mapping[str, Any]) -> list[str]:
+    """The keys that have a value in `tables`."""
+    flat = dotted(with_changes({}, tables))
+    named = (key_of(key) for key, value in flat.items() if value != {})
+    return [key for key in dict.fromkeys(named) if key in KEYS]
 
 
 def to_tables(scenario: Scenario) -> dict[str, Any]:
@@ -83,20 +127,16 @@ def result_keys(scenario: Scenario) -> dict[str, Any]:
     """The dotted keys that decide the result, with their values. Paths are left out, as files may move."""
     plain = scenario.model_dump(mode="json")
     keys = {}
-    for key in _all_keys(Scenario):
+    for key in KEYS:
         table, _, name = key.rpartition(".")
         value = getattr(getattr(scenario, table) if table else scenario, name)
-        if table != "recovery" and key not in ("description", "code_dir") and not isinstance(value, Path):
+        if (
+            table != "recovery"
+            and key not in ("description", "code_dir", "derived")
+            and not isinstance(value, Path)
+        ):
             keys[key] = plain[table][name] if table else plain[name]
     return keys
-
-
-def _all_keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _all_keys(field.annotation, f"{prefix}{name}.")
-        else:
-            yield prefix + name
 
 
 def _explain(error: ErrorDetails) -> str:
@@ -105,15 +145,11 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         while isinstance(given, dict) and given:
             key, given = f"{key}.{next(iter(given))}", next(iter(given.values()))
-        keys = list(_all_keys(Scenario))
-        elsewhere = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2].lower()]
-        beside = [known for known in keys if known.startswith(f"{parts[0]}.")]
-        return f"{key}: no such key; {suggest(key, elsewhere or beside or keys)}"
+        return f"{key}: no such key; {suggest_key(key)}"
     if key == "format_version":
         return f"format_version: {given!r} is not a version that this Airloom reads; upgrade it"
     if error["type"] == "model_type":
-        inside = [known for known in _all_keys(Scenario) if known.startswith(f"{key}.")]
-        return f"{key}: this is a table, not a value; {suggest(f'{key}.', inside)}"
+        return f"{key}: this is a table, not a value; {suggest_key(f'{key}.')}"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     shown = "" if isinstance(given, dict) else f", but is {given!r:.80}"
     return f"{key}: {message}{shown}" if key else message

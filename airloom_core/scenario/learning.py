@@ -1,60 +1,131 @@
 """The tables of learning: the model, its training, and what is done with updates."""
 
-from typing import Literal
+import math
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field
 
-from airloom_core.scenario.section import Pluggable, Section
+from airloom_core.scenario.conditions import (
+    CENTRALIZED,
+    FEDERATED,
+)
+from airloom_core.scenario.declarations import (
+    ALWAYS,
+    Derived,
+    Implies,
+    Synonyms,
+    belongs_to,
+    is_unset,
+    one_of,
+    other_than,
+    own,
+)
+from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable, Section
+
+_STEPS = FEDERATED & (other_than("model.kind", "svm") | own("training.algorithm")).worded(
+    'model.kind other than "svm"'
+)
+_STEPS_NOT_BY_FORMULA = (
+    is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
+).worded('twin.control other than "static" or "dynamic"')
+_SENDS_BITS = FEDERATED & other_than("channel.uplink", "analog", "aircomp")
+_SERVER_RATES = {"fedavgm": 1.0, "scaffold": 1.0, "fedadam": 0.01}
 
 
 class ModelSettings(Pluggable):
     """What is trained."""
 
-    kind: str | None = None
+    kind: Annotated[
+        str | None, ALWAYS, Derived(lambda scenario: "svm" if CENTRALIZED.holds(scenario) else None)
+    ] = None
     """`logistic`, `linear`, `mlp`, `svm` or `module:name`. Unset, it is `logistic` for classes, `linear`
     for numbers, and `svm` in the centralized loop."""
-    hidden: list[PositiveInt] = Field(default_factory=lambda: [64])
+    hidden: Annotated[
+        list[Annotated[int, Field(ge=1, le=10**7)]],
+        FEDERATED,
+        belongs_to("model.kind", "mlp"),
+        Synonyms("hidden_layer_sizes", "hidden_sizes", "hidden_units"),
+    ] = Field(default_factory=lambda: [64])
     """Widths of the hidden layers of `mlp`."""
-    c: PositiveFloat = 1.0
+    c: Annotated[float, belongs_to("model.kind", "svm")] = Field(default=1.0, ge=1e-12, le=MOST)
     """Penalty of `svm` on margin violations."""
 
 
 class Training(Pluggable):
     """How the model is trained."""
 
-    algorithm: str = "fedavg"
+    algorithm: Annotated[str, ALWAYS, Synonyms("strategy")] = "fedavg"
     """`fedavg`, `surrogate`, `fedprox`, `fedavgm`, `fedadam`, `scaffold` or `module:name`."""
-    rounds: PositiveInt | None = None
+    rounds: Annotated[
+        Count | None,
+        FEDERATED,
+        Derived(lambda scenario: None if scenario.is_twin else 30),
+        Synonyms("num_rounds", "n_rounds", "global_rounds", "communication_rounds"),
+    ] = None
     """Federated rounds: 30 when unset. A twin's controller decides by itself, up to this if it is set."""
-    local_steps: PositiveInt = 10
+    local_steps: Annotated[int, _STEPS, _STEPS_NOT_BY_FORMULA, Synonyms("steps", "local_iterations")] = Field(
+        default=10, ge=1, le=1_000_000
+    )
     """Gradient steps of a device in a round. A twin's controller decides by itself."""
-    batch_size: NonNegativeInt = 32
+    batch_size: Annotated[int, _STEPS, Synonyms("batch", "bs", "local_bs", "minibatch_size")] = Field(
+        default=32, ge=0, le=MOST
+    )
     """Samples in a step; 0 is the whole shard."""
-    learning_rate: PositiveFloat = 0.1
+    learning_rate: Annotated[float, _STEPS, Synonyms("lr", "step_size", "client_lr", "local_lr")] = Field(
+        default=0.1, ge=1e-30, le=1e30
+    )
     """Size of a local step."""
-    l2: NonNegativeFloat = 0.0
+    l2: Annotated[float, _STEPS, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(
+        default=0.0, ge=0, le=MOST
+    )
     """λ in the penalty λ‖w‖²/2 on every parameter, the bias too."""
-    eval_every: NonNegativeInt | None = None
+    eval_every: Annotated[
+        int | None,
+        ALWAYS,
+        Derived(lambda scenario: 250 if CENTRALIZED.holds(scenario) else 1),
+        Synonyms("eval_interval", "evaluate_every"),
+    ] = Field(default=None, ge=0, le=MOST)
     """Rounds between evaluations (1 when unset), or blocks in the centralized loop (250); 0 evaluates the
     last only. The last is always evaluated."""
-    round_limit_s: PositiveFloat | None = None
+    round_limit_s: Annotated[float | None, FEDERATED, Synonyms("round_timeout")] = Field(
+        default=None, ge=1e-12, le=1e9
+    )
     """Virtual time after which a round's unfinished uploads are cut off and lost. Unset, a digital upload
     is cut off when it has taken as long as it would at 0.01 bit/s/Hz."""
-    converged_after: PositiveInt | None = None
+    converged_after: Annotated[Count | None, CENTRALIZED] = None
     """Centralized: stop once this many samples in a row have left the model unchanged."""
-    xi: PositiveFloat = 1.0
+    xi: Annotated[float, FEDERATED, belongs_to("training.algorithm", "surrogate")] = Field(
+        default=1.0, gt=0, le=MOST
+    )
     """`surrogate`: the weight ξ of the global gradient."""
-    mu: NonNegativeFloat = 0.01
+    mu: Annotated[float, FEDERATED, belongs_to("training.algorithm", "fedprox"), Synonyms("proximal_mu")] = (
+        Field(default=0.01, ge=0, le=MOST)
+    )
     """`fedprox`: the weight μ of the proximal term."""
-    server_learning_rate: PositiveFloat | None = None
+    server_learning_rate: Annotated[
+        float | None,
+        one_of("training.algorithm", *_SERVER_RATES),
+        Derived(lambda scenario: _SERVER_RATES.get(scenario.training.algorithm)),
+        Synonyms("server_lr", "global_lr"),
+    ] = Field(default=None, gt=0, le=1e30)
     """`fedavgm`, `scaffold` (1 when unset) and `fedadam` (0.01): size of the AP's step."""
-    momentum: float = Field(default=0.9, ge=0, lt=1)
-    """`fedavgm`, and β₁ of `fedadam`."""
-    beta2: float = Field(default=0.99, ge=0, lt=1)
+    momentum: Annotated[
+        float,
+        one_of("training.algorithm", "fedavgm", "fedadam"),
+        Synonyms("server_momentum", "beta1", "beta_1"),
+    ] = Field(default=0.9, ge=0, lt=1)
+    """Momentum at the AP, not in local steps: β of `fedavgm`, and β₁ of `fedadam`."""
+    beta2: Annotated[float, FEDERATED, belongs_to("training.algorithm", "fedadam"), Synonyms("beta_2")] = (
+        Field(default=0.99, ge=0, lt=1)
+    )
     """`fedadam`: decay of the second moment."""
-    adaptivity: PositiveFloat = 1e-3
+    adaptivity: Annotated[float, FEDERATED, belongs_to("training.algorithm", "fedadam")] = Field(
+        default=1e-3, ge=1e-15, le=MOST
+    )
     """`fedadam`: τ, added to the root of the second moment."""
-    forgetting: float | None = Field(default=None, ge=0, le=1)
+    forgetting: Annotated[
+        float | None, FEDERATED, belongs_to("training.algorithm", "scaffold"), Derived(lambda scenario: 0.0)
+    ] = Field(default=None, ge=0, le=1)
     """`scaffold`: the share of the control variates that fades each round. Unset, it is 0, as in the paper.
     Above 0, it limits the errors that noise or compression leaves in them."""
 
@@ -62,39 +133,58 @@ class Training(Pluggable):
 class Scheduling(Pluggable):
     """Which devices take part in a federated round."""
 
-    policy: str = "all"
+    policy: Annotated[str, ALWAYS, Synonyms("scheduler")] = "all"
     """`all`, `random`, `round_robin`, `best_channel`, `proportional_fair`, `update_aware` or
     `module:name`."""
-    per_round: PositiveInt | None = None
+    per_round: Annotated[
+        int | None,
+        FEDERATED,
+        other_than("scheduling.policy", "all"),
+        Implies("scheduling.policy", "random"),
+        Derived(lambda scenario: math.ceil(scenario.devices.count / 2)),
+        Synonyms("clients_per_round", "devices_per_round"),
+    ] = Field(default=None, ge=1, le=MAX_DEVICES)
     """How many a scheduler picks; half of the devices when unset."""
-    window: float = Field(default=20.0, gt=1)
+    window: Annotated[float, FEDERATED, belongs_to("scheduling.policy", "proportional_fair")] = Field(
+        default=20.0, gt=1, le=MOST
+    )
     """`proportional_fair`: the rounds over which a device's rate is averaged."""
 
 
 class Aggregation(Pluggable):
     """How a round's updates become one."""
 
-    rule: str = "mean"
+    rule: Annotated[str, ALWAYS, Synonyms("aggregator")] = "mean"
     """`mean`, `median`, `trimmed_mean` or `module:name`."""
-    trim: float = Field(default=0.1, ge=0, lt=0.5)
+    trim: Annotated[float, FEDERATED, belongs_to("aggregation.rule", "trimmed_mean")] = Field(
+        default=0.1, ge=0, lt=0.5
+    )
     """`trimmed_mean`: the share dropped at each end, rounded up to whole devices."""
 
 
 class Compression(Pluggable):
     """What a device does to an update before a digital upload."""
 
-    method: str = "none"
+    method: Annotated[str, ALWAYS, Synonyms("compressor")] = "none"
     """`none`, `quantise`, `top_k` or `module:name`."""
-    bits: int = Field(default=4, ge=1, le=16)
+    bits: Annotated[int, _SENDS_BITS, belongs_to("compression.method", "quantise"), Synonyms("num_bits")] = (
+        Field(default=4, ge=1, le=16)
+    )
     """`quantise`: bits per value."""
-    keep: float = Field(default=0.01, gt=0, le=1)
+    keep: Annotated[float, _SENDS_BITS, belongs_to("compression.method", "top_k")] = Field(
+        default=0.01, gt=0, le=1
+    )
     """`top_k`: the share of values sent."""
-    error_feedback: bool | None = None
+    error_feedback: Annotated[
+        bool | None,
+        other_than("compression.method", "none"),
+        Derived(lambda scenario: {"top_k": True, "quantise": False}.get(scenario.compression.method)),
+    ] = None
     """Add what was left out to the next update. Unset, it is on for `top_k` alone."""
 
 
 class Evaluation(Section):
     """What accuracy and loss are measured on."""
 
-    split: Literal["test", "validation"] = "test"
+    split: Annotated[Literal["test", "validation"], ALWAYS] = "test"
     """Tune on `validation`; report on `test`."""

@@ -1,10 +1,14 @@
 """The whole scenario."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from airloom_core.scenario.data import Data
+from airloom_core.scenario.declarations import (
+    ALWAYS,
+    Synonyms,
+)
 from airloom_core.scenario.fleet import Devices, Faults, Recovery
 from airloom_core.scenario.learning import (
     Aggregation,
@@ -23,18 +27,21 @@ from airloom_core.scenario.world import Geometry, Mobility
 class Scenario(Section):
     """Everything that decides a run's result. Every key has a default."""
 
-    format_version: Literal[2] = 2
+    format_version: Annotated[Literal[2], ALWAYS] = 2
     """The version of this format. A file that states 1 keeps the defaults of that version."""
-    description: str = ""
+    description: Annotated[str, ALWAYS] = ""
     """A line about the scenario, shown in lists and reports."""
-    seed: int = Field(default=0, ge=0, lt=2**63)
+    seed: Annotated[int, ALWAYS, Synonyms("random_seed", "random_state")] = Field(default=0, ge=0, lt=2**63)
     """Keys every random draw."""
-    loop: Literal["federated", "centralized"] = "federated"
+    loop: Annotated[Literal["federated", "centralized"], ALWAYS] = "federated"
     """Whether models or samples go up."""
-    code_dir: UserPath | None = None
+    code_dir: Annotated[UserPath | None, ALWAYS] = None
     """Where `module:name` looks first; the scenario's folder when unset."""
-    code_sha256: dict[str, str] = Field(default_factory=dict)
+    code_sha256: Annotated[dict[str, str], ALWAYS] = Field(default_factory=dict)
     """Filled in on loading: the SHA-256 of each module of your own. The run folder's `code/` has the files."""
+    derived: Annotated[dict[str, Any], ALWAYS] = Field(default_factory=dict)
+    """Filled in by a run: the keys that were unset, with the values that they took. A new run from the same
+    file works them out again, unless you have edited them."""
 
     data: Data = Field(default_factory=Data)
     devices: Devices = Field(default_factory=Devices)

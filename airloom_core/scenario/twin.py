@@ -1,39 +1,74 @@
 """The `[twin]` table."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
-from airloom_core.scenario.section import Pluggable
+from airloom_core.scenario.conditions import (
+    TWIN,
+)
+from airloom_core.scenario.declarations import (
+    ALWAYS,
+    Condition,
+    Derived,
+    Synonyms,
+    above_zero,
+    is_unset,
+    one_of,
+    own,
+)
+from airloom_core.scenario.section import DeviceNumber, Pluggable
+
+_PROVABLE = (
+    is_unset("twin.target_accuracy")
+    & is_unset("twin.target_loss")
+    & above_zero("training.l2")
+    & Condition(
+        lambda scenario: scenario.model.kind in (None, "logistic", "linear"), "a logistic or linear model"
+    )
+    & (one_of("training.algorithm", "surrogate") | own("training.algorithm"))
+)
+
+
+def _stops_at_target(scenario: Any) -> bool | None:
+    if scenario.twin.control in ("static", "dynamic"):
+        return False
+    if own("training.algorithm").holds(scenario):  # only its class says whether a target can be proved
+        return None
+    return bool(scenario.twin.needs_validation or _PROVABLE.holds(scenario))
 
 
 class Twin(Pluggable):
     """Building a digital twin with the least energy within a deadline."""
 
-    deadline_s: float | None = Field(default=None, gt=0, le=1e6)
+    deadline_s: Annotated[float | None, ALWAYS] = Field(default=None, ge=1e-12, le=1e6)
     """The time allowed, τ. Setting it turns the energy controller on."""
-    control: str = "adaptive"
+    control: Annotated[str, TWIN, Synonyms("controller")] = "adaptive"
     """`static`, `dynamic`, `adaptive` or `module:name`."""
-    method: Literal["optimal", "alternating", "bs_only", "uav_only", "fixed_eta", "max_power"] = "optimal"
+    method: Annotated[
+        Literal["optimal", "alternating", "bs_only", "uav_only", "fixed_eta", "max_power"], TWIN
+    ] = "optimal"
     """How plans are found. `alternating` and `fixed_eta` choose local steps, so `adaptive` ignores them."""
-    a: float = Field(default=78.97, ge=1e-3, le=1e9)
+    a: Annotated[float, TWIN] = Field(default=78.97, ge=1e-3, le=1e9)
     """`static`, `dynamic`: global rounds are a/(1−η)."""
-    v: float = Field(default=7.832, ge=1e-3, le=1e6)
+    v: Annotated[float, TWIN] = Field(default=7.832, ge=1e-3, le=1e6)
     """`static`, `dynamic`: local steps are v·log₂(1/η)."""
-    epsilon: float = Field(default=0.01, gt=0, lt=1)
+    epsilon: Annotated[float, TWIN, _PROVABLE] = Field(default=0.01, gt=0, lt=1)
     """The target ε₀ for (F − F*)/(F₀ − F*). Proving it needs `surrogate`, `training.l2` and a linear or
     logistic model."""
-    target_accuracy: float | None = Field(default=None, gt=0, lt=1)
+    target_accuracy: Annotated[float | None, TWIN] = Field(default=None, gt=0, lt=1)
     """A validation accuracy to reach, in place of `epsilon`."""
-    target_loss: PositiveFloat | None = None
+    target_loss: Annotated[float | None, TWIN] = Field(default=None, ge=1e-30, le=1e30)
     """A validation loss to reach, in place of `epsilon`."""
-    stop_at_target: bool | None = None
+    stop_at_target: Annotated[bool | None, TWIN, Derived(_stops_at_target)] = None
     """Whether meeting the target ends the run. Unset, it does under any control but `static` and `dynamic`."""
-    max_local_steps: PositiveInt = 200
+    max_local_steps: Annotated[int, TWIN, one_of("twin.control", "adaptive")] = Field(
+        default=200, ge=1, le=1_000_000
+    )
     """`adaptive`: the most local steps in a round. It starts from `training.local_steps`."""
-    max_relayed: NonNegativeInt | None = None
+    max_relayed: Annotated[DeviceNumber | None, TWIN] = None
     """The most vehicles through the UAV in a round; no cap when unset."""
-    reserve: float | None = Field(default=None, ge=0, lt=1)
+    reserve: Annotated[float | None, TWIN] = Field(default=None, ge=0, lt=1)
     """The share of the deadline that plans leave free. Unset, it is 0 where airtime is certain, and otherwise
     2% or five coherence times."""
 

@@ -15,14 +15,12 @@ UNEVEN = {
     "training.local_steps": 5,
     "training.rounds": 8,
     "training.l2": 0.01,
-    "training.mu": 0.5,
 }
 SCAFFOLD = {"training.algorithm": "scaffold"}
 PARTIAL = {"scheduling.policy": "random", "scheduling.per_round": 4, "faults.dropout": 0.3}
 CASES = {
-    **{
-        name: {"training.algorithm": name} for name in ("fedavg", "fedprox", "fedavgm", "fedadam", "scaffold")
-    },
+    **{name: {"training.algorithm": name} for name in ("fedavg", "fedavgm", "fedadam", "scaffold")},
+    "fedprox": {"training.algorithm": "fedprox", "training.mu": 0.5},
     "fedadam, partly heard": {"training.algorithm": "fedadam"} | PARTIAL,
     "scaffold, partly heard": SCAFFOLD | PARTIAL | {"training.server_learning_rate": 0.7},
     "scaffold, forgetting": SCAFFOLD | PARTIAL | {"training.forgetting": 0.2},

@@ -21,7 +21,7 @@ def clean(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clean")
     scales = folder / "scales.txt"
     noting = {"aggregation.rule": "probes:note_scales", "aggregation.settings": {"path": str(scales)}}
-    result = run(folder, ONE_ROUND | noting | {"channel.uplink": "ideal"})
+    result = run(folder, ONE_ROUND | noting | {"channel.uplink": "ideal", "channel.snr_db": None})
     return weights(result.folder), np.loadtxt(scales)
 
 

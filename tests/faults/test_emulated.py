@@ -14,6 +14,7 @@ from tests.running import column, rows, run, weights
 UPLINKS = ["digital", "analog", "aircomp"]
 CLEAR = {"channel.fading": "none", "channel.snr_db": 30, "training.local_steps": 2}
 CENTRALIZED = {"loop": "centralized", "channel.uplink": "analog", "allocation.blocks": 200}
+CENTRALIZED |= {"training.local_steps": None}
 
 
 def having(result, status):

@@ -55,7 +55,7 @@ def test_a_twin_keeps_its_plan_through_a_lost_relay_and_a_lost_ap(tmp_path, cont
     changes = {
         "twin.control": control,
         "training.rounds": 18,
-        "twin.max_local_steps": 3,
+        "twin.max_local_steps": 3 if control == "adaptive" else None,
         "faults.uav_outage": 0.2,
     }
     unbroken = play(tmp_path / "unbroken", changes, "demo")

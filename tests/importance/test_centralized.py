@@ -51,7 +51,7 @@ def test_a_sample_is_sent_until_its_combined_snr_reaches_its_threshold(paper):
 
 
 def test_without_noise_the_model_is_the_svc_of_the_samples_sent(tmp_path):
-    result = play(tmp_path, channel__uplink="ideal")
+    result = play(tmp_path, channel__uplink="ideal", channel__snr_db=None)
     dataset = load(result.scenario)
     sent = dataset.train.take(np.concatenate([shard[:20] for shard in partition(dataset, result.scenario)]))
     peer = SVC(kernel="linear").fit(sent.features(), sent.labels)

@@ -59,7 +59,8 @@ def test_a_round_limit_loses_only_the_slots_past_it(tmp_path):
 
 
 def test_an_svm_fit_is_charged_as_one_pass_whatever_the_steps(tmp_path):
-    result = run(tmp_path, {"model.kind": "svm", "training.rounds": 1, "training.local_steps": 1000})
+    in_the_file = {"training.local_steps": 1000, "devices.cycles_per_sample": 7000}
+    result = run(tmp_path, {"model.kind": "svm", "training.rounds": 1}, scenario=in_the_file)
     assert result.compute_energy_j == pytest.approx(1437 * 1e-28 * 7000 * 4e18)
 
 
@@ -69,8 +70,8 @@ def test_a_run_says_when_rounding_leaves_devices_without_a_block(tmp_path):
 
 
 def test_dynamic_control_makes_up_for_uploads_that_fades_prolong(tmp_path):
-    parked = {"mobility.speed_km_per_h": 0, "channel.snr_db": 20, "twin.deadline_s": 2.5}
-    assert run(tmp_path, parked | {"twin.control": "dynamic"}, scenario="demo").deadline_met
+    steady = {"channel.snr_db": 20, "twin.deadline_s": 2.5}
+    assert run(tmp_path, steady | {"twin.control": "dynamic"}, scenario="demo").deadline_met
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_a_sweep_files_paths_are_relative_to_it_and_arguments_add_to_it(tmp_path
     text = 'scenario = "base.toml"\nseeds = 2\n[vary]\nchannel.trace = ["a.csv"]\nmodel.c = [1, 2]'
     (tmp_path / "plan.toml").write_text(text)
     plan = read_plan(tmp_path / "plan.toml", vary={"model.c": [3]}, seeds=None)
-    (scenario,) = (plan.load(point.changes) for point in plan.points())
+    (scenario,) = (plan.load(point.changes).scenario for point in plan.points())
     assert (scenario.channel.trace, scenario.model.c) == (tmp_path / "a.csv", 3)
     assert plan.seed_lists(scenario.seed)[0] == [7, 8]
 

@@ -94,9 +94,12 @@ def test_tuning_picks_on_validation_and_reports_on_test_with_other_seeds(tmp_pat
 
 def test_settings_that_a_policy_does_not_read_cost_no_runs(tmp_path):
     changes = {"loop": "centralized", "training.rounds": None, "allocation.blocks": 20}
-    vary = {POLICY: ["active"], "allocation.high_db+allocation.low_db": [0, 3]}
-    result = sweep(tmp_path, vary, 1, changes, tune={"allocation.threshold_db": [0, 3]})
-    assert len(played(tmp_path)) == 1 and len(result.means) == 2 and result.tuning is None
+    vary = {POLICY: ["active", "importance"], "allocation.high_db+allocation.low_db": [0, 3]}
+    result = sweep(tmp_path, vary, 1, changes)
+    assert len(played(tmp_path)) == 1 + 2 and len(result.means) == 4
+    tune = {"allocation.high_db": [0, 3]}
+    tuned = sweep(tmp_path, {POLICY: vary[POLICY]}, 1, changes, tune=tune, tune_seeds=1)
+    assert set(tuned.tuning[POLICY]) == {"importance"}
 
 
 def test_series_names_stay_text_and_lists_and_defaults_can_be_varied(tmp_path):

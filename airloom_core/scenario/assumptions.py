@@ -1,0 +1,49 @@
+"""What a run's times and energies rest on, in a few lines that it prints and stores."""
+
+from airloom_core.scenario.conditions import COMPUTING
+from airloom_core.scenario.schema import Scenario
+
+
+def assumptions(scenario: Scenario) -> list[str]:
+    """A sentence on each subject, for a scenario as a run records it."""
+    return [subject(scenario) for subject in (_band, _computing, _downlink, _energy)]
+
+
+def _band(scenario: Scenario) -> str:
+    channel = scenario.channel
+    if channel.uplink == "ideal":
+        return "Band: none; the ideal uplink takes no time and no energy."
+    band = f"{(channel.total_bandwidth_hz or channel.bandwidth_hz) / 1e6:g} MHz"
+    fading = "no fading" if channel.fading == "none" else f"{channel.fading.capitalize()} fading"
+    if channel.uplink == "analog":
+        return f"Band: devices take turns on one band of {band}, with {fading}."
+    if channel.uplink == "aircomp":
+        return f"Band: devices send at the same time on one band of {band}, with {fading}."
+    each = "" if channel.total_bandwidth_hz else " for each scheduled device"
+    return f"Band: a round's devices share {band}{each}, with {fading}."
+
+
+def _computing(scenario: Scenario) -> str:
+    cycles = scenario.devices.cycles_per_sample
+    if not COMPUTING.holds(scenario):
+        return "Computing: none on the devices, which only send samples."
+    if cycles is None:
+        return "Computing: the cycles per sample follow from the model."
+    source = "from the model's operations" if "devices.cycles_per_sample" in scenario.derived else "as set"
+    return f"Computing: {cycles:,.7g} cycles per sample, {source}."
+
+
+def _downlink(scenario: Scenario) -> str:
+    if scenario.allocation.charge_broadcasts and COMPUTING.holds(scenario) and scenario.loop == "centralized":
+        return "Downlink: error-free; a broadcast of the model takes blocks, but no energy."
+    return "Downlink: error-free, and it takes no time and no energy."
+
+
+def _energy(scenario: Scenario) -> str:
+    hovering = " The UAV's hovering is reported apart." * (
+        scenario.uses_relay and scenario.channel.uplink != "ideal"
+    )
+    return (
+        "Energy: the devices' computing and transmit power only, without receiving, circuits, idling and the AP."
+        + hovering
+    )
