@@ -104,7 +104,8 @@ def _unpack_into(algorithm: FedAvg, name: str, packed: bytes) -> None:
 
 def _names_used_by_train(kind: type) -> set[str]:
     """Every name in the code of `train`, and of the methods, properties and functions that it may call."""
-    names, seen = {"train"}, set()
+    names = {"train"}
+    seen: set[FunctionType] = set()
     modules = {base.__module__ for base in kind.__mro__}
     namespaces: list[Any] = [vars(base) for base in kind.__mro__]
     while found := {f for space in namespaces for name in names for f in _functions(space.get(name))} - seen:

@@ -1,5 +1,6 @@
 """Making a model's public methods count the samples that they process."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -37,19 +38,22 @@ def meter(model: Model) -> None:
         **dict.fromkeys(("loss", "predict", "loss_and_predictions"), forward),
     }
     for name, charge in charges.items():
-        vars(model)[name] = _charged(getattr(model, name), charge)
+        vars(model)[name] = _charged(getattr(model, name), charge, copies_weights=name == "train")
 
 
-def _charged(method: Callable[..., Any], charge: _Charge) -> Callable[..., Any]:
+def _charged(method: Callable[..., Any], charge: _Charge, *, copies_weights: bool) -> Callable[..., Any]:
+    """`train` may work in place. Given a copy, it leaves an algorithm the weights that it started from."""
     signature = inspect.signature(method)
 
     def charged(*args: Any, **keywords: Any) -> Any:
-        with counting() as inner:
-            result = method(*args, **keywords)
         if keywords:
             bound = signature.bind(*args, **keywords)
-            args = (*bound.args, *bound.kwargs.values())
-        charge(inner, *args)
+            args, keywords = bound.args, bound.kwargs
+        if copies_weights and args:
+            args = (copy.copy(args[0]), *args[1:])
+        with counting() as inner:
+            result = method(*args, **keywords)
+        charge(inner, *args, *keywords.values())
         return result
 
     return charged

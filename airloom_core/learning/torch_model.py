@@ -25,11 +25,13 @@ _TRIAL_ROWS = 3
 _LEAST_VARIANCE = 1e-12
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
+_Layout = Callable[[Tensor], Tensor]
 
-def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Tensor], Tensor]]:
+
+def _layouts(features: int, image: tuple[int, ...] | None) -> list[_Layout]:
     """The forms in which a module may want its batch: rows, as stored, with one channel, channels first."""
     shape = tuple(image or (features,))
-    layouts: list[Callable[[Tensor], Tensor]] = [lambda rows: rows]
+    layouts: list[_Layout] = [lambda rows: rows]
     if len(shape) < 3:
         layouts.append(lambda rows: rows.view(-1, 1, *shape))
     if len(shape) > 1:
@@ -37,6 +39,23 @@ def _layouts(features: int, image: tuple[int, ...] | None) -> list[Callable[[Ten
     if len(shape) == 3:
         layouts.append(lambda rows: rows.view(-1, *shape).permute(0, 3, 1, 2).contiguous())
     return layouts
+
+
+def _floats(values: Tensor) -> Tensor:
+    """The values in one row, a complex one as its real and imaginary parts."""
+    values = values.detach().resolve_conj()
+    return (torch.view_as_real(values).float() if values.is_complex() else values).reshape(-1)
+
+
+def _shaped_like(model: Tensor, floats: Tensor) -> Tensor:
+    """The inverse of `_floats`, in the same memory."""
+    return (torch.view_as_complex(floats.view(-1, 2)) if model.is_complex() else floats).view(model.shape)
+
+
+def _spare_single_values(layer: nn.Module, inputs: tuple[Any, ...]) -> None:
+    """One value in a channel has no variance, so batch normalisation uses its running statistics."""
+    if inputs and inputs[0].ndim > 1 and inputs[0].numel() == inputs[0].shape[1]:
+        layer.eval()
 
 
 def _count_rows(_module: nn.Module, inputs: tuple[Any, ...]) -> None:
@@ -61,27 +80,40 @@ class TorchModel(Model):
     ) -> None:
         self._outputs, self._classification, self._log_variances = outputs, classification, log_variances
         self.module = module.cpu().float()
-        self._trial_rows = rows = torch.randn(_TRIAL_ROWS, features)
-        self._layout = self._first_that_fits(_layouts(features, image_shape), rows)
+        for layer in module.modules():
+            if isinstance(layer, _BATCH_NORMS):
+                layer.register_forward_pre_hook(_spare_single_values)
+        numbers = torch.randn(_TRIAL_ROWS, features)
+        ids = (numbers > 0).float()  # for a module that looks its input up, as `nn.Embedding` does
+        self._layout, self._trial_rows = self._choose_layout(_layouts(features, image_shape), [numbers, ids])
         self._built = {name: buffer.detach().clone() for name, buffer in module.named_buffers()}
         versions = {name: buffer._version for name, buffer in module.named_buffers()}
         with torch.no_grad():
-            self._scores(rows, training=True)
+            self._scores(self._trial_rows, training=True)
 
         saved = module.state_dict().keys()
         self._constants: list[str] = []
         self._statistics: list[str] = []
         for name, built in self._built.items():
-            if name in saved and built.is_floating_point():
+            if name in saved and (built.is_floating_point() or built.is_complex()):
                 moved = self._has_changed(name) or module.get_buffer(name)._version != versions[name]
                 (self._statistics if moved else self._constants).append(name)
-        self.buffers = sum(self._built[name].numel() for name in self._statistics)
+        self.buffers = sum(_floats(self._built[name]).numel() for name in self._statistics)
 
         self._trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
         if not self._trainable:
             raise BadInput(f"model.kind: {type(module).__name__} has no parameter to train")
-        flat = torch.cat([parameter.detach().reshape(-1) for parameter in self._trainable])
-        nn.utils.vector_to_parameters(flat, self._trainable)
+        if any(parameter.dtype == torch.cdouble for parameter in self._trainable):
+            raise BadInput(
+                "model.kind: weights travel in single precision; use torch.cfloat, not torch.cdouble"
+            )
+        self._trainable.sort(key=lambda parameter: not parameter.is_complex())  # which need even offsets
+        parts = [_floats(parameter) for parameter in self._trainable]
+        flat = torch.cat(parts)
+        for parameter, part in zip(
+            self._trainable, torch.split(flat, [len(part) for part in parts]), strict=True
+        ):
+            parameter.data = _shaped_like(parameter, part)
         self._parameters: Float32Array = flat.numpy()
         """The memory of all the trainable parameters."""
         self._initial = self._weights(self._built.__getitem__)
@@ -110,8 +142,9 @@ class TorchModel(Model):
                 continue
             values = built.clone()
             if name in self._statistics:
-                values = torch.tensor(weights[start : start + built.numel()]).view(built.shape)
-                start += built.numel()
+                size = len(_floats(built))
+                values = _shaped_like(built, torch.tensor(weights[start : start + size]))
+                start += size
                 if name.endswith("running_var"):
                     values = values.exp() if self._log_variances else values.clamp(min=0)
             owner, _, attribute = name.rpartition(".")
@@ -150,7 +183,7 @@ class TorchModel(Model):
     def _weights(self, buffer: Callable[[str], Tensor]) -> Float32Array:
         parts = [self._parameters]
         for name in self._statistics:
-            values = buffer(name).detach().reshape(-1)
+            values = _floats(buffer(name))
             if self._log_variances and name.endswith("running_var"):
                 values = values.clamp(min=_LEAST_VARIANCE).log()
             parts.append(values.numpy())
@@ -159,27 +192,42 @@ class TorchModel(Model):
     def _has_changed(self, name: str) -> bool:
         return not torch.allclose(self.module.get_buffer(name), self._built[name], 0, 0, equal_nan=True)
 
-    def _first_that_fits(
-        self, layouts: list[Callable[[Tensor], Tensor]], rows: Tensor
-    ) -> Callable[[Tensor], Tensor]:
-        failures = []
-        for self._layout in layouts:
-            try:
-                with torch.no_grad():
-                    self._scores(rows, training=False)
-                return self._layout
-            except Exception as error:
-                cause = str(error) if isinstance(error, BadInput) else users_traceback(error, *torch.__path__)
-                failures.append(f"With a batch of shape {tuple(self._layout(rows).shape)}: {cause}")
-        name = type(self.module).__name__
-        raise BadInput("\n\n".join([f"model.kind: {name} takes the data in none of its forms.", *failures]))
+    def _choose_layout(self, layouts: list[_Layout], trials: list[Tensor]) -> tuple[_Layout, Tensor]:
+        """The first layout that the module takes, and trial rows that it takes in it.
+
+        One in which rows affect each other comes last: `nn.LSTM` reads plain rows as one sequence.
+        """
+        failures: dict[_Layout, str] = {}
+        for rows in trials:
+            mixing = []
+            for self._layout in layouts:
+                try:
+                    with torch.no_grad():
+                        self._scores(rows, training=False)
+                    if not self._mixes(rows):
+                        return self._layout, rows
+                    mixing.append(self._layout)
+                except Exception as error:
+                    cause = (
+                        str(error) if isinstance(error, BadInput) else users_traceback(error, *torch.__path__)
+                    )
+                    shape = tuple(self._layout(rows).shape)
+                    failures[self._layout] = f"With a batch of shape {shape}: {cause}"
+            if mixing:
+                return mixing[0], rows
+        heading = f"model.kind: {type(self.module).__name__} takes the data in none of its forms."
+        raise BadInput("\n\n".join([heading, *failures.values()]))
+
+    def _mixes(self, rows: Tensor) -> bool:
+        """Whether the middle row's scores depend on its neighbours."""
+        scores = []
+        for batch in (rows.clone(), rows[[1] * len(rows)]):
+            with seeded(0), torch.no_grad():
+                scores.append(self._scores(batch, training=False)[1])
+        return not torch.allclose(scores[0], scores[1], rtol=1e-4, atol=1e-6, equal_nan=True)
 
     def _scores(self, rows: Tensor, *, training: bool) -> Tensor:
         self.module.train(training)
-        if len(rows) == 1:  # one row has no batch statistics
-            for layer in self.module.modules():
-                if isinstance(layer, _BATCH_NORMS):
-                    layer.eval()
         scores = self.module(self._layout(rows))
         wanted = (len(rows), self._outputs)
         if not isinstance(scores, Tensor):
@@ -205,4 +253,4 @@ class TorchModel(Model):
     def _slope(self, features: Float32Array, labels: Array) -> Float32Array:
         loss = self._loss(self._scores(torch.tensor(features), training=True), labels)
         slopes = torch.autograd.grad(loss, self._trainable, materialize_grads=True)
-        return torch.cat([slope.to_dense().reshape(-1) for slope in slopes]).numpy()
+        return torch.cat([_floats(slope.to_dense()) for slope in slopes]).numpy()

@@ -16,12 +16,13 @@ def multiply_adds(forward: Callable[[], Tensor], parameters: Sequence[Tensor]) -
     formulas = {aten.mv: _vector_product, aten.convolution_backward: _convolution_gradient}
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     # The counter cannot see into the fused kernels of recurrent and attention layers.
-    fused, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    mkldnn: Any = torch.backends.mkldnn
+    fused, mkldnn.enabled = mkldnn.enabled, False
     try:
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), counter:
-            forward().sum().backward()
+            torch.autograd.backward(forward().sum())
     finally:
-        torch.backends.mkldnn.enabled = fused
+        mkldnn.enabled = fused
         for parameter in parameters:
             parameter.grad = None
     return float(counter.get_total_flops()) / 2

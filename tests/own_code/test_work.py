@@ -82,6 +82,14 @@ def test_every_way_of_training_is_counted_once(monkeypatch, way):
     assert charged(trainer(monkeypatch, lambda local: (work(local), local.weights)[1])) == samples
 
 
+def test_training_leaves_an_algorithm_the_weights_that_it_started_from(monkeypatch):
+    def halved(local):
+        return local.weights + (trains(local) - local.weights) / 2
+
+    full, half = (trainer(monkeypatch, train).answer(pb.Grant())[0][0] for train in (None, halved))
+    assert full.any() and np.array_equal(half, full / 2)
+
+
 def test_a_models_own_training_is_counted_unless_the_model_states_its_work(monkeypatch):
     class Twice(Logistic):
         def train(self, weights, shard, work):

@@ -1,0 +1,69 @@
+"""Modules with embeddings, recurrent layers, batch normalisation or complex weights, against plain PyTorch."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import airloom
+from airloom_core.user_calls import seeded
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+nn = torch.nn
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, values):
+        return self.function(values)
+
+
+CASES = {
+    "embedding": (
+        lambda: [Apply(torch.Tensor.long), nn.Embedding(9, 2), nn.Flatten(), nn.Linear(32, 3)],
+        (5, 16),
+    ),
+    "lstm": (
+        lambda: [nn.LSTM(16, 4, batch_first=True), Apply(lambda out: out[0].flatten(1)), nn.Linear(4, 3)],
+        (5, 1, 16),
+    ),
+    "one image": (
+        lambda: [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Flatten(), nn.Linear(8, 3)],
+        (1, 1, 4, 4),
+    ),
+    "complex": (
+        lambda: [
+            nn.Linear(16, 5),
+            Apply(lambda values: values * (1 + 2j)),
+            nn.Linear(5, 3, dtype=torch.cfloat),
+            Apply(torch.abs),
+        ],
+        (5, 16),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_training_agrees_with_plain_pytorch(case):
+    from airloom_core.learning.torch_model import TorchModel
+
+    layers, shape = CASES[case]
+    with seeded(0):
+        plain = nn.Sequential(*layers())
+        model = TorchModel(copy.deepcopy(plain), False, 16, 3, True, (4, 4) if len(shape) == 4 else None)
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(9, size=(shape[0], 16)).astype(np.float32), np.arange(shape[0]) % 3
+    trained = model.train(model.initial(rng), airloom.Samples(x, y), airloom.LocalWork(3, 0, 0.01, rng))
+
+    sgd = torch.optim.SGD(plain.parameters(), lr=0.01)
+    for _ in range(3):
+        sgd.zero_grad()
+        nn.functional.cross_entropy(plain(torch.tensor(x).view(shape)), torch.tensor(y)).backward()
+        sgd.step()
+    for name, values in model.load(trained).state_dict().items():
+        if "num_batches" not in name:
+            torch.testing.assert_close(values, plain.state_dict()[name])
+    assert model.multiply_adds() > 0
