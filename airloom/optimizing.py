@@ -18,10 +18,12 @@ from airloom_core.scenario.radio import Channel, Relay
 from airloom_core.scenario.section import MAX_DEVICES
 from airloom_core.scenario.twin import Twin
 from ap_server.energy import Plan, Problem, solve
-from ap_server.energy.problem import checked
+from ap_server.energy.problem import BY_UAV, checked
 
 MAX_FILE_BYTES = 64 * 2**20
+MAX_UAVS = 64
 _KEYS = [field.name for field in fields(Problem)]
+_OPTIONAL = [field.name for field in fields(Problem) if field.default is None]
 
 ProblemSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -29,9 +31,9 @@ ProblemSource = str | os.PathLike[str] | Mapping[str, Any]
 def optimize(problem: ProblemSource, method: str = "optimal", continuous: bool = False) -> Plan:
     """The plan of least energy for a problem, given as a JSON or TOML file or as a mapping.
 
-    `method` is `optimal`, `alternating`, `bs_only`, `uav_only`, `fixed_eta` or `max_power`. With
-    `continuous`, local steps and rounds need not be whole. If no plan meets the deadline, the `Infeasible`
-    error that is raised has `shortest_deadline_s` and `vehicle`.
+    `method` is `optimal`, `alternating`, `bs_only`, `uav_only`, `fixed_eta` or `max_power`, and for a shared
+    band also `equal_bands` or `in_turn`. With `continuous`, local steps and rounds need not be whole. If no
+    plan meets the deadline, the `Infeasible` error that is raised has `shortest_deadline_s` and `vehicle`.
     """
     return solve(read_problem(problem), method, continuous)
 
@@ -87,9 +89,12 @@ def _problem(table: Any) -> Problem:
     for key in table:
         if key not in _KEYS:
             raise BadInput(f"{key}: no such key; {suggest(str(key), _KEYS)}")
-    given = {key: _numbers(key, value) for key, value in table.items()}
+    given = {
+        key: _value(key, value) for key, value in table.items() if value is not None or key not in _OPTIONAL
+    }
     devices, channel, twin = Devices.model_validate({}), Channel.model_validate({}), Twin()
-    bandwidth_hz = checked("bandwidth_hz", given.get("bandwidth_hz", channel.bandwidth_hz))
+    band = "total_bandwidth_hz" if "total_bandwidth_hz" in given else "bandwidth_hz"
+    band_hz = checked(band, given.get(band, channel.bandwidth_hz))
     values: dict[str, Any] = {
         "a": twin.a,
         "v": twin.v,
@@ -97,25 +102,42 @@ def _problem(table: Any) -> Problem:
         "kappa": devices.kappa,
         "f_max_hz": devices.cpu_hz,
         "p_max_w": devices.power_w,
-        "bandwidth_hz": bandwidth_hz,
-        "noise_w": channel.noise_w_per_hz * bandwidth_hz,
+        band: band_hz,
+        "noise_w": channel.noise_w_per_hz * band_hz,
         "relay_delay_s": Relay().delay_s,
         "latency_s": 0.0,
         "extra_samples": 0.0,
-        "max_relayed": None,
     } | given
-    if missing := [key for key in _KEYS if key not in values]:
+    if missing := [key for key in _KEYS if key not in values and key not in _OPTIONAL]:
         raise BadInput(
             f"{', '.join(missing)}: missing, with no default; add {'them' if missing[1:] else 'it'}"
         )
     return Problem(**values)
 
 
+def _is_list(value: Any) -> bool:
+    return not isinstance(value, str | bytes | Mapping) and np.iterable(value)
+
+
+def _value(key: str, value: Any) -> Any:
+    """A number, a list with one for each vehicle or, where the key allows it, such a list for each UAV."""
+    if key not in BY_UAV or not _is_list(value):
+        return _numbers(key, value)
+    items = list(value)
+    if not (items and _is_list(items[0])):
+        return _numbers(key, items)
+    if len(items) > MAX_UAVS:
+        raise BadInput(f"{key}: {len(items):,} rows; give one for each UAV, and at most {MAX_UAVS}")
+    rows = [_numbers(f"{key}[{uav}]", row) for uav, row in enumerate(items)]
+    for uav, row in enumerate(rows):
+        if np.shape(row) != np.shape(rows[0]):
+            raise BadInput(f"{key}[{uav}]: not a list as long as {key}[0]; give one number for each vehicle")
+    return np.array(rows)
+
+
 def _numbers(key: str, value: Any) -> Any:
     """`value` as floats. Text and truth values are refused, which numpy would quietly convert."""
-    if key == "max_relayed" and value is None:
-        return None
-    listed = not isinstance(value, str | bytes | Mapping) and np.iterable(value)
+    listed = _is_list(value)
     items = list(value) if listed else [value]
     if len(items) > MAX_DEVICES:
         raise BadInput(f"{key}: {len(items):,} vehicles; give at most {MAX_DEVICES:,}")

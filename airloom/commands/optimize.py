@@ -11,15 +11,18 @@ if TYPE_CHECKING:
     from ap_server.energy import Plan
 
 MAX_ROWS = 40
-_TOTALS = ("energy_j", "time_s", "eta", "local_steps", "rounds")
-_PER_VEHICLE = ("cpu_hz", "power_w", "via_uav", "compute_s", "radio_s", "compute_j", "radio_j")
+_TOTALS = ("energy_j", "time_s", "eta", "local_steps", "rounds", "gap", "lower_bound_j")
 
 
 def optimize(
     file: Annotated[Path, typer.Argument(help="The problem, as JSON or TOML.", metavar="FILE")],
     method: Annotated[
         str,
-        typer.Option(help="optimal, alternating, bs_only, uav_only, fixed_eta or max_power.", metavar="NAME"),
+        typer.Option(
+            help="optimal, alternating, bs_only, uav_only, fixed_eta or max_power; "
+            "on a shared band also equal_bands or in_turn.",
+            metavar="NAME",
+        ),
     ] = "optimal",
     continuous: Annotated[
         bool, typer.Option("--continuous", help="Allow fractional local steps and rounds.")
@@ -29,6 +32,7 @@ def optimize(
     """Plan for the least energy within a deadline."""
     from airloom import optimizing
     from ap_server.energy import DeadlineTooShort
+    from ap_server.energy.results import PER_VEHICLE
 
     try:
         plan = optimizing.optimize(file, method, continuous)
@@ -39,7 +43,7 @@ def optimize(
         raise
     if json:
         totals: dict[str, Any] = {"feasible": True} | {key: getattr(plan, key) for key in _TOTALS}
-        typer.echo(dumps(totals | {key: getattr(plan, key).tolist() for key in _PER_VEHICLE}))
+        typer.echo(dumps(totals | {key: getattr(plan, key).tolist() for key in PER_VEHICLE}))
     else:
         _print_table(plan, f"{method}, {'continuous' if continuous else 'integer'}")
 
@@ -53,6 +57,7 @@ def _print_table(plan: "Plan", title: str) -> None:
     columns = {
         "CPU\nGHz": plan.cpu_hz / 1e9,
         "power\nmW": plan.power_w * 1e3,
+        "band\nkHz": plan.bandwidth_hz / 1e3,
         "compute\ns": plan.compute_s,
         "radio\ns": plan.radio_s,
         "compute\nJ": plan.compute_j,
@@ -61,16 +66,21 @@ def _print_table(plan: "Plan", title: str) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in ("vehicle", "route", *columns):
         table.add_column(header, justify="right", overflow="fold")
-    dearest = (-plan.compute_j - plan.radio_j).argsort(kind="stable")[:MAX_ROWS]
-    for k in sorted(dearest):
+    costliest = (-plan.compute_j - plan.radio_j).argsort(kind="stable")[:MAX_ROWS]
+    for k in sorted(costliest):
         cells = (f"{values[k]:.4g}" for values in columns.values())
-        table.add_row(str(k), "UAV" if plan.via_uav[k] else "BS", *cells)
+        uav = f"UAV{plan.station[k]}" if plan.station.max() > 1 else "UAV"
+        table.add_row(str(k), uav if plan.via_uav[k] else "BS", *cells)
     typer.echo(
         f"Plan ({title}): {plan.energy_j:.6g} J in {plan.time_s:.6g} s\n"
         f"{plan.rounds:.10g} rounds of {plan.local_steps:.7g} local steps, eta = {plan.eta:.4g}\n"
         f"{plan.compute_j.sum():.4g} J computing, {plan.radio_j.sum():.4g} J radio; "
-        f"{plan.via_uav.sum():,} of {count:,} vehicles through the UAV\n"
+        f"{plan.via_uav.sum():,} of {count:,} vehicles through a UAV\n"
     )
+    if plan.gap:
+        typer.echo(
+            f"Not proved optimal: the lower bound is {plan.lower_bound_j:.6g} J, a gap of {plan.gap:.2g}.\n"
+        )
     Console().print(table)
     if count > MAX_ROWS:
         typer.echo(f"\nThese {MAX_ROWS} vehicles spend the most; --json lists all {count:,}.")

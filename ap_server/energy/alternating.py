@@ -11,8 +11,9 @@ import numpy as np
 
 from airloom_core.arrays import FloatArray
 from ap_server.energy.deadline import DeadlineTooShort, shortest_deadline
-from ap_server.energy.plan import Plan, plan_with
+from ap_server.energy.plan import plan_with
 from ap_server.energy.problem import LN2, Problem
+from ap_server.energy.results import Plan
 from ap_server.energy.search import steps_range
 from ap_server.energy.split import flat_out_split
 
@@ -24,7 +25,10 @@ def alternating(problem: Problem, continuous: bool) -> Plan:
     if neither fits, the fastest whole i.
     """
     fastest = shortest_deadline(problem, continuous).local_steps
-    start = plan_with(problem, fastest, continuous, flat_out_split)
+    try:
+        start = plan_with(problem, fastest, continuous, flat_out_split)
+    except DeadlineTooShort:  # A battery may rule out full speed and power, but not every plan.
+        start = plan_with(problem, fastest, continuous)
     steps = _alternate(problem, start)
     for choices in ([steps] if continuous else [max(1, math.floor(steps)), math.ceil(steps)], [fastest]):
         plans = []

@@ -6,9 +6,11 @@ import numpy as np
 
 from airloom_core.arrays import FloatArray
 from ap_server.energy.deadline import shortest_deadline
-from ap_server.energy.plan import Plan, plan_with
+from ap_server.energy.plan import plan_on_shared_band, plan_with
+from ap_server.energy.private import within_batteries
 from ap_server.energy.problem import Problem
-from ap_server.energy.round import cheapest_routes, taken
+from ap_server.energy.results import Plan
+from ap_server.energy.routes import cheapest_routes, taken
 from ap_server.energy.search import Floor, best_steps, least_time_s
 from ap_server.energy.split import ROUNDING, Splitter, cheapest_split
 
@@ -18,12 +20,15 @@ TOLERANCE = 1e-9
 
 def optimal(problem: Problem, continuous: bool, splitter: Splitter = cheapest_split) -> Plan:
     """The plan of least energy. Given i and n the vehicles separate, so only i is searched."""
+    if problem.total_bandwidth_hz is not None:
+        return plan_on_shared_band(problem, continuous, splitter)
 
     def total_j(by_route: FloatArray) -> FloatArray:
         return np.asarray(taken(by_route, cheapest_routes(by_route, problem.max_relayed)).sum(axis=-1))
 
     def energy_j(steps: FloatArray, rounds: FloatArray) -> FloatArray:
-        return rounds * total_j(splitter(problem, steps, problem.deadline_s / rounds).energy_j)
+        split = splitter(problem, steps, problem.deadline_s / rounds)
+        return rounds * total_j(within_batteries(problem, split, rounds).energy_j)
 
     def bound_j(floor: Floor) -> FloatArray:
         # On one route a vehicle's energy is convex in (total steps, rounds), so its tangent plane at the
@@ -41,12 +46,15 @@ def optimal(problem: Problem, continuous: bool, splitter: Splitter = cheapest_sp
             floor.tangent_rounds - floor.rounds,
         )
         left, right = (
-            total_j(corner_j + steps[:, None] * step_j + rounds[:, None] * round_j)
+            corner_j + steps[:, None] * step_j + rounds[:, None] * round_j
             for steps, rounds in zip(more_steps, more_rounds, strict=True)
         )
-        return np.maximum(total_j(corner_j), np.minimum(left, right))
+        if problem.battery_j is not None:
+            drained = np.maximum(corner_j, np.minimum(left, right)) > problem.battery_j
+            corner_j[drained] = left[drained] = right[drained] = np.inf
+        return np.maximum(total_j(corner_j), np.minimum(total_j(left), total_j(right)))
 
     steps, least_j = best_steps(problem, continuous, energy_j, bound_j, TOLERANCE)
     if math.isinf(least_j):  # Either nothing fits, or only the very fastest plan does.
-        steps = shortest_deadline(problem, continuous).local_steps
+        steps = shortest_deadline(problem, continuous, splitter=splitter).local_steps
     return plan_with(problem, steps, continuous, splitter)

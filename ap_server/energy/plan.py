@@ -1,58 +1,32 @@
-"""A plan: what every vehicle does in each round, and what that costs in all."""
+"""The cheapest plan for a given number of local steps."""
 
-from dataclasses import dataclass
+import numpy as np
 
-from airloom_core.arrays import BoolArray, FloatArray
-from ap_server.energy.deadline import DeadlineTooShort, shortest_deadline
+from ap_server.energy.deadline import room_of, shortest_deadline, too_short
+from ap_server.energy.private import private_rounds
 from ap_server.energy.problem import Problem
-from ap_server.energy.round import cheapest_round
-from ap_server.energy.split import Splitter, cheapest_split
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """Arrays have one entry per vehicle. Times and energies are totals over all rounds."""
-
-    eta: float
-    local_steps: float
-    rounds: float
-    """Both counts are of type int, unless the problem solved was the continuous one."""
-    cpu_hz: FloatArray
-    power_w: FloatArray
-    via_uav: BoolArray
-    compute_s: FloatArray
-    radio_s: FloatArray
-    """Airtime plus the relay's delay."""
-    compute_j: FloatArray
-    radio_j: FloatArray
-
-    @property
-    def energy_j(self) -> float:
-        """The energy of all vehicles."""
-        return float((self.compute_j + self.radio_j).sum())
-
-    @property
-    def time_s(self) -> float:
-        """The time of the slowest vehicle."""
-        return float((self.compute_s + self.radio_s).max())
+from ap_server.energy.results import PER_VEHICLE, Plan, Round, repeated
+from ap_server.energy.split import Splitter, cheapest_split, flat_out_split
 
 
 def plan_with(problem: Problem, steps: float, continuous: bool, splitter: Splitter = cheapest_split) -> Plan:
     """The cheapest plan with this many local steps. Raises `DeadlineTooShort` if there is none."""
-    rounds = float(problem.rounds(steps, continuous))
-    each = cheapest_round(problem, steps, problem.deadline_s / rounds, splitter)
-    if not each.fits:
-        shortest = shortest_deadline(problem, continuous, steps)
-        raise DeadlineTooShort(problem.deadline_s, shortest.deadline_s, shortest.vehicle)
-    return Plan(
-        eta=problem.eta(steps),
-        local_steps=steps if continuous else int(steps),
-        rounds=rounds if continuous else int(rounds),
-        cpu_hz=each.cpu_hz,
-        power_w=each.power_w,
-        via_uav=each.via_uav,
-        compute_s=rounds * each.compute_s,
-        radio_s=rounds * each.radio_s,
-        compute_j=rounds * each.compute_j,
-        radio_j=rounds * each.radio_j,
-    )
+    if problem.total_bandwidth_hz is not None:
+        return plan_on_shared_band(problem, continuous, splitter, steps)
+    rounds = np.array([problem.rounds(steps, continuous)])
+    found = private_rounds(problem, np.array([steps], float), problem.deadline_s / rounds, rounds, splitter)
+    if not found.fits[0]:
+        shortest = shortest_deadline(problem, continuous, steps, splitter)
+        raise too_short(problem, shortest, room_of(problem, splitter), continuous)
+    each = Round(fits=found.fits[0], **{name: getattr(found, name)[0] for name in PER_VEHICLE})
+    return repeated(problem, each, steps, continuous)
+
+
+def plan_on_shared_band(
+    problem: Problem, continuous: bool, splitter: Splitter, steps: float | None = None
+) -> Plan:
+    """The shared band's solver is imported only here, when needed, because it loads numba."""
+    from ap_server.energy.band.planning import shared_plan
+    from ap_server.energy.band.sharing import SharedBand
+
+    return shared_plan(SharedBand(problem, flat_out=splitter is flat_out_split), continuous, steps)

@@ -1,117 +1,86 @@
-"""One round: each vehicle's route, CPU speed and power. A controller asks for one of these every round."""
+"""One round: each vehicle's route, band, CPU speed and power. A controller asks for one every round."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import fields, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airloom_core.arrays import BoolArray, FloatArray
+from airloom_core.arrays import FloatArray
+from ap_server.energy.deadline import room_of, shortest_round_s
+from ap_server.energy.private import private_rounds
 from ap_server.energy.problem import Problem
-from ap_server.energy.split import Splitter, cheapest_split, flat_out_s
+from ap_server.energy.results import PER_VEHICLE, Round, priced_round
+from ap_server.energy.split import Splitter, cheapest_split, flat_out_split
 
-
-@dataclass(frozen=True, eq=False)
-class Round:
-    """One round for each candidate. Arrays have the candidates' shape, then one entry per vehicle."""
-
-    fits: BoolArray
-    """Per candidate: whether all vehicles finish in time. If not, they run flat out on the fastest routes."""
-    cpu_hz: FloatArray
-    power_w: FloatArray
-    via_uav: BoolArray
-    compute_s: FloatArray
-    radio_s: FloatArray
-    """Airtime plus the relay's delay; infinite for a vehicle that is left with no usable route."""
-    compute_j: FloatArray
-    radio_j: FloatArray
-
-    @property
-    def energy_j(self) -> FloatArray:
-        """Per candidate: the energy of all vehicles, whether the round fits or not."""
-        return np.asarray((self.compute_j + self.radio_j).sum(axis=-1))
-
-    @property
-    def time_s(self) -> FloatArray:
-        """Per candidate: the time of the slowest vehicle."""
-        return np.asarray((self.compute_s + self.radio_s).max(axis=-1))
+__all__ = ["cheapest_round", "fastest_round", "priced_round"]
 
 
 def cheapest_round(
-    problem: Problem, local_steps: ArrayLike, round_s: ArrayLike, splitter: Splitter = cheapest_split
+    problem: Problem,
+    local_steps: ArrayLike,
+    round_s: ArrayLike,
+    splitter: Splitter = cheapest_split,
+    *,
+    rounds: ArrayLike = 1,
 ) -> Round:
-    """The round of least energy with `local_steps` (above 0) in `round_s`. The two broadcast together.
+    """The round of least energy with `local_steps` (above 0) in `round_s`, or the fastest if none fits.
 
-    The problem's deadline, a and v play no part.
+    Each battery must last for `rounds` such rounds. The three arguments broadcast together. The problem's
+    deadline, a and v play no part.
     """
-    steps, limit_s = np.broadcast_arrays(np.asarray(local_steps, float), np.asarray(round_s, float))
-    shape, steps = steps.shape, steps.ravel()
-    split = splitter(problem, steps, limit_s.ravel())
-    via_uav = cheapest_routes(split.energy_j, problem.max_relayed)
-    fits = np.where(via_uav, split.fits[1], split.fits[0]).all(axis=-1)
-    cpu_hz, power_w, airtime_s = (taken(x, via_uav) for x in (split.cpu_hz, split.power_w, split.airtime_s))
-    if not fits.all():
-        late = ~fits
-        via_uav[late] = fastest_routes(flat_out_s(problem, steps[late]), problem.max_relayed)
-        cpu_hz[late], power_w[late] = problem.f_max_hz, problem.p_max_w
-        airtime_s[late] = taken(problem.least_airtime_s, via_uav[late])
-    cycles, each = problem.cycles(steps), (*shape, problem.vehicles)
-    return Round(
-        fits=fits.reshape(shape),
-        cpu_hz=cpu_hz.reshape(each),
-        power_w=power_w.reshape(each),
-        via_uav=via_uav.reshape(each),
-        compute_s=(cycles / cpu_hz).reshape(each),
-        radio_s=(airtime_s + taken(problem.delay_s, via_uav)).reshape(each),
-        compute_j=(problem.kappa * cycles * cpu_hz**2).reshape(each),
-        radio_j=(power_w * airtime_s).reshape(each),
-    )
+    given = np.broadcast_arrays(*(np.asarray(values, float) for values in (local_steps, round_s, rounds)))
+    steps, limit_s, lasting = (values.ravel() for values in given)
+    solver = _on_private_bands if problem.total_bandwidth_hz is None else _on_shared_band
+    found, shape = solver(problem, steps, limit_s, np.maximum(lasting, 1e-9), splitter), given[0].shape
+    arrays = {field.name: getattr(found, field.name) for field in fields(found)}
+    return Round(**{name: values.reshape(shape + values.shape[1:]) for name, values in arrays.items()})
 
 
-def fastest_round(problem: Problem, local_steps: ArrayLike) -> Round:
-    """The round at f_max and p_max that ends soonest. Its `time_s` is the least that any round fits in."""
-    return cheapest_round(problem, local_steps, 0.0)
+def fastest_round(problem: Problem, local_steps: ArrayLike, *, rounds: ArrayLike = 1) -> Round:
+    """The round that ends soonest. Its `time_s` is the least that any round fits in.
+
+    Vehicles run at f_max and p_max, unless a battery would then not last for `rounds` such rounds. If no
+    round, however long, keeps to the batteries, they are ignored.
+    """
+    return cheapest_round(problem, local_steps, 0.0, rounds=rounds)
 
 
-def priced_round(
-    problem: Problem, local_steps: float, cpu_hz: ArrayLike, power_w: ArrayLike, via_uav: ArrayLike
+def _on_private_bands(
+    problem: Problem, steps: FloatArray, round_s: FloatArray, rounds: FloatArray, splitter: Splitter
 ) -> Round:
-    """What a round costs with the given speeds, powers and routes."""
-    speed, power = (np.full(problem.vehicles, values, np.float64) for values in (cpu_hz, power_w))
-    routes = np.full(problem.vehicles, via_uav, bool)
-    cycles = problem.cycles(local_steps)
-    airtime_s = problem.nats_per_hz / np.log1p(power / taken(problem.noise_over_gain_w, routes))
-    return Round(
-        fits=np.array(True),
-        cpu_hz=speed,
-        power_w=power,
-        via_uav=routes,
-        compute_s=cycles / speed,
-        radio_s=airtime_s + taken(problem.delay_s, routes),
-        compute_j=problem.kappa * cycles * speed**2,
-        radio_j=power * airtime_s,
-    )
+    found = private_rounds(problem, steps, round_s, rounds, splitter)
+    if problem.battery_j is None:
+        return found
+    drains = (found.compute_j + found.radio_j > problem.allowance_j(rounds[:, None])).any(axis=-1)
+    if len(late := np.flatnonzero(drains & ~found.fits)):
+        room = room_of(problem, splitter)
+        least_s = np.array([shortest_round_s(problem, room, steps[row], rounds[row]) for row in late])
+        slower = private_rounds(problem, steps[late], least_s, rounds[late], splitter)
+        for name in PER_VEHICLE:
+            getattr(found, name)[late] = getattr(slower, name)
+    return found
 
 
-def taken(by_route: FloatArray, via_uav: BoolArray) -> FloatArray:
-    """Each vehicle's value on the route that it takes."""
-    return np.asarray(np.where(via_uav, by_route[1], by_route[0]))
+def _on_shared_band(
+    problem: Problem, steps: FloatArray, round_s: FloatArray, rounds: FloatArray, splitter: Splitter
+) -> Round:
+    from ap_server.energy.band.sharing import SharedBand
 
-
-def cheapest_routes(energy_j: FloatArray, max_relayed: int | None) -> BoolArray:
-    """Who goes through the UAV for the least total: all who save by it or, under a cap, who save most."""
-    gains = energy_j[1] < energy_j[0]
-    saving_j = np.subtract(energy_j[0], energy_j[1], out=np.zeros(gains.shape), where=gains)
-    return _admitted(saving_j, max_relayed)
-
-
-def fastest_routes(time_s: FloatArray, max_relayed: int | None) -> BoolArray:
-    """Who goes through the UAV for the shortest round: all who gain by it or, under a cap, the slowest."""
-    return _admitted(np.where(time_s[1] < time_s[0], time_s[0], 0), max_relayed)
-
-
-def _admitted(claim: FloatArray, places: int | None) -> BoolArray:
-    """The largest positive claims along the last axis, at most `places` of them."""
-    admitted = claim > 0
-    if places is not None and places < claim.shape[-1]:
-        np.put_along_axis(admitted, np.argpartition(-claim, places)[..., places:], False, axis=-1)
-    return admitted
+    band = SharedBand(problem, flat_out=splitter is flat_out_split)
+    # Equal bands at full speed and power stay only where a vehicle has no route at all.
+    start = private_rounds(problem, steps, np.zeros(len(steps)), rounds, flat_out_split)
+    chosen = start.cpu_hz, start.power_w, start.station, start.bandwidth_hz
+    fits, stranded = np.zeros(len(steps), bool), np.isinf(start.radio_s)
+    for row in np.flatnonzero(~stranded.any(axis=-1)):
+        choice = band.cheapest(steps[row], round_s[row], rounds[row]).choice
+        fits[row] = choice is not None
+        for lasting in (rounds[row], 0.0):  # Batteries that must last for no rounds set no limit.
+            if choice is None:
+                least_s = shortest_round_s(problem, band.room, steps[row], lasting)
+                choice = band.cheapest(steps[row], least_s, lasting).choice if least_s < math.inf else None
+        for values, own in zip(chosen, choice or (), strict=False):
+            values[row] = own
+    found = priced_round(problem, steps, *chosen)
+    found.radio_s[stranded] = found.radio_j[stranded] = np.inf
+    return replace(found, fits=fits)

@@ -6,7 +6,7 @@ and time rise with both the rounds n and the total steps n·i, and both of those
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -17,6 +17,7 @@ _NARROWEST = 1e-13  # relative width at which a continuous interval counts as a 
 _ENUMERATED = 4096  # candidates × vehicles below which trying every whole i beats bounding
 _PER_PASS = 256  # candidates × vehicles that cost about as much as numpy's overhead on one pass
 _IN_MEMORY = 65_536  # candidates × vehicles evaluated at once
+_MOST_BOUNDS = 400  # intervals that `bounded_search` looks at before it settles for a local search
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,57 @@ def best_steps(
     return best, least
 
 
+def bounded_search(
+    problem: Problem,
+    continuous: bool,
+    cost: Callable[[float, float, float], float],
+    bound: Callable[[Floor, float], float],
+    tolerance: float,
+) -> tuple[float, float, float]:
+    """`best_steps` with limited work, for a cost that is found for one candidate at a time.
+
+    `cost(i, n, least)` and `bound(floor, least)` are told the least cost so far, and may return infinity for
+    anything above it. Returns the best i, its cost, and a lower bound on the cost in what was left unsearched.
+    """
+    best, least, unsearched, bounds = math.nan, math.inf, math.inf, 0
+
+    def improves(steps: float, rounds: float) -> bool:
+        nonlocal best, least
+        if better := (found := cost(steps, rounds, least)) < least:
+            best, least = steps, found
+        return better
+
+    def costs(steps: FloatArray, rounds: FloatArray) -> FloatArray:
+        # More steps for as many rounds never help. Coarse to fine, a low cost is known early.
+        useful = np.flatnonzero(np.diff(rounds, prepend=np.inf) != 0)
+        found = np.full(len(steps), np.inf)
+        for at in (*useful[::4], *useful[2::4], *useful[1::2]):
+            if improves(float(steps[at]), float(rounds[at])):
+                found[at] = least
+        return found
+
+    def floors(floor: Floor) -> FloatArray:
+        nonlocal unsearched, bounds
+        parts = [getattr(floor, field.name) for field in fields(floor)]
+        count = len(floor.rounds)
+        found = np.array([bound(Floor(*(x[..., at, None] for x in parts)), least) for at in range(count)])
+        if (bounds := bounds + count) < _MOST_BOUNDS:
+            return found
+        unsearched = min(unsearched, float(found.min()))
+        return np.full(count, np.inf)
+
+    fallback, _ = best_steps(problem, continuous, costs, floors, tolerance)
+    if math.isinf(least):
+        return fallback, least, unsearched
+    (lowest, highest), stride = steps_range(problem, continuous), 0.02
+    while unsearched < least and stride > 1e-11:
+        near = np.clip(best * np.exp([stride, -stride]), lowest, highest)
+        near = near if continuous else near.round()
+        moved = any(improves(float(steps), float(problem.rounds(steps, continuous))) for steps in near)
+        stride *= 1.5 if moved else 0.4
+    return best, least, unsearched
+
+
 def _cut(
     low: FloatArray, high: FloatArray, pieces: int, continuous: bool
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -98,7 +150,7 @@ def _cut(
 
 
 def least_time_s(problem: Problem, floor: Floor) -> FloatArray:
-    """A lower bound on each vehicle's time for all rounds, over each interval: shape (2, S, K)."""
+    """A lower bound on each vehicle's time for all rounds, over each interval: shape (stations, S, K)."""
     step_s = problem.cycles_per_step / problem.f_max_hz
     fixed_s = (problem.least_airtime_s + problem.delay_s + problem.extra_cycles / problem.f_max_hz)[:, None]
     corner = floor.total_steps[:, None] * step_s + floor.rounds[:, None] * fixed_s

@@ -1,4 +1,4 @@
-"""How each vehicle best splits a round between computing and sending, on either route.
+"""How each vehicle best splits a round between computing and sending, on each route.
 
 With c cycles, b = bits·ln2/B, N = noise/gain and u = ln(1 + SNR), a round takes c/f + b/u and costs
 κ·c·f² + N·(eᵘ−1)·b/u. A second more saves 2κf³ if spent computing and N·g(u) if spent sending, where
@@ -16,14 +16,14 @@ from ap_server.energy.problem import LARGEST, Problem
 ROUNDING = 1 + 1e-15
 """A time may pass its limit by this factor, so that a deadline computed from a plan admits that plan."""
 
-_RESERVE = 1e-12  # share of the time left unused, so that rounding never breaks a deadline
-_LONGEST_S = 1e4 * LARGEST  # above any deadline over the fewest rounds, which may be less than one
+RESERVE = 1e-12  # share of the time left unused, so that rounding never breaks a deadline
+LONGEST_S = 1e4 * LARGEST  # above any deadline over the fewest rounds, which may be less than one
 _CACHE_SIZED = 8192  # splits solved together
 
 
 @dataclass(frozen=True)
 class Split:
-    """One round for each route, candidate and vehicle: shape (2, S, K). Flat out where it does not fit."""
+    """One round for each route, candidate and vehicle: shape (stations, S, K). Flat out where it does not fit."""
 
     fits: BoolArray
     cpu_hz: FloatArray
@@ -40,14 +40,14 @@ Splitter = Callable[[Problem, FloatArray, FloatArray], Split]
 
 
 def flat_out_s(problem: Problem, steps: FloatArray) -> FloatArray:
-    """The length of a round at f_max and p_max, shape (2, S, K)."""
+    """The length of a round at f_max and p_max, shape (stations, S, K)."""
     compute_s = problem.cycles(steps) / problem.f_max_hz
     return compute_s + (problem.least_airtime_s + problem.delay_s)[:, None]
 
 
 def flat_out_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> Split:
     """Every vehicle at f_max and p_max, however much time there is."""
-    fits = flat_out_s(problem, steps) <= np.minimum(round_s, _LONGEST_S)[:, None] * ROUNDING
+    fits = flat_out_s(problem, steps) <= np.minimum(round_s, LONGEST_S)[:, None] * ROUNDING
     cpu_hz, power_w, airtime_s, price_w = np.zeros((4, *fits.shape))
     cpu_hz[:], power_w[:], airtime_s[:] = problem.f_max_hz, problem.p_max_w, problem.least_airtime_s[:, None]
     compute_j = problem.kappa * problem.cycles(steps) * problem.f_max_hz**2
@@ -58,7 +58,7 @@ def flat_out_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> 
 def cheapest_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> Split:
     """The f and p of least energy, which use all the time there is."""
     split = flat_out_split(problem, steps, round_s)
-    usable_s = np.minimum(round_s, _LONGEST_S) * (1 - _RESERVE)
+    usable_s = np.minimum(round_s, LONGEST_S) * (1 - RESERVE)
     fitting, all_cycles = np.nonzero(split.fits), problem.cycles(steps)
     for start in range(0, len(fitting[0]), _CACHE_SIZED):
         at = route, row, k = tuple(index[start : start + _CACHE_SIZED] for index in fitting)
@@ -67,7 +67,7 @@ def cheapest_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> 
         least_airtime_s, least_compute_s = problem.least_airtime_s[route, k], cycles / f_max
         budget_s = np.maximum(usable_s[row] - problem.delay_s[route, k], least_airtime_s + least_compute_s)
         # Computing is left a sliver of its own: its time is a difference, which must not round to nothing.
-        aim_s = budget_s * (1 - _RESERVE)
+        aim_s = budget_s * (1 - RESERVE)
         u = _balance(
             nats / aim_s,
             cycles / aim_s * np.cbrt(2 * kappa / noise_w),

@@ -116,7 +116,8 @@ def test_endless_time_costs_shannons_least_energy_per_bit(continuous):
 @example(246, False)  # computing energy near the smallest double
 def test_extreme_values_give_a_feasible_plan_or_a_verdict(seed, continuous):
     rng = np.random.default_rng(seed)
-    keys = [field.name for field in fields(Problem) if field.name not in ("a", "v", "max_relayed")]
+    apart = ("a", "v", "max_relayed", "total_bandwidth_hz", "battery_j")
+    keys = [field.name for field in fields(Problem) if field.name not in apart]
     changed = rng.choice(keys, rng.integers(1, len(keys)), replace=False)
     extreme = {key: rng.choice([1e-40, 1e40, 10 ** rng.uniform(-40, 40)]) for key in changed}
     problem = replace(random_problem(seed), a=10 ** rng.uniform(-3, 9), v=10 ** rng.uniform(-3, 6), **extreme)

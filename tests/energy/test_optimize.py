@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from airloom.commands.optimize import optimize as command
 from airloom.optimizing import MAX_FILE_BYTES, optimize
 from airloom_core.errors import BadInput, Infeasible
-from ap_server.energy import METHODS
+from ap_server.energy import SHARED_BAND_METHODS
 from tests.energy.reference import CASES
 
 CASE = CASES[1]
@@ -131,4 +131,4 @@ def test_the_table_has_a_row_per_vehicle_up_to_a_limit(tmp_path):
 
 def test_help_names_every_method():
     text = run("--help").stdout
-    assert all(method in text for method in METHODS)
+    assert all(method in text for method in SHARED_BAND_METHODS)

@@ -1,0 +1,71 @@
+"""The plan of least energy on a shared band: the search over the local steps."""
+
+import math
+
+import numpy as np
+
+from ap_server.energy.band.in_turn import InTurn
+from ap_server.energy.band.sharing import TOLERANCE, SharedBand, Solution
+from ap_server.energy.deadline import shortest_with_room, too_short
+from ap_server.energy.results import Plan, priced_round, repeated
+from ap_server.energy.routes import cheapest_routes, taken
+from ap_server.energy.search import Floor, bounded_search
+
+_NUDGE = 1e-6
+
+
+def shared_plan(band: SharedBand, continuous: bool, steps: float | None = None) -> Plan:
+    """The cheapest plan with the given local steps, or the best ones. Raises `DeadlineTooShort` if none."""
+    problem = band.problem
+    best, best_steps, least_j, bound_j = Solution(math.inf), math.nan, math.inf, math.inf
+
+    def energy_j(steps: float, rounds: float, cutoff_j: float = math.inf) -> float:
+        nonlocal best, best_steps, least_j, bound_j
+        found = band.cheapest(steps, problem.deadline_s / rounds, rounds, cutoff_j / rounds)
+        bound_j = min(bound_j, rounds * found.bound_j)
+        if rounds * found.energy_j < least_j:
+            best, best_steps, least_j = found, steps, rounds * found.energy_j
+        return rounds * found.energy_j
+
+    if steps is None:
+        unsearched_j = bounded_search(
+            problem, continuous, energy_j, lambda floor, cutoff_j: _bound_j(band, floor, cutoff_j), TOLERANCE
+        )[2]
+        bound_j = min(bound_j, unsearched_j)
+    else:
+        energy_j(steps, float(problem.rounds(steps, continuous)))
+    if best.choice is None:  # Either nothing fits, or only the very fastest plan does.
+        shortest = shortest_with_room(problem, band.room, continuous, steps)
+        energy_j(shortest.local_steps, float(problem.rounds(shortest.local_steps, continuous)))
+        if best.choice is None:
+            raise too_short(problem, shortest, band.room, continuous)
+    gap = 1 - bound_j / least_j
+    each = priced_round(problem, best_steps, *best.choice)
+    if isinstance(band, InTurn):  # A vehicle's radio time includes its wait for the others' turns.
+        delay_s = taken(problem.delay_s, each.station)
+        each.radio_s[:] = (each.radio_s - delay_s).sum() + delay_s
+    return repeated(problem, each, best_steps, continuous, gap if gap > TOLERANCE else 0.0)
+
+
+def _bound_j(band: SharedBand, floor: Floor, cutoff_j: float) -> float:
+    """An energy that no plan within one interval of local steps is below."""
+    problem, total_steps, rounds = band.problem, float(floor.total_steps[0]), float(floor.rounds[0])
+    corner = band.cheapest(total_steps / rounds, problem.deadline_s / rounds, rounds, cutoff_j / rounds)
+    if corner.bound_j >= cutoff_j / rounds:
+        return math.inf
+    ends = np.column_stack(
+        [floor.tangent_total_steps[:, 0] / total_steps, floor.tangent_rounds[:, 0] / rounds]
+    )
+    if isinstance(band, InTurn) or ends.min() <= 0:
+        return rounds * corner.bound_j
+    # At one price, a vehicle's cost on a route is convex in the logarithms of (total steps, rounds). So its
+    # tangent plane at the corner lies below it, and the best choice among planes is least at an end of a line.
+    price, less = band.price * rounds, math.exp(-_NUDGE)
+    corner_j, *nudged_j = (
+        n * band.priced_j(total / n, problem.deadline_s / n, n, price / n)
+        for total, n in ((total_steps, rounds), (total_steps * less, rounds), (total_steps, rounds * less))
+    )
+    slopes_j = np.subtract(corner_j, nudged_j, out=np.zeros((2, *corner_j.shape)), where=corner_j < math.inf)
+    planes_j = corner_j[:, None] + np.einsum("ed,drk->rek", np.log(ends), slopes_j.clip(0) / _NUDGE)
+    ends_j = taken(planes_j, cheapest_routes(planes_j, problem.max_relayed)).sum(axis=-1)
+    return max(rounds * corner.bound_j, float(ends_j.min()) - price * band.total_hz)
