@@ -1,5 +1,7 @@
 """The energy optimiser against scipy's SLSQP, its growth with K, and each method's energy.
 
+Each part runs for private bands and for one shared band.
+
 Run: python benchmarks/optimiser.py
 """
 
@@ -8,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,13 +18,27 @@ from threadpoolctl import threadpool_limits
 
 from airloom.optimizing import read_problem
 from airloom_core.arrays import BoolArray, FloatArray
-from ap_server.energy import METHODS, DeadlineTooShort, Problem, shortest_deadline, solve
+from ap_server.energy import (
+    METHODS,
+    SHARED_BAND_METHODS,
+    DeadlineTooShort,
+    Problem,
+    cheapest_round,
+    fastest_round,
+    shortest_deadline,
+    solve,
+)
 from ap_server.energy.problem import LN2
-from ap_server.energy.round import taken
+from ap_server.energy.routes import taken
 from ap_server.energy.search import steps_range
 
+Result = TypeVar("Result")
 
-def fleet(vehicles: int, seed: int = 0) -> Problem:
+SHARE_HZ = 1e5
+"""A shared band is this wide for each vehicle: narrow enough that its division matters."""
+
+
+def fleet(vehicles: int, seed: int = 0, shared: bool = False) -> Problem:
     """Default constants, with data sizes and gains like those of vehicles around the crossing."""
     rng = np.random.default_rng(seed)
     return read_problem(
@@ -31,11 +48,12 @@ def fleet(vehicles: int, seed: int = 0) -> Problem:
             "samples": rng.integers(100, 800, vehicles),
             "gain_bs": 10 ** rng.uniform(-11.7, -10.4, vehicles),
             "gain_uav": 10 ** rng.uniform(-12.5, -10.4, vehicles),
+            "total_bandwidth_hz": SHARE_HZ * vehicles if shared else None,
         }
     )
 
 
-def cpu_ms(work: Callable[[], float], repeats: int) -> tuple[float, float]:
+def cpu_ms(work: Callable[[], Result], repeats: int) -> tuple[float, Result]:
     """The median CPU time of `work`, and its result."""
     times = []
     for _ in range(repeats):
@@ -62,6 +80,7 @@ class Slsqp:
             via_uav * problem.relay_delay_s,
         )
         self.flat_out = np.log(np.r_[problem.f_max_hz, np.log1p(problem.p_max_w / self.noise_w)])
+        self.highest = self.flat_out
 
     def _terms(self, z: FloatArray, whole: int | None) -> tuple[FloatArray, ...]:
         """The logarithm of the energy, each vehicle's share of time to spare, and the gradients of both."""
@@ -90,7 +109,7 @@ class Slsqp:
                 last[key] = self._terms(z, whole)
             return last[key][index]
 
-        bounds = [(top - 15, top) for top in self.flat_out] + ([] if whole else [(-3, 6)])
+        bounds = [(top - 15, top) for top in self.highest] + ([] if whole else [(-3, 6)])
         result = minimize(
             partial(term, 0),
             start,
@@ -106,6 +125,9 @@ class Slsqp:
         )
         return (float(np.exp(result.fun)) if term(1, result.x).min() > -1e-6 else np.inf), result.x
 
+    def _fits(self, steps: int, rounds: float) -> bool:
+        return bool(self._terms(self.flat_out, steps)[1].min() >= 0)
+
     def continuous_j(self, gradients: bool) -> float:
         return self._run(np.r_[self.flat_out, np.log(self.problem.v)], None, gradients)[0]
 
@@ -114,21 +136,58 @@ class Slsqp:
         least, start, fewest = np.inf, self.flat_out, np.inf
         for steps in range(1, int(steps_range(self.problem, continuous=False)[1]) + 1):
             rounds = float(self.problem.rounds(steps))
-            if rounds < fewest and self._terms(self.flat_out, steps)[1].min() >= 0:
+            if rounds < fewest and self._fits(steps, rounds):
                 energy_j, start = self._run(start, steps, gradients)
                 least, fewest = min(least, energy_j), rounds
         return least
 
 
-def against_slsqp() -> None:
+class SharedSlsqp(Slsqp):
+    """The shared band for SLSQP, in the logarithms of (f, p, b, i). It is also told which i can fit."""
+
+    def __init__(self, problem: Problem, via_uav: BoolArray) -> None:
+        super().__init__(problem, via_uav)
+        self.density, self.total_hz = self.noise_w / problem.own_band_hz, problem.own_band_hz.sum()
+        self.flat_out = np.log(np.r_[problem.f_max_hz, problem.p_max_w, problem.own_band_hz])
+        self.highest = np.r_[self.flat_out[: 2 * self.count], np.full(self.count, np.log(self.total_hz))]
+        steps = np.arange(1, steps_range(problem, continuous=False)[1] + 1)
+        self.least_s = fastest_round(problem, steps).time_s
+
+    def _fits(self, steps: int, rounds: float) -> bool:
+        return bool(rounds * self.least_s[steps - 1] <= self.problem.deadline_s)
+
+    def _terms(self, z: FloatArray, whole: int | None) -> tuple[FloatArray, ...]:
+        p, values = self.problem, np.exp(z)
+        (f, power, band), steps = values[: 3 * self.count].reshape(3, -1), whole or values[-1]
+        rounds, x = p.rounds(steps, continuous=whole is None), steps * LN2 / p.v
+        snr = power / (self.density * band)
+        u = np.log1p(snr)
+        compute_s, air_s = steps * p.cycles_per_step / f, p.payload_bits * LN2 / (band * u)
+        compute_j, radio_j = p.kappa * f**3 * compute_s, power * air_s
+        round_j, round_s = compute_j.sum() + radio_j.sum(), compute_s + air_s + self.delay_s
+        elasticity, scale, by_power = -x / np.expm1(x), rounds / p.deadline_s, snr / (1 + snr) / u
+        by_steps = compute_j.sum() + elasticity * round_j
+        gradient = (
+            np.r_[2 * compute_j, radio_j * (1 - by_power), radio_j * (by_power - 1), by_steps] / round_j
+        )
+        blocks = map(np.diag, (compute_s, air_s * by_power, air_s * (1 - by_power)))
+        by_time = scale * np.column_stack([*blocks, -compute_s - elasticity * round_s])
+        jacobian = np.vstack([by_time, np.r_[np.zeros(2 * self.count), -band / self.total_hz, 0]])
+        spare = np.r_[1 - scale * round_s, 1 - band.sum() / self.total_hz]
+        return np.log(rounds * round_j), spare, gradient[: len(z)], jacobian[:, : len(z)]
+
+
+def against_slsqp(shared: bool) -> None:
     print(
         "K=10, medians over 5 fleets\nproblem     SLSQP gradients  Airloom ms  SLSQP ms   ratio  worst excess"
     )
     for continuous in (False, True):
         for gradients in (False, True):
             rows = []
-            for problem in (fleet(10, seed) for seed in range(5)):
-                peer = Slsqp(problem, solve(problem, continuous=continuous).via_uav)
+            for problem in (fleet(10, seed, shared) for seed in range(5)):
+                peer = (SharedSlsqp if shared else Slsqp)(
+                    problem, solve(problem, continuous=continuous).via_uav
+                )
                 ours_ms, ours_j = cpu_ms(partial(airloom_j, problem, continuous), 21)
                 peer_ms, peer_j = cpu_ms(
                     partial(peer.continuous_j if continuous else peer.integer_j, gradients), 1
@@ -141,24 +200,37 @@ def against_slsqp() -> None:
             )
 
 
-def growth() -> None:
+def growth(shared: bool) -> None:
     print("\n      K  integer ms  µs/vehicle  continuous ms  µs/vehicle")
-    for count in (10, 100, 1000, 10_000, 100_000):
-        problem, repeats = fleet(count), max(1, min(21, 10_000 // count))
+    for count in (10, 100, 1000, 10_000, *([] if shared else [100_000])):
+        problem, repeats = fleet(count, 0, shared), max(1, min(21, 10_000 // count))
         whole, relaxed = (cpu_ms(partial(airloom_j, problem, kind), repeats)[0] for kind in (False, True))
         print(
             f"{count:7}{whole:12.1f}{1e3 * whole / count:12.1f}{relaxed:15.1f}{1e3 * relaxed / count:12.1f}"
         )
 
 
-def methods(cases: int = 450) -> None:
+def one_round() -> None:
+    """What a twin's controller asks for in each round."""
+    print("\none round on a shared band, 30 candidate step counts\n      K  cheapest ms  fastest ms")
+    steps = np.arange(1, 31)
+    for count in (10, 100, 1000):
+        problem = fleet(count, shared=True)
+        cheapest_ms = cpu_ms(partial(cheapest_round, problem, steps, 0.3), 5)[0]
+        fastest_ms = cpu_ms(partial(fastest_round, problem, steps), 5)[0]
+        print(f"{count:7}{cheapest_ms:13.1f}{fastest_ms:12.1f}")
+
+
+def methods(shared: bool, cases: int) -> None:
     """Random fleets of 10 with varied constants, and deadlines of 1.05 to 30 times the shortest."""
     rng = np.random.default_rng(0)
-    ratios: dict[str, list[float]] = {method: [] for method in METHODS}
+    ratios: dict[str, list[float]] = {method: [] for method in (SHARED_BAND_METHODS if shared else METHODS)}
     for seed in range(cases):
         low, high = np.log([[20, 3, 1e-29, 1e4, 1e-4, 1.05], [200, 35, 1e-27, 1e6, 2e-2, 30]])
         a, v, kappa, bits, delay_s, slack = np.exp(rng.uniform(low, high))
-        problem = replace(fleet(10, seed), a=a, v=v, kappa=kappa, payload_bits=bits, relay_delay_s=delay_s)
+        problem = replace(
+            fleet(10, seed, shared), a=a, v=v, kappa=kappa, payload_bits=bits, relay_delay_s=delay_s
+        )
         problem = replace(problem, deadline_s=slack * shortest_deadline(problem).deadline_s)
         least_j = solve(problem).energy_j
         for method, found in ratios.items():
@@ -171,6 +243,9 @@ def methods(cases: int = 450) -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        against_slsqp()
-        growth()
-        methods()
+        for shared in (False, True):
+            print(f"\n== {'One shared band' if shared else 'Private bands'} ==")
+            against_slsqp(shared)
+            growth(shared)
+            methods(shared, 100 if shared else 450)
+        one_round()

@@ -10,7 +10,7 @@ from airloom_core.errors import BadInput, suggest
 from ap_server.energy.alternating import alternating
 from ap_server.energy.optimal import optimal
 from ap_server.energy.plan import plan_with
-from ap_server.energy.problem import Problem
+from ap_server.energy.problem import SMALLEST, Problem
 from ap_server.energy.results import Plan
 from ap_server.energy.split import flat_out_split
 
@@ -37,8 +37,10 @@ def max_power(problem: Problem, continuous: bool) -> Plan:
 
 def equal_bands(problem: Problem, continuous: bool) -> Plan:
     """Every vehicle has the same part of the shared band."""
-    noise_w = problem.noise_w / problem.vehicles
-    private = replace(problem, total_bandwidth_hz=None, bandwidth_hz=problem.own_band_hz, noise_w=noise_w)
+    band_hz, noise_w = (
+        np.maximum(x, SMALLEST) for x in (problem.own_band_hz, problem.noise_w / problem.vehicles)
+    )
+    private = replace(problem, total_bandwidth_hz=None, bandwidth_hz=band_hz, noise_w=noise_w)
     return optimal(private, continuous)
 
 

@@ -172,7 +172,7 @@ class Problem:
         """Each vehicle's own band, or an equal part of the shared one. The properties below are for this band."""
         if self.bandwidth_hz is not None:
             return self.bandwidth_hz
-        return np.full(self.vehicles, self.total_bandwidth_hz) / self.vehicles
+        return np.asarray(np.full(self.vehicles, self.total_bandwidth_hz) / self.vehicles)
 
     @cached_property
     def gains(self) -> FloatArray:

@@ -76,7 +76,7 @@ def _least(cost: Callable[[float], float | tuple[float, float]]) -> float:
     """Golden-section search from 0 to 1. It only compares costs, which scipy's searches must subtract."""
     low, high, left, right = 0.0, 1.0, 1 - _GOLDEN, _GOLDEN
     at_left, at_right = cost(left), cost(right)
-    while high - low > 1e-5:
+    while high - low > 1e-8:
         if at_left < at_right:  # type: ignore[operator]
             high, right, at_right = right, left, at_left
             at_left = cost(left := high - _GOLDEN * (high - low))
