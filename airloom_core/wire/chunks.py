@@ -1,9 +1,10 @@
 """Messages of any size over a stream that limits the size of each."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import DecodeError
 
@@ -16,6 +17,26 @@ MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 
 Message = TypeVar("Message", pb.Uplink, pb.Downlink)
 
+_MOST_QUEUED = 4
+_STALLED_S = 2.0
+
+
+class Throttle:
+    """Holds back one producer of a long series of messages, such as devices' states, while its queue is full."""
+
+    def __init__(self, queue: SimpleQueue[Any]) -> None:
+        self._queue, self._stalled = queue, False
+
+    def wait(self) -> None:
+        """The consumer may be gone, so after one long wait there is no other until the queue has emptied."""
+        give_up = time.monotonic() + _STALLED_S
+        while self._queue.qsize() >= _MOST_QUEUED:
+            if self._stalled or time.monotonic() > give_up:
+                self._stalled = True
+                return
+            time.sleep(0.0005)
+        self._stalled = False
+
 
 class Outbox(Generic[Message]):
     """The sending half of a stream: any thread puts messages in, and gRPC iterates over their bytes."""
@@ -23,8 +44,11 @@ class Outbox(Generic[Message]):
     def __init__(self, kind: type[Message]) -> None:
         self._kind: type[Message] = kind
         self._queue: SimpleQueue[bytes | None] = SimpleQueue()
+        self._throttle = Throttle(self._queue)
 
     def send(self, message: Message) -> None:
+        if message.HasField("states"):
+            self._throttle.wait()
         self._queue.put(message.SerializeToString())
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ import grpc
 
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
+from airloom_core.wire.chunks import Throttle
 from airloom_core.wire.server import Heard, Peer, Refusal
 
 Inbox = SimpleQueue[tuple[Peer | None, Heard | str]]
@@ -83,8 +84,11 @@ class Roster:
         if not self._seat(peer, first.hello):
             return
         cause = "it died or was cut off"
+        throttle = Throttle(self.inbox)
         try:
             for item in heard:
+                if isinstance(item, pb.Uplink) and item.HasField("states"):
+                    throttle.wait()
                 self.inbox.put((peer, item))
                 del item  # it would stay until the next
         except Exception as error:

@@ -33,8 +33,11 @@ RUNS = {
     "importance": CENTRALIZED | {"allocation.blocks": 40, "allocation.also_at": [2, 36]},
     "static": TWIN | {"twin.control": "static", "mobility.speed_km_per_h": 0},
     "own-files": OWN_FILES,
+    "guessed-files": OWN_FILES | {"data.path": "counts.csv", "channel.trace": "receivers.csv"},
 }
 _FILES = {
+    "counts.csv": "hour,load\n" + "".join(f"{n % 24},{n % 25 * 3 // 2}\n" for n in range(200)),
+    "receivers.csv": "time_msec,rnti,sinr\n" + "".join(f"{n // 2 * 10},{n % 2},{9 + n}\n" for n in range(8)),
     "links.csv": "distance,band,load\n"
     + "".join(f"{n * 7 % 50 if n % 9 else 'NA'},{'ab'[n % 2]},{n % 3}\n" for n in range(90)),
     "sinr.csv": "time_s,sinr\n" + "".join(f"{n * 100},{12 + n}\n" for n in range(4)),
