@@ -8,7 +8,6 @@ from typing import Any, Self
 from xxhash import xxh3_64
 
 from airloom_core.errors import BadInput
-from airloom_core.formats.first_scenario import READING_KEYS
 from airloom_core.formats.scenario import migrate
 from airloom_core.scenario.files import build_scenario, result_keys, with_changes
 from airloom_core.scenario.schema import Scenario
@@ -47,9 +46,8 @@ class Identity:
         given = {key: value for key, value in keys.items() if value is not None}
         tables = migrate(with_changes({}, given | paths), checkpoint.parent)
         then = result_keys(build_scenario(tables, checkpoint.parent))
-        open_keys = set(READING_KEYS) - given.keys() if given["format_version"] == 1 else set()
         for key, value in result_keys(self.scenario).items():
-            if then.get(key) != value and key not in open_keys:
+            if then.get(key) != value:
                 raise changed(checkpoint, f"{key} has changed from {then.get(key)} to {value}")
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from airloom_core.formats import first_scenario
 from airloom_core.scenario.files import build_scenario, read_toml
 from airloom_core.scenario.schema import Scenario
 
@@ -26,6 +25,8 @@ def migrate(tables: Mapping[str, Any], folder: Path | None = None) -> dict[str, 
     """
     migrated = copy.deepcopy(dict(tables))
     if migrated.get("format_version") == 1:
-        first_scenario.pin_meaning(migrated, folder)
+        from airloom_core.formats.version_1_scenario import pin_meaning  # it imports the file readers
+
+        pin_meaning(migrated, folder)
         migrated["format_version"] = 2
     return migrated

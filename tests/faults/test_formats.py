@@ -24,7 +24,7 @@ from airloom_core.formats.summary import processor, versions
 from airloom_core.formats.writer import Table
 from airloom_core.provenance import NUMERIC_LIBRARIES
 from ap_server.control.scheduling.round_robin import RoundRobin
-from tests.faults.helpers import resume, summary
+from tests.faults.helpers import play, resume, summary
 from tests.running import rows
 
 STORED = Path(__file__).with_name("formats")
@@ -161,3 +161,12 @@ def test_a_built_in_part_under_other_names_is_an_error_until_it_is_migrated():
     parts.add("world")
     checkpoint.restore({"stage": later, "world": Renamed()})
     assert later == Renamed(7, 2)
+
+
+def test_scaffold_under_a_lossless_compressor_is_plain_scaffold(tmp_path):
+    changes = {"training.algorithm": "scaffold", "training.rounds": 4, "data.partition": "shards"}
+    plain = play(tmp_path / "plain", changes, hosts=1)
+    lossless = play(
+        tmp_path / "all", changes | {"compression.method": "top_k", "compression.keep": 1}, hosts=1
+    )
+    np.testing.assert_allclose(lossless.model.weights, plain.model.weights, atol=1e-6)
