@@ -20,7 +20,7 @@ def cap():
     ("changes", "message"),
     [
         ({"devices.count": 100_001, "data.name": "synthetic"}, "100000"),
-        ({"model.kind": "mlp", "model.hidden": [10**9]}, "128,000,000"),
+        ({"model.kind": "mlp", "model.hidden": [10**7]}, "128,000,000"),
         ({"model.kind": "faults_plugins:Wide", "model.settings.values": 10**10}, "128,000,000"),
         ({"model.kind": "faults_plugins:Wide", "model.settings.values": 128_001_000}, "128,000,000"),
     ],
