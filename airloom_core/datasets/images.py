@@ -53,7 +53,7 @@ def read_classes(folder: Path, shape: tuple[int, ...] | None = None) -> Arrays:
 def read_images(files: list[Path], shape: tuple[int, ...] | None = None) -> Array:
     """Bytes, (images, height, width) if all are grey and else (images, height, width, 3), or as in `shape`."""
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps  # type: ignore[import-not-found, unused-ignore]
     except ImportError:
         raise BadInput(
             f"{files[0]}: reading images needs an extra; run pip install 'airloom[images]'"

@@ -33,8 +33,8 @@ def read_text(path: Path, decimal: str | None, header: bool | None, usual_decima
 
 def _not_text(path: Path, why: str) -> BadInput:
     return BadInput(
-        f"{path}: this is not a text file {why}, nor is this {path.suffix or 'binary'} format one that "
-        "Airloom reads; save it as CSV in UTF-8"
+        f"{path}: this {path.suffix or 'binary'} file is in no format that Airloom reads, and is not a text file "
+        f"{why}; save it as CSV in UTF-8"
     )
 
 

@@ -17,7 +17,6 @@ SAMPLE_ROWS = 200
 _FOOTER_ROWS = 10
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"\s*[+-]?\d")
-_COMMENT_SIGNS = ("#", "%")
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -67,9 +66,14 @@ def separator_of(lines: Sequence[str], header: bool | None) -> str:
     return " " if len(spaced) > len(found[best]) and not unsplit else best
 
 
+def _is_comment(row: list[str]) -> bool:
+    """A spreadsheet's error, such as #N/A, is a cell."""
+    return row[0].startswith(("#", "%")) and not is_missing(row[0])
+
+
 def without_comment_sign(rows: list[Row]) -> list[Row]:
     """NumPy and ns-3 write `# ` or `% ` before the names, which between spaces would be one more name."""
-    data = next((place for place, (_, row) in enumerate(rows) if not row[0].startswith(_COMMENT_SIGNS)), 0)
+    data = next((place for place, (_, row) in enumerate(rows) if not _is_comment(row)), 0)
     if not data:
         return rows
     (line, last), first = rows[data - 1], rows[data][1]
@@ -104,7 +108,7 @@ def data_place(rows: Sequence[list[str]]) -> int:
     width = sorted(map(len, rows))[len(rows) // 2]
 
     def is_data(row: list[str]) -> bool:
-        if row[0].startswith(_COMMENT_SIGNS):
+        if _is_comment(row):
             return False
         return any(map(is_number, row)) or 2 * sum(1 for cell in row if cell.strip()) > width
 

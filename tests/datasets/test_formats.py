@@ -120,7 +120,7 @@ def pickled():
         (b"MATLAB 7.3 MAT-file" + bytes(600), "save -v7"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
         (pickled(), "pickle"),
-        (b"\1\0\0\0\7" * 9, r"\.rows format"),
+        (b"\1\0\0\0\7" * 9, r"\.rows file is in no format"),
         (b"\x93NUMPY\1\0", r"not a whole \.npy"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -137,7 +137,7 @@ WORDS = np.array(["near", "far", "out"])[Y]
     "frame",
     [
         FRAME.assign(kind=WORDS),
-        FRAME.assign(a=["?", *X[1:, 0]], kind=["rare", *WORDS[1:]]),
+        FRAME.assign(a=["#N/A", *X[1:, 0]], kind=["rare", *WORDS[1:]]),
         pd.DataFrame({"a": np.roll(WORDS, 1), "b": np.sort(WORDS), "kind": WORDS}),
         FRAME.assign(a=np.arange(60) % 7, b=Y + 1, kind=WORDS),
     ],
