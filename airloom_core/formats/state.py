@@ -28,8 +28,8 @@ import numpy as np
 
 from airloom_core.arrays import Array
 from airloom_core.errors import RunFailed
-from airloom_core.own_code import OUR_PACKAGES
 from airloom_core.scenario.section import Section
+from airloom_core.user_calls import OUR_PACKAGES
 
 _SEQUENCES: dict[str, Callable[..., Any]] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _STATELESS = (Section, PurePath, ModuleType, type, partial, np.ufunc, np.dtype, Logger, IOBase)
