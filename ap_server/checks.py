@@ -38,11 +38,12 @@ def check(scenario: Scenario) -> Scenario:
     Returns the scenario to run and record, in which unset keys have the values that they take.
     """
     with own_code.importing(scenario):
-        _check_keys(scenario)
+        check_keys(scenario)
         return resolve(scenario, _check_inputs(scenario))
 
 
-def _check_keys(scenario: Scenario) -> None:
+def check_keys(scenario: Scenario) -> None:
+    """The part of `check` that reads no file. Call this inside `own_code.importing`."""
     if scenario.model.kind:
         plugins.find("model.kind", scenario.model.kind, MODELS)
     if scenario.loop == "centralized":

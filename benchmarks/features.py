@@ -66,7 +66,7 @@ COMPILING = ("run importance-centralized", "run twin-mnist")
 
 def steady_rate(changes: Mapping[str, Any]) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        result = airloom.run({}, changes, out=folder, report=False, progress=False)
+        result = airloom.run(changes, out=folder, report=False, progress=False)
         rounds = result.table("rounds").iloc[1:-1]  # the first starts up, and the last evaluates
     return float(rounds.scheduled.iloc[1:].sum() / np.ptp(rounds.wall_time_s))
 

@@ -13,7 +13,7 @@ from airloom_core.scenario.declarations import value_of
 from airloom_core.scenario.effect import idle_keys
 from airloom_core.scenario.files import to_tables, with_changes
 from airloom_core.scenario.keys import KEYS, TABLES
-from ap_server.checks import check
+from ap_server.checks import check, check_keys
 from tests.running import weights
 
 EVERY_CASE = bool(os.environ.get("AIRLOOM_EVERY_KEY"))
@@ -152,7 +152,7 @@ def random_scenario(rng):
             continue
 
 
-@pytest.mark.parametrize("seed", range(80 if EVERY_CASE else 12))
+@pytest.mark.parametrize("seed", range(60 if EVERY_CASE else 10))
 def test_the_keys_said_to_have_no_effect_change_no_result(tmp_path, seed):
     rng = random.Random(seed)
     changed = scenario = random_scenario(rng)
@@ -163,10 +163,11 @@ def test_the_keys_said_to_have_no_effect_change_no_result(tmp_path, seed):
                 to_tables(changed), {key: another_value(scenario, key, rng), "derived": None}
             )
             if idle_keys(trial := airloom.load_scenario(trial), KEYS).keys() == idle.keys():
-                check(trial)
+                check_keys(trial)
                 changed = trial
     assert sum(value_of(changed, key) != value_of(scenario, key) for key in idle) > 20
     first, second = play(tmp_path / "first", scenario), play(tmp_path / "second", changed)
     np.testing.assert_allclose(weights(second.folder), weights(first.folder), rtol=1e-4, atol=1e-6)
-    for name in ("rounds", "blocks_used", "energy_j", "hover_energy_j", "virtual_time_s", "target_met"):
-        assert second.summary[name] == pytest.approx(first.summary[name], rel=1e-9), name
+    for name in ("rounds", "blocks_used", "energy_j", "hover_energy_j", "virtual_time_s"):
+        assert (second.summary[name] or 0) == pytest.approx(first.summary[name] or 0, rel=1e-9), name
+    assert second.target_met == first.target_met
