@@ -12,7 +12,6 @@ import shutil
 import struct
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,8 +41,6 @@ def cases(folder: Path, rows: int) -> Iterator[tuple[str, Call, str, Call]]:
     table, frame = folder / "a.csv", pd.DataFrame(x).add_prefix("x").assign(y=y)
     frame.to_csv(table, index=False)
     yield "CSV, cells only", lambda: read_table(table), "pandas", lambda: pd.read_csv(table)
-    exact = partial(pd.read_csv, table, float_precision="round_trip")
-    yield "CSV, cells only", lambda: read_table(table), "pandas, rounding exactly", exact
     yield "CSV", loader(table), "pandas", lambda: pd.read_csv(table)
     frame.to_csv(table, index=False, sep=";", decimal=",")
     yield "CSV, decimal commas", loader(table), "pandas", lambda: pd.read_csv(table, sep=";", decimal=",")

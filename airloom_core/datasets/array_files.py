@@ -1,10 +1,12 @@
 """The array files of NumPy and MATLAB. Nothing in them is unpickled."""
 
 import math
+import subprocess
+import sys
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +16,8 @@ from numpy.lib import format as npy
 from airloom_core.arrays import Array
 from airloom_core.datasets import limits
 from airloom_core.errors import BadInput
+
+_TRY_LOADMAT = "import io, sys, scipy.io; scipy.io.loadmat(io.BytesIO(sys.stdin.buffer.read()))"
 
 Readers = dict[str, Callable[[], Array]]
 """For each array's name, a call that reads it."""
@@ -67,6 +71,14 @@ def _array(path: Path, name: str, file: IO[bytes] | Any, stored_bytes: int | Non
     return np.asarray(npy.read_array(file, allow_pickle=False))
 
 
+@cache
+def _crashes_scipy(path: Path, changed_ns: int) -> bool:
+    """SciPy's reader ends its process on some damaged files, so another process tries each file first."""
+    with limits.opened(path) as file:
+        command = [sys.executable, "-P", "-c", _TRY_LOADMAT]
+        return subprocess.run(command, input=file.read(), capture_output=True, check=False).returncode < 0
+
+
 def read_mat(path: Path) -> dict[str, Array]:
     """The variables, but for single values. Row and column vectors have one axis."""
     from scipy.io import loadmat, whosmat
@@ -79,6 +91,8 @@ def read_mat(path: Path) -> dict[str, Array]:
     with library_errors(path, ".mat"), limits.opened(path) as file:
         size = sum(math.prod(shape) * (1 if "int8" in kind else 8) for _, shape, kind in whosmat(file))
         limits.check(path, "unpacked bytes", size, limits.MAX_ARRAY_BYTES)
+        if _crashes_scipy(path, path.stat().st_ctime_ns):
+            raise ValueError("its content is damaged")
         file.seek(0)
         variables = loadmat(file, squeeze_me=True, mat_dtype=True)
         arrays = {name: as_array(value) for name, value in variables.items() if not name.startswith("__")}

@@ -96,8 +96,7 @@ def _cells(path: Path, header: bool | None) -> tuple[Cells, str]:
 def _regular_columns(block: str, count: int, separator: str, header: list[str]) -> list[str] | None:
     """Each column's cells, joined, if every line is a full row that splitting alone reads rightly.
 
-    `csv` is slower, as it makes a list for every row. pandas rounds some numbers wrongly unless it is
-    told to be slow, and does not keep a number's text.
+    `csv` is slower, as it makes a list for every row, and pandas does not keep a number's text.
     """
     if '"' in block or (separator == " " and "\t" in block):
         return None

@@ -105,6 +105,14 @@ def test_matlab_cells_of_text_are_labels(tmp_path):
     assert loaded(path=tmp_path / "a.mat").classes == ("far", "near", "out")
 
 
+def test_a_mat_file_that_would_crash_scipy_is_refused(tmp_path):
+    savemat(content := io.BytesIO(), {"X": X, "y": Y})
+    damaged = bytearray(content.getvalue())
+    damaged[176] = 45
+    with pytest.raises(BadInput, match=r"not a whole \.mat"):
+        loaded(path=write(tmp_path, {"a.mat": damaged}) / "a.mat")
+
+
 def pickled():
     FRAME.to_pickle(content := io.BytesIO())
     return content.getvalue()
