@@ -23,7 +23,7 @@ PROPERTIES = {
 }
 FEDERATED = {"devices.count": 3, "training.rounds": 2, "training.local_steps": 2}
 CENTRALIZED = {"loop": "centralized", "devices.count": 3, "channel.uplink": "analog", "allocation.blocks": 30}
-TWIN = FEDERATED | {"twin.deadline_s": 5, "training.algorithm": "surrogate", "training.l2": 0.01}
+TWIN = FEDERATED | {"twin.deadline_s": 500, "training.algorithm": "surrogate", "training.l2": 0.01}
 CHOICES = {
     "channel.uplink": ["digital", "analog", "aircomp", "ideal"],
     "channel.fading": ["none", "rayleigh", "rician"],

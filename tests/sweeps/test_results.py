@@ -69,7 +69,7 @@ def test_several_budgets_come_from_one_run_and_equal_their_own_runs(tmp_path, ch
     result = sweep(tmp_path / "out", {"allocation.blocks": [17, 90, 45]}, 1, changes)
     assert len(played(result.folder)) == 1
     for cell in result.cells.to_dict("records")[::2]:
-        alone = run(tmp_path, SMALL | changes | {"allocation.blocks": cell["allocation.blocks"]}, hosts=1)
+        alone = run(tmp_path, changes | {"allocation.blocks": cell["allocation.blocks"]}, SMALL, hosts=1)
         for key in (
             "model_sha256",
             "accuracy",
