@@ -129,7 +129,7 @@ def shortest_with_room(problem: Problem, room: Room, continuous: bool, local_ste
 
     def bound_s(floor: Floor, least_s: float) -> float:
         steps, rounds = float(floor.total_steps[0] / floor.rounds[0]), float(floor.rounds[0])
-        return 0 if room(steps, min(least_s / rounds, LONGEST_S), rounds) >= 0 else math.inf
+        return 0 if room(steps, min(least_s / rounds * (1 - 1e-10), LONGEST_S), rounds) >= 0 else math.inf
 
     if local_steps is None:
         local_steps = bounded_search(problem, continuous, deadline_s, bound_s, tolerance=0)[0]

@@ -17,7 +17,8 @@ _NARROWEST = 1e-13  # relative width at which a continuous interval counts as a 
 _ENUMERATED = 4096  # candidates × vehicles below which trying every whole i beats bounding
 _PER_PASS = 256  # candidates × vehicles that cost about as much as numpy's overhead on one pass
 _IN_MEMORY = 65_536  # candidates × vehicles evaluated at once
-_MOST_BOUNDS = 400  # intervals that `bounded_search` looks at before it settles for a local search
+# The intervals of whole, or of continuous, i that `bounded_search` looks at before it turns to a local search.
+_MOST_WHOLE_BOUNDS, _MOST_CONTINUOUS_BOUNDS = 5000, 400
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def bounded_search(
         parts = [getattr(floor, field.name) for field in fields(floor)]
         count = len(floor.rounds)
         found = np.array([bound(Floor(*(x[..., at, None] for x in parts)), least) for at in range(count)])
-        if (bounds := bounds + count) < _MOST_BOUNDS:
+        if (bounds := bounds + count) < (_MOST_CONTINUOUS_BOUNDS if continuous else _MOST_WHOLE_BOUNDS):
             return found
         unsearched = min(unsearched, float(found.min()))
         return np.full(count, np.inf)

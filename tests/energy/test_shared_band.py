@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airloom.figures.shared_band import shared_band
+from airloom.figures.studio import Studio
 from airloom.optimizing import optimize, read_problem
 from airloom_core.errors import BadInput
 from ap_server.energy import (
@@ -28,6 +30,7 @@ from tests.energy.band_reference import (
     checked_j,
     costs,
     random_problem,
+    slsqp_j,
     slsqp_round_j,
 )
 from tests.energy.test_optimize import run, saved
@@ -58,6 +61,28 @@ def test_a_round_matches_slsqp_over_all_routes(seed):
     found = cheapest_round(problem, steps, round_s, rounds=rounds)
     found_j = assert_within_limits(problem, found, steps, round_s, rounds) if found.fits else math.inf
     assert found_j == pytest.approx(slsqp_round_j(problem, steps, round_s, rounds), rel=1e-6)
+
+
+@pytest.mark.parametrize(("seed", "round_s"), [(20013, 0.57353), (20035, 0.50389), (20038, 0.52713)])
+def test_routes_that_no_price_proves_match_slsqp(monkeypatch, seed, round_s):
+    problem = random_problem(seed, most_vehicles=4)
+    plan = solve(replace(problem, battery_j=None))
+    found = cheapest_round(problem, plan.local_steps, round_s, rounds=plan.rounds)
+    expected_j = slsqp_round_j(problem, plan.local_steps, round_s, plan.rounds)
+    assert found.energy_j == pytest.approx(expected_j, rel=1e-6)
+    monkeypatch.setattr(sharing, "_MOST_BRANCHES", 1)
+    assert sharing.SharedBand(problem).cheapest(plan.local_steps, round_s, plan.rounds).bound_j < expected_j
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_plan_matches_slsqp_over_all_steps_and_routes(seed):
+    problem = random_problem(seed, most_vehicles=2)
+    assert checked_j(problem) == pytest.approx(slsqp_j(problem), rel=1e-6)
+
+
+def test_the_figure_meets_its_checks(tmp_path):
+    assert [check.met for check in shared_band(Studio(tmp_path, seeds=1))] == [True] * 4
+    assert "uploads in turn" in (tmp_path / "shared-band.svg").read_text()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -22,7 +22,7 @@ OPTION = np.dtype(
         for names in (
             "kappa f_max_hz p_max_w nats noise_w_per_hz delay_s",  # given once
             "cycles window_s allowance_j",  # given for each round
-            "longest_airtime_s highest_u",  # the limits that follow
+            "least_compute_s longest_airtime_s highest_u",  # the limits that follow
             "narrow_hz narrow_j narrow_cpu_hz narrow_airtime_s",  # the choice that needs least band
             "band_hz energy_j cpu_hz airtime_s",  # the choice at the last price
             "free_log_u capped_log_u",  # the last roots, from which the next search starts
@@ -60,7 +60,7 @@ def _try(option: Any, mode: int, price: float, u: float, full_power: bool) -> tu
     cpu_hz = option.f_max_hz
     if full_power:
         airtime_s, radio_slope = radio_j / option.p_max_w, saving / snr
-        compute_s = max(option.window_s - airtime_s, option.cycles / cpu_hz)
+        compute_s = max(option.window_s - airtime_s, option.least_compute_s)
         second_w = 0.0  # what computing would save with one more second
         if mode == CHEAPEST:
             cpu_hz = min(cpu_hz, option.cycles / compute_s)
@@ -158,7 +158,9 @@ def _highest_u(log_ratio: float) -> float:
 @compiled
 def _find_narrowest(option: Any, mode: int, total_hz: float) -> bool:
     """Make the choice that needs least band within the time, the power and the battery, if there is one."""
-    airtime_s = option.longest_airtime_s = option.window_s - option.cycles / option.f_max_hz
+    # Computing is left a sliver of its own: its time is a difference, which must not round to nothing.
+    option.least_compute_s = max(option.cycles / option.f_max_hz, 1e-12 * option.window_s)
+    airtime_s = option.longest_airtime_s = option.window_s - option.least_compute_s
     least_radio_j = option.noise_w_per_hz * option.nats
     if not (airtime_s > 0 and least_radio_j < option.allowance_j):
         return False
@@ -169,8 +171,10 @@ def _find_narrowest(option: Any, mode: int, total_hz: float) -> bool:
     if not u > 0:
         return False
     option.highest_u, option.cpu_hz, option.airtime_s = u, option.f_max_hz, airtime_s
+    if mode == CHEAPEST:
+        option.cpu_hz = min(option.f_max_hz, option.cycles / option.least_compute_s)
     option.band_hz = option.nats / (u * airtime_s)
-    option.energy_j = option.kappa * option.cycles * option.f_max_hz**2 + least_radio_j * math.expm1(u) / u
+    option.energy_j = option.kappa * option.cycles * option.cpu_hz**2 + least_radio_j * math.expm1(u) / u
     if option.energy_j <= option.allowance_j:
         return True
     slowest_hz = option.cycles / (option.window_s - least_radio_j / option.p_max_w)
