@@ -113,14 +113,14 @@ def reproduce(
 ) -> None:
     """Make the figures of the paper and the slides. Started again, it runs only what is missing."""
     with options.interruptible():
-        from airloom.figures import registry, studio
+        from airloom.figures import figure_context, registry
 
         checks = []
         for name, figure in registry.choose(names or []).items():
             print(f"{name:<20}{(figure.__doc__ or '').partition(chr(10))[0]}", flush=True)
             if list_only:
                 continue
-            place = studio.Studio(out, seeds, {"jobs": jobs, "runtime": runtime})
+            place = figure_context.FigureContext(out, seeds, {"jobs": jobs, "runtime": runtime})
             found = registry.make(figure, place)
             print(*place.results, *place.saved, sep="\n")
             for one in found if check else ():

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from airloom.figures.figure_context import Check, FigureContext
 from airloom.figures.reference import Reference, at_least, compare, pick
-from airloom.figures.studio import Check, Studio
 from airloom.sweeps.figure import draw
 
 _BLOCKS = "allocation.blocks"
@@ -51,24 +51,24 @@ _ACTIVE = {
 }
 
 
-def fig2(studio: Studio) -> Iterator[Check]:
+def fig2(context: FigureContext) -> Iterator[Check]:
     """The paper's Fig. 2: centralized accuracy against resource blocks."""
-    result = studio.sweep("fig2")
-    studio.save("fig2", result.chart())
+    result = context.sweep("fig2")
+    context.save("fig2", result.chart())
     yield from compare(result.means, _BLOCKS, _TUNED)
 
 
-def fig3(studio: Studio) -> Iterator[Check]:
+def fig3(context: FigureContext) -> Iterator[Check]:
     """The paper's Fig. 3: centralized accuracy against transmit SNR, with thresholds tuned at each."""
-    result = studio.sweep("fig3")
-    studio.save("fig3", result.chart())
+    result = context.sweep("fig3")
+    context.save("fig3", result.chart())
     yield from compare(result.means, "channel.snr_db", _AT_LOW_SNR)
 
 
-def fig4(studio: Studio) -> Iterator[Check]:
+def fig4(context: FigureContext) -> Iterator[Check]:
     """The paper's Fig. 4: centralized accuracy against the SNR threshold."""
-    result = studio.sweep("fig4")
-    studio.save("fig4", result.chart(x_title="SNR threshold (dB)"))
+    result = context.sweep("fig4")
+    context.save("fig4", result.chart(x_title="SNR threshold (dB)"))
     references = {
         "importance, low threshold at 3 dB": {6: _TUNED[_IMPORTANCE][2000]},
         _EQUAL: {0: _TUNED[_EQUAL][2000], 12: _OTHER_THRESHOLDS["equal, 12 dB"][2000]},
@@ -76,32 +76,32 @@ def fig4(studio: Studio) -> Iterator[Check]:
     yield from compare(result.means, _THRESHOLD, references)
 
 
-def thresholds(studio: Studio) -> Iterator[Check]:
+def thresholds(context: FigureContext) -> Iterator[Check]:
     """The paper's policies under high thresholds, which tell implementations apart."""
-    result = studio.sweep("thresholds")
-    studio.save("thresholds", result.chart())
+    result = context.sweep("thresholds")
+    context.save("thresholds", result.chart())
     yield from compare(result.means, _BLOCKS, _OTHER_THRESHOLDS)
 
 
-def active(studio: Studio) -> Iterator[Check]:
+def active(context: FigureContext) -> Iterator[Check]:
     """Our active policy against the paper's: on other data, at low SNR, and paying for its broadcasts."""
-    ours, rival = studio.sweep("active").means, studio.sweep("active-rival").means
+    ours, rival = context.sweep("active").means, context.sweep("active-rival").means
     both = pd.concat(
         [
             ours.assign(policy="active, N = 2000"),
             rival.assign(policy=[f"importance, N = {blocks}" for blocks in rival[_BLOCKS]]),
         ]
     )
-    studio.save("active", draw(both, "series", "accuracy", ["policy"]))
+    context.save("active", draw(both, "series", "accuracy", ["policy"]))
     yield at_least("active at N = 2000", pick(ours, "MNIST, 4 dB"), 90.9)
     yield from compare(ours, None, _ACTIVE)
     yield from compare(rival, _BLOCKS, {"Fashion-MNIST": {4000: Reference(79.94)}})
 
 
-def teaching(studio: Studio) -> Iterator[Check]:
+def teaching(context: FigureContext) -> Iterator[Check]:
     """Our active policy with samples chosen by the device's gradient, up to N = 1000."""
-    result = studio.sweep("teaching")
-    studio.save("teaching", result.chart())
+    result = context.sweep("teaching")
+    context.save("teaching", result.chart())
     yield at_least(
         "active, gradient, at N = 1000", pick(result.means, "active, gradient", _BLOCKS, 1000), 90.3
     )

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
+from airloom.figures.figure_context import Check, FigureContext
 from airloom.figures.reference import Reference, at_least, compare, pick
-from airloom.figures.studio import Check, Studio
 from airloom.sweeps.figure import draw
 
 _IMPORTANCE = "importance (the paper's)"
@@ -28,27 +28,27 @@ _AT_LOW_SNR = {
 }
 
 
-def fig5(studio: Studio) -> Iterator[Check]:
+def fig5(context: FigureContext) -> Iterator[Check]:
     """The paper's Fig. 5: distributed accuracy against the ratio of two devices' sizes."""
-    means = studio.sweep("fig5").means
+    means = context.sweep("fig5").means
     means = means.assign(ratio=[first // second for first, second in map(json.loads, means["data.sizes"])])
-    studio.save(
+    context.save(
         "fig5", draw(means, "ratio", "accuracy", ["series"], x_title="Ratio of data-set sizes", log_x=True)
     )
     yield from compare(means, "ratio", _BY_RATIO)
 
 
-def fig6(studio: Studio) -> Iterator[Check]:
+def fig6(context: FigureContext) -> Iterator[Check]:
     """The paper's Fig. 6: distributed accuracy against the number of devices."""
-    result = studio.sweep("fig6")
-    studio.save("fig6", result.chart())
+    result = context.sweep("fig6")
+    context.save("fig6", result.chart())
     yield from compare(result.means, "devices.count", _BY_DEVICES)
 
 
-def greedy(studio: Studio) -> Iterator[Check]:
+def greedy(context: FigureContext) -> Iterator[Check]:
     """Our greedy policy against the paper's at -20 dB, under both ways to combine copies."""
-    result = studio.sweep("greedy")
-    studio.save("greedy", result.chart())
+    result = context.sweep("greedy")
+    context.save("greedy", result.chart())
     yield at_least("greedy at -20 dB", pick(result.means, "greedy, mrc"), 92.5)
     yield from compare(result.means, None, _AT_LOW_SNR)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from airloom.figures.studio import Check
+from airloom.figures.figure_context import Check
 
 _POINTS = 0.3
 _STANDARD_ERRORS = 3

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-from airloom.figures.studio import Check, Figure, Studio
+from airloom.figures.figure_context import Check, Figure, FigureContext
 from airloom.sweeps.sweeping import claimed
 from airloom_core.errors import BadInput, suggest
 
@@ -27,6 +27,6 @@ def choose(names: list[str]) -> dict[str, Figure]:
     return {name: known[name] for name in wanted or known}
 
 
-def make(figure: Figure, studio: Studio) -> list[Check]:
-    with claimed(studio.folder):
-        return list(figure(studio) or ())
+def make(figure: Figure, context: FigureContext) -> list[Check]:
+    with claimed(context.folder):
+        return list(figure(context) or ())

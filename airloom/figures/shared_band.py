@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from airloom.figures.studio import Check, Studio
+from airloom.figures.figure_context import Check, FigureContext
 from airloom.optimizing import read_problem
 from airloom.sweeps.figure import draw
 from airloom.sweeps.statistics import summarise
@@ -35,9 +35,9 @@ def _fleet(seed: int, band_mhz: float) -> Problem:
     )
 
 
-def shared_band(studio: Studio) -> Iterator[Check]:
+def shared_band(context: FigureContext) -> Iterator[Check]:
     """Optimiser: the energy saved on one shared band, over equal bands, fixed η and uploads in turn."""
-    rows, seeds = [], studio.seeds or 10
+    rows, seeds = [], context.seeds or 10
     for band_mhz in BANDS_MHZ:
         for seed in range(seeds):
             problem = _fleet(seed, band_mhz)
@@ -49,7 +49,7 @@ def shared_band(studio: Studio) -> Iterator[Check]:
                         rows.append((name, band_mhz, seed, best.energy_j, baseline_j, best.gap))
     table = pd.DataFrame(rows, columns=["series", "band_mhz", "seed", "optimal_j", "baseline_j", "gap"])
     table["saving"] = 100 * (1 - table.optimal_j / table.baseline_j)
-    table.to_csv(studio.folder / "shared-band.csv", index=False)
+    table.to_csv(context.folder / "shared-band.csv", index=False)
     always = table[table.groupby(["series", "band_mhz"]).seed.transform("size") == seeds]
     means = summarise(always, [always.series, always.band_mhz], ["saving"]).reset_index()
     chart = draw(
@@ -65,7 +65,7 @@ def shared_band(studio: Studio) -> Iterator[Check]:
         "text": f"Energy saved over each baseline, with {VEHICLES} vehicles on one band",
         "subtitle": f"Mean of {seeds} fleets. A line starts where its baseline meets the deadline for all of them.",
     }
-    studio.save("shared-band", chart)
+    context.save("shared-band", chart)
     for name, own in table.groupby("series"):
         measured = f"{own.saving.min():z.1f}% to {own.saving.max():.1f}%"
         yield Check(f"saving over {name}", measured, "≥ 0", bool(own.saving.min() > -1e-5))

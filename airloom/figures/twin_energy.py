@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from airloom.figures.figure_context import Check, FigureContext
 from airloom.figures.optimum import true_gaps
-from airloom.figures.studio import Check, Studio
 from airloom.loading import load_scenario
 from airloom.optimizing import read_problem
 from airloom.sweeps.figure import draw
@@ -31,10 +31,10 @@ MNIST_BITS = 2 * 32 * 785 * 10
 """A gradient and an update."""
 
 
-def _with_gaps(studio: Studio, result: SweepResult) -> pd.DataFrame:
+def _with_gaps(context: FigureContext, result: SweepResult) -> pd.DataFrame:
     """The completed cells, each with its final model's true distance from the optimum."""
     cells = result.cells[result.cells.status == "completed"]
-    return cells.assign(gap=true_gaps([studio.folder / "cells" / run for run in cells.run]))
+    return cells.assign(gap=true_gaps([context.folder / "cells" / run for run in cells.run]))
 
 
 def _on_time_and_target(cells: pd.DataFrame, what: str) -> Check:
@@ -43,19 +43,19 @@ def _on_time_and_target(cells: pd.DataFrame, what: str) -> Check:
     return Check(f"{what}: on time, and within ε₀ of scipy's F*", measured, "all; 0.01", bool(met.all()))
 
 
-def controls(studio: Studio) -> Iterator[Check]:
+def controls(context: FigureContext) -> Iterator[Check]:
     """Twin: metered energy against the deadline under every control, with movement and fading."""
-    result = studio.sweep(
+    result = context.sweep(
         "twin-controls", "twin-mnist", vary={DEADLINE: DEADLINES_S}, series=CONTROLS, set=LAST_ONLY, seeds=5
     )
-    cells, chart = _with_gaps(studio, result), result.chart(DEADLINE, "energy_j", log_x=True, log_y=True)
+    cells, chart = _with_gaps(context, result), result.chart(DEADLINE, "energy_j", log_x=True, log_y=True)
     on_time = cells.deadline_met.astype(bool).groupby(cells.series, sort=False)
     late = [f"{name} in {(~met).sum()} of {len(met)} runs" for name, met in on_time if not met.all()]
     chart.spec["title"] = {
         "text": "Energy spent on twin-mnist, by control",
         "subtitle": f"Missed the deadline: {'; '.join(late) or 'none'}",
     }
-    studio.save("twin-controls", chart)
+    context.save("twin-controls", chart)
     yield _on_time_and_target(cells[cells.series == "adaptive"], "adaptive")
     false = int((cells.target_met.astype(bool) & (cells.gap > 0.01)).sum())
     yield Check("targets reported as met that scipy's F* refutes", str(false), "0", not false)
@@ -76,9 +76,9 @@ def _parked(seed: int) -> Problem:
     )
 
 
-def methods(studio: Studio) -> Iterator[Check]:
+def methods(context: FigureContext) -> Iterator[Check]:
     """Twin: planned energy against the deadline for every method of the optimiser."""
-    rows, seeds = [], studio.seeds or 5
+    rows, seeds = [], context.seeds or 5
     for seed in range(seeds):
         problem = _parked(seed)
         for deadline_s in (15, 20, 30, 40, 60, 90, 120, 180, 300):
@@ -94,20 +94,20 @@ def methods(studio: Studio) -> Iterator[Check]:
         energy_j_low=np.nan, energy_j_high=np.nan
     )  # the fleets differ far more than the methods
     title = "Energy planned for twin-mnist, by method"
-    studio.save(
+    context.save(
         "twin-methods", draw(means, DEADLINE, "energy_j", ["series"], title=title, log_x=True, log_y=True)
     )
-    table.to_csv(studio.folder / "twin-methods.csv", index=False)
+    table.to_csv(context.folder / "twin-methods.csv", index=False)
     energy = table.pivot(index=["seed", DEADLINE], columns="series", values="energy_j")
     excess = float((energy["optimal"] / energy.min(axis=1)).max())
     yield Check("optimal ÷ the best method, at worst", f"{excess:.9f}", "1", excess <= 1 + 1e-8)
 
 
-def short_formula(studio: Studio) -> Iterator[Check]:
+def short_formula(context: FigureContext) -> Iterator[Check]:
     """Twin: a task on which the formula's rounds fall short, and adaptive still reaches the target."""
     slow = {"training.learning_rate": 0.02, "twin.max_local_steps": 200, DEADLINE: 60} | LAST_ONLY
     series = {name: CONTROLS[name] for name in ("dynamic", "adaptive")}
-    result = studio.sweep("twin-short-formula", "demo", series=series, set=slow, seeds=5)
+    result = context.sweep("twin-short-formula", "demo", series=series, set=slow, seeds=5)
     first = result.rounds[result.rounds.seed == result.rounds.seed.min()]
     first = first.assign(target_gap_low=np.nan, target_gap_high=np.nan)
     chart = draw(
@@ -119,8 +119,8 @@ def short_formula(studio: Studio) -> Iterator[Check]:
         y_title="Proved gap (1 meets the target)",
         log_y=True,
     )
-    studio.save("twin-short-formula", chart)
-    cells = _with_gaps(studio, result)
+    context.save("twin-short-formula", chart)
+    cells = _with_gaps(context, result)
     formula = cells[cells.series == "dynamic"]
     short = bool((formula.gap > 0.01).all() and not formula.target_met.any())
     yield Check(
@@ -129,13 +129,13 @@ def short_formula(studio: Studio) -> Iterator[Check]:
     yield _on_time_and_target(cells[cells.series == "adaptive"], "adaptive")
 
 
-def importance(studio: Studio) -> Iterator[Check]:
+def importance(context: FigureContext) -> Iterator[Check]:
     """Both papers: the twin's energy with the band shared by data importance, against equal shares."""
     policy = "allocation.policy"
     vary = {DEADLINE: [5, 10, 20, 60], policy: ["equal", "importance"]}
-    result = studio.sweep("twin-importance", "twin-importance", vary=vary, set=LAST_ONLY, seeds=5)
+    result = context.sweep("twin-importance", "twin-importance", vary=vary, set=LAST_ONLY, seeds=5)
     title = "Energy spent under adaptive control, by share of the band"
-    studio.save("twin-importance", result.chart(DEADLINE, "energy_j", title=title, log_x=True, log_y=True))
+    context.save("twin-importance", result.chart(DEADLINE, "energy_j", title=title, log_x=True, log_y=True))
     equal = result.means[result.means[policy] == "equal"].set_index(DEADLINE).energy_j
     for row in result.gain(policy, "equal", "energy_j").to_dict("records"):
         own = result.cells[result.cells[DEADLINE] == row[DEADLINE]]

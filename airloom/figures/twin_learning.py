@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from airloom.charts.chart import Chart
+from airloom.figures.figure_context import Check, FigureContext
 from airloom.figures.optimum import Objective
-from airloom.figures.studio import Check, Studio
 from airloom.loading import load_scenario
 from airloom.sweeps.figure import draw
 from airloom_core.datasets.loading import load
@@ -32,10 +32,10 @@ def side_by_side(charts: list[Chart], title: str, width: int = 250) -> Chart:
     )
 
 
-def synthetic(studio: Studio) -> Iterator[Check]:
+def synthetic(context: FigureContext) -> Iterator[Check]:
     """Twin slides, Fig. 6: loss, accuracy and dissimilarity on the synthetic task."""
     changes = SLIDES | {"training.rounds": 80}
-    result = studio.sweep("twin-fig6", load_scenario("twin-synthetic", changes), seeds=5, y="loss")
+    result = context.sweep("twin-fig6", load_scenario("twin-synthetic", changes), seeds=5, y="loss")
     rounds, explained, settled = result.rounds, [], []
     for seed, run in rounds.groupby("seed"):
         scenario = load_scenario("twin-synthetic", changes | {"seed": seed})
@@ -48,14 +48,14 @@ def synthetic(studio: Studio) -> Iterator[Check]:
         draw(share.reset_index(), "round", "r2", [], y_title="Accuracy (R² on the test set)"),
         draw(result.curves(y="dissimilarity"), "round", "dissimilarity", [], log_y=True),
     ]
-    studio.save("twin-fig6", side_by_side(charts, "Linear regression on synthetic data, 30 local steps"))
+    context.save("twin-fig6", side_by_side(charts, "Linear regression on synthetic data, 30 local steps"))
     mean = sum(settled) / len(settled)
     yield Check(
         "rounds until the loss is within 1% of its least", f"{mean:.0f}", "35 to 65", 35 <= mean <= 65
     )
 
 
-def mnist(studio: Studio) -> Iterator[Check]:
+def mnist(context: FigureContext) -> Iterator[Check]:
     """Twin slides, Fig. 7: loss, accuracy and dissimilarity on MNIST, beside FedAvg."""
     series = {
         "surrogate, IID": {"set": {"data.partition": "iid"}},
@@ -63,13 +63,13 @@ def mnist(studio: Studio) -> Iterator[Check]:
         "FedAvg, non-IID": {"set": {"training.algorithm": "fedavg"}},
     }
     scenario = load_scenario("twin-mnist", SLIDES | {"training.rounds": 60})
-    result = studio.sweep("twin-fig7", scenario, series=series, seeds=5)
+    result = context.sweep("twin-fig7", scenario, series=series, seeds=5)
     charts = [
         result.chart("round", "dissimilarity", log_y=True),
         result.chart("round", "loss", y_title="Test loss"),
         result.chart("round", "accuracy"),
     ]
-    studio.save("twin-fig7", side_by_side(charts, "Logistic regression on MNIST, 30 local steps"))
+    context.save("twin-fig7", side_by_side(charts, "Logistic regression on MNIST, 30 local steps"))
     for row in result.means.to_dict("records"):
         wanted = REFERENCE_ACCURACY[row["series"]]
         yield Check(

@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 import airloom
 from airloom.cli import app
 from airloom.figures import centralized, registry
+from airloom.figures.figure_context import SWEEPS, Check
 from airloom.figures.reference import Reference, compare, tolerance
-from airloom.figures.studio import SWEEPS, Check
 from airloom.sweeps.plan import read_plan
 from tests import needs
 from tests.running import cli
@@ -43,7 +43,7 @@ def test_figures_go_by_name_or_number():
 
 
 def test_a_miss_fails_the_command_only_under_check(tmp_path, monkeypatch):
-    monkeypatch.setitem(centralized.FIGURES, "fig2", lambda studio: [Check("this", "1", "2", False)])
+    monkeypatch.setitem(centralized.FIGURES, "fig2", lambda context: [Check("this", "1", "2", False)])
     command = ["reproduce", "fig2", "--out", str(tmp_path)]
     assert CliRunner().invoke(app, command).exit_code == 0
     checked = CliRunner().invoke(app, [*command, "--check"])

@@ -1,7 +1,7 @@
 """What a figure is made with.
 
-A figure is a function that takes a `Studio`, saves its charts there and yields its `Check`s. The first line of its
-docstring is what `airloom reproduce --list` shows.
+A figure is a function that takes a `FigureContext`, saves its charts there and yields its `Check`s. The first
+line of its docstring is what `airloom reproduce --list` shows.
 """
 
 from collections.abc import Callable, Iterable
@@ -26,7 +26,7 @@ class Check(NamedTuple):
 
 
 @dataclass
-class Studio:
+class FigureContext:
     folder: Path
     """Where every figure's files go."""
     seeds: int | None = None
@@ -61,4 +61,4 @@ class Studio:
         self.saved += chart.save_all(self.folder / name)
 
 
-Figure = Callable[[Studio], Iterable[Check] | None]
+Figure = Callable[[FigureContext], Iterable[Check] | None]
