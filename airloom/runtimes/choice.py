@@ -11,7 +11,7 @@ def _lazy(module: str, name: str) -> Callable[[], Runtime]:
 
 
 RUNTIMES = {"local": _lazy("local", "LocalRuntime"), "ray": _lazy("ray.runtime", "RayRuntime")}
-_STARTERS = {"local": "processes", "ray": "ray.line"}
+_STARTERS = {"local": "processes", "ray": "ray.connection"}
 
 
 def warm_up(runtime: str) -> None:

@@ -1,4 +1,4 @@
-"""Getting the outcome of every cell: from the disk where it is there, and by playing it where not."""
+"""Getting the outcome of every cell: from the disk where it is there, and by running it where not."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from airloom.sweeps.cells import Cell, Outcome, Store, outcome_of, share_runs
+from airloom.sweeps.executors import Executor, open_executor
 from airloom.sweeps.identity import Identities
-from airloom.sweeps.players import Player, open_player
 from airloom_core.errors import AirloomError, BadInput
 from airloom_core.scenario.assumptions import assumptions
 from airloom_core.scenario.schema import Scenario
@@ -74,7 +74,7 @@ class Batches(ExitStack):
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=not progress
         )
         self._identities = Identities()
-        self._player: Player | None = None
+        self._executor: Executor | None = None
 
     def announce(self, idle: Sequence[str]) -> None:
         """Print the assumptions that all runs share, and the lines about keys without effect."""
@@ -104,29 +104,32 @@ class Batches(ExitStack):
         self._console.print(
             f"{stage}: {len(known) + len(missing)} cells, {len(missing)} to do in {len(groups)} runs"
         )
-        for outcomes in self._play(stage, groups) if groups else ():
+        for outcomes in self._execute(stage, groups) if groups else ():
             known |= outcomes
         return [[known[name] for name in row] for row in names]
 
-    def _play(self, stage: str, groups: list[list[Cell]]) -> list[dict[str, Outcome]]:
-        if self._player is None:
-            self._player = self.enter_context(closing(open_player(self._runtime, len(groups))))
-        player, done = self._player, []
-        with ThreadPoolExecutor(self._jobs or player.slots) as pool, self._bar(stage, len(groups)) as advance:
+    def _execute(self, stage: str, groups: list[list[Cell]]) -> list[dict[str, Outcome]]:
+        if self._executor is None:
+            self._executor = self.enter_context(closing(open_executor(self._runtime, len(groups))))
+        executor, done = self._executor, []
+        with (
+            ThreadPoolExecutor(self._jobs or executor.slots) as pool,
+            self._bar(stage, len(groups)) as advance,
+        ):
             try:
-                playing = {
-                    pool.submit(self._store.play, group, player, self._identities): group[0]
+                running = {
+                    pool.submit(self._store.execute, group, executor, self._identities): group[0]
                     for group in groups
                 }
-                for future in as_completed(playing):
-                    cell = playing[future]
+                for future in as_completed(running):
+                    cell = running[future]
                     done.append(future.result())
                     if done[-1][cell.name]["status"] == "failed":
                         self._console.print(f"failed: {cell.label}: {done[-1][cell.name]['error']}")
                     advance()
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
-                player.interrupt()
+                executor.interrupt()
                 raise
         return done
 

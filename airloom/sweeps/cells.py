@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from airloom.sweeps.executors import Executor
 from airloom.sweeps.identity import Identities, has_builtin_sample_policy
 from airloom.sweeps.opened import opened_files_changed
 from airloom.sweeps.plan import METRICS
-from airloom.sweeps.players import Player
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
 from airloom_core.formats.folder import RunFolder, replacing
 from airloom_core.formats.reader import read_frame
@@ -74,15 +74,15 @@ class Store:
         kept = (run_folder / "rounds.csv").exists() or outcome["status"] != "completed"
         return outcome if kept and not opened_files_changed(run_folder) else None
 
-    def play(self, group: list[Cell], player: Player, identities: Identities) -> dict[str, Outcome]:
-        """Play one run, and keep the outcomes of its cells. A failure is not kept, so it is tried again."""
+    def execute(self, group: list[Cell], executor: Executor, identities: Identities) -> dict[str, Outcome]:
+        """Execute one run, and keep the outcomes of its cells. A failure is not kept, so it is tried again."""
         longest, *shorter = group
         for cell in group:  # an outcome that is out of date must not outlive a run that fails
             (self.folder / f"{cell.name}.json").unlink(missing_ok=True)
         folder = RunFolder(self.folder / longest.name)
         try:
             try:
-                self._finish(folder, _answering(longest.scenario, shorter), player)
+                self._finish(folder, _answering(longest.scenario, shorter), executor)
             finally:
                 if changed := identities.changed_input(longest.scenario):
                     shutil.rmtree(folder.path, ignore_errors=True)
@@ -96,15 +96,15 @@ class Store:
                     file.write(json.dumps(outcome).encode())
         return outcomes
 
-    def _finish(self, folder: RunFolder, scenario: Scenario, player: Player) -> None:
+    def _finish(self, folder: RunFolder, scenario: Scenario, executor: Executor) -> None:
         with suppress(BadInput):  # a run too damaged to go on starts again
             unfinished = folder.checkpoint.exists() and not folder.is_completed()
             if unfinished and folder.scenario() == scenario and not opened_files_changed(folder.path):
-                player.play(folder.path)
+                executor.execute(folder.path)
                 return
         shutil.rmtree(folder.path, ignore_errors=True)
         folder.create(scenario)
-        player.play(folder.path)
+        executor.execute(folder.path)
 
     def _collect(self, folder: RunFolder, group: list[Cell]) -> dict[str, Outcome]:
         folder.checkpoint.unlink(missing_ok=True)

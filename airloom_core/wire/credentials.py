@@ -4,6 +4,7 @@ import ipaddress
 import re
 import secrets
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,23 +27,8 @@ class Credentials:
     @classmethod
     def with_tls(cls) -> Self:
         """Fresh credentials. The certificate signs itself and names no address, so it serves on any machine."""
-        from cryptography import x509
-        from cryptography.hazmat.primitives import hashes, serialization
-        from cryptography.hazmat.primitives.asymmetric import ec
-
-        key = ec.generate_private_key(ec.SECP256R1())
-        name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, TLS_NAME)])
-        now = datetime.now(UTC)
-        certificate = (
-            x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-            .not_valid_before(now - timedelta(days=1))
-            .not_valid_after(now + timedelta(days=3650))
-            .add_extension(x509.SubjectAlternativeName([x509.DNSName(TLS_NAME)]), critical=False)
-            .sign(key, hashes.SHA256())
-        )
-        pem = serialization.Encoding.PEM
-        private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        return cls(certificate=certificate.public_bytes(pem).decode(), key=private.decode())
+        certificate, key = issue_certificate(TLS_NAME, [TLS_NAME])
+        return cls(certificate=certificate, key=key)
 
     def save(self, folder: Path) -> None:
         """Write a new folder that only its owner can read. It appears whole or not at all."""
@@ -76,6 +62,44 @@ class Credentials:
         """Refuse to carry the token off loopback in the clear."""
         if not self.certificate and not is_loopback(address):
             raise BadInput(f"{address} is not a loopback address, so it needs TLS: see `airloom credentials`")
+
+
+def issue_certificate(
+    name: str, hosts: Sequence[str], authority: str = "", authority_key: str = ""
+) -> tuple[str, str]:
+    """A certificate for host names and addresses, and its key, as PEM. One for no hosts is an authority.
+
+    It signs itself, unless an authority's certificate and key are given.
+    """
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    def alternative_name(host: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            return x509.DNSName(host)
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    issuer = x509.load_pem_x509_certificate(authority.encode()).subject if authority else subject
+    signer = serialization.load_pem_private_key(authority_key.encode(), None) if authority else key
+    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    purpose = (
+        x509.SubjectAlternativeName(map(alternative_name, hosts)) if hosts else x509.BasicConstraints(True, 0)
+    )
+    now = datetime.now(UTC)
+    certificate = (
+        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + timedelta(days=3650))
+        .add_extension(purpose, critical=not hosts)
+        .sign(signer, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return certificate.public_bytes(pem).decode(), private.decode()
 
 
 def _is_certificate(folder: Path, with_key: bool) -> bool:

@@ -1,4 +1,5 @@
-# A Ray cluster on Amazon EC2; see docs/ray.md. Its machines cost money until `ray down`. At the repository's root:
+# A Ray cluster on Amazon EC2; see docs/ray.md. Its machines cost money until `ray down`. Fill in `ImageId`,
+# then, at the repository's root:
 #   pip install boto3
 #   pip wheel --no-deps --wheel-dir dist . && cp constraints.txt dist
 #   ray up deploy/ray/aws.yaml
@@ -22,7 +23,10 @@ available_node_types:
     node_config: &machine
       # One instance type throughout, as the same bits need the same kind of CPU.
       InstanceType: c6i.2xlarge
-      ImageId: resolve:ssm:/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id
+      # Fill in the region's image of Ubuntu 24.04. The head starts the workers, and its role may not look one up.
+      #   aws ssm get-parameter --region us-west-2 --query Parameter.Value --output text \
+      #     --name /aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id
+      ImageId: ami-FILL-IN
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 50, Encrypted: true}
@@ -48,7 +52,7 @@ head_setup_commands:
   - ~/.airloom/venv/bin/python -m pip install --quiet boto3
 
 head_start_ray_commands:
-  - bash ~/.airloom/node/start.sh --head --port=6379 --autoscaling-config=$HOME/ray_bootstrap_config.yaml
+  - bash ~/.airloom/node/start.sh head
 
 worker_start_ray_commands:
-  - bash ~/.airloom/node/start.sh --address=$RAY_HEAD_IP:6379
+  - bash ~/.airloom/node/start.sh worker

@@ -25,7 +25,7 @@ setup_commands:
   - bash ~/.airloom/node/install.sh
 
 head_start_ray_commands:
-  - bash ~/.airloom/node/start.sh --head --port=6379 --autoscaling-config=$HOME/ray_bootstrap_config.yaml
+  - bash ~/.airloom/node/start.sh head
 
 worker_start_ray_commands:
-  - bash ~/.airloom/node/start.sh --address=$RAY_HEAD_IP:6379
+  - bash ~/.airloom/node/start.sh worker

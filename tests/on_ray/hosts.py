@@ -13,7 +13,7 @@ import psutil
 from tests import needs
 from tests.running import wait_until
 
-HOME = "/run/home"
+HOME, WHEELS = "/run/home", "/run/wheels"
 BLAS = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
 """These can choose the kernels, and so the bits, which tests compare with runs outside."""
 _NAMESPACES = ["unshare", "--net", "--pid", "--mount", "--uts", "--fork", "--kill-child", "--mount-proc"]
@@ -29,24 +29,27 @@ def require_namespaces():
 class Host:
     """`home` is the machine's home folder as the tests see it."""
 
-    def __init__(self, folder, address):
-        self.address, self.home = address, folder / "home"
-        self.home.mkdir(parents=True)
-        (folder / "tmp").mkdir()
+    def __init__(self, folder, address, home=None, wheels=None):
+        self.address, self.home = address, home or folder / "home"
+        (folder / "tmp").mkdir(parents=True)
+        self.home.mkdir(exist_ok=True)
         (folder / "passwd").write_text(
             f"user:*:0:0::{HOME}:/bin/bash\nsshd:*:100:65534::/run/sshd:/bin/false\n"
         )
-        (folder / "hosts").write_text(f"127.0.0.1 localhost\n{address} machine\n")
+        self.names = folder / "hosts"
+        self.names.write_text(f"127.0.0.1 localhost\n{address} machine\n")
         here = shlex.quote(str(folder))
+        wheels = shlex.quote(str(wheels or folder / "tmp"))
         # The code and the interpreter stay in sight even if they lie under /tmp.
         kept = {Path(path).resolve() for path in (needs.ROOT, sys.prefix, sys.base_prefix)}
         keep = [shlex.quote(str(path)) for path in sorted(kept) if path.is_relative_to("/tmp")]
         script = f"""
             hostname machine; ip link set lo up
             mount -t tmpfs none /dev/shm; mount -t tmpfs -o mode=755 none /run; mkdir /run/home /run/sshd /run/tmp
-            mount --bind {here}/home /run/home; mount --bind {here}/tmp /run/tmp
+            mount --bind {shlex.quote(str(self.home))} /run/home; mount --bind {here}/tmp /run/tmp
             mount --bind {here}/passwd /etc/passwd; mount --bind {here}/hosts /etc/hosts
             for path in {" ".join(keep)}; do mkdir -p "/run$path"; mount --bind "$path" "/run$path"; done
+            mkdir {WHEELS}; mount --bind {wheels} {WHEELS}
             mount --rbind /run/tmp /tmp
             echo ready; read -r _
         """

@@ -1,26 +1,19 @@
-"""One cluster's life, in order: `ray up`, runs across head and worker, `ray down`."""
+"""One cluster's life, in order: `ray up` on separate homes, runs across head and worker, the worker's loss."""
 
 import csv
+import re
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 import airloom
-from tests import needs
-from tests.datasets.files import mnist_files
-from tests.on_ray.hosts import HOME, require_namespaces
-from tests.on_ray.lab import Lab
-from tests.running import PLUGINS, wait_until
+from tests.on_ray.conftest import RELAYS
+from tests.on_ray.hosts import HOME
+from tests.on_ray.lab import CLUSTER, Lab
+from tests.running import wait_until
 
-# The scheduler, the trainer, the data and the trace are all files that only the laptop has.
-_SCENARIO = """
-data = { path = "links.csv", label = "quality" }
-training = { rounds = 4, algorithm = "ray_mishaps:Held" }
-scheduling = { policy = "fresh:FreshAndStrong", per_round = 6 }
-mobility = { trace = "crossing.fcd.xml.gz" }
-relay = { share = 0.5 }
-"""
 _PROBE = """if True:
     import socket, ssl, sys
     context = ssl.create_default_context(cafile=sys.argv[1])
@@ -39,31 +32,7 @@ _PROBE = """if True:
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder, examples = tmp_path_factory.mktemp("study"), needs.ROOT / "examples"
-    for name in ("own_csv/links.csv", "scheduler/fresh.py", "sumo/crossing.fcd.xml.gz"):
-        shutil.copy(examples / name, folder)
-    shutil.copy(PLUGINS / "ray_mishaps.py", folder)
-    (folder / "scenario.toml").write_text(_SCENARIO)
-    (folder / "private.txt").write_text("no node reads this")
-    (folder / "data/mnist").mkdir(parents=True)
-    for name, content in mnist_files().items():
-        (folder / "data/mnist" / name).write_bytes(content)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def local_hash(study, tmp_path_factory):
-    out = tmp_path_factory.mktemp("local")
-    return airloom.run(study / "scenario.toml", out=out, report=False, progress=False).model_sha256
-
-
-@pytest.fixture(scope="module")
 def lab(tmp_path_factory, study):
-    require_namespaces()
-    for name in ("sshd", "ssh", "rsync", "ss"):
-        needs.program(name)
-    needs.module("hatchling")
     with Lab(tmp_path_factory.mktemp("lab")) as made:
         shutil.copytree(study, made.laptop.home / "study")
         made.ray("up", "--yes")
@@ -77,17 +46,27 @@ def on_head(lab, command, status=0):
 
 def test_a_run_across_both_machines_gives_the_local_model(lab, local_hash):
     output = lab.ray("exec", "airloom run study --runtime ray --hosts 2 --no-report --out runs/first")
-    assert "Ray on 10.77.0.2: ap, host-1\n" in output
-    assert "Ray on 10.77.0.3: host-0, relay\n" in output
+    assert re.search(r"Ray on 10.77.0.2: ap, host-\d", output)
+    assert re.search(r"Ray on 10.77.0.3: host-\d", output)
     lab.ray("rsync-down", "runs/", "runs/")
     assert lab.laptop.summary("runs/first")["model_sha256"] == local_hash
     shipped = {path.name for path in lab.worker.home.glob(".cache/airloom/shipped/*/*")}
-    assert shipped == {"links.csv", "crossing.fcd.xml.gz", "fresh.py", "ray_mishaps.py"}
+    assert shipped == {"links.csv", "cars.fcd.xml", "fresh.py", "ray_mishaps.py"}
+
+
+def test_a_job_from_the_laptop_gives_the_local_model(lab, local_hash):
+    quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    lab.laptop.start("ray", "dashboard", CLUSTER, **quiet)
+    wait_until(lambda: "8265" in {port for _, port, _ in lab.laptop.listening()})
+    submit = "ray", "job", "submit", "--address=http://127.0.0.1:8265", "--working-dir=study", "--"
+    command = f"airloom run scenario.toml --runtime ray --hosts 2 --no-report --out {HOME}/runs/job"
+    assert "10.77.0.3: host" in lab.laptop.run(*submit, *command.split(), env={"RAY_AUTH_MODE": "token"})
+    assert lab.head.summary("runs/job")["model_sha256"] == local_hash
 
 
 def test_no_port_is_open_to_strangers_and_a_killed_launcher_leaves_no_actor(lab):
     (lab.worker.home / "hold").touch()
-    started = lab.head.start(*lab.shell("exec airloom run study --runtime ray --hosts 1 --out runs/killed"))
+    started = lab.head.start(*lab.shell("exec airloom run study --runtime ray --hosts 2 --out runs/killed"))
     try:
         lab.worker.wait_until_held(started)
         ports = [
@@ -100,7 +79,8 @@ def test_no_port_is_open_to_strangers_and_a_killed_launcher_leaves_no_actor(lab)
         answers = lab.laptop.run(sys.executable, "-c", _PROBE, "certificate.pem", *dict(ports)).splitlines()
         assert len(answers) == len(dict(ports))
         assert set(answers) == {"Ray's TLS", "other TLS", "401"}, list(zip(ports, answers, strict=False))
-        assert answers.count("other TLS") == 2  # the AP and the relay
+        assert answers.count("other TLS") == 1 + RELAYS
+        assert answers.count("401") == 3  # each machine's agent for environments, and the head's for jobs
         [launcher] = [it for it in lab.head.processes(f"{HOME}/.airloom") if "runs/killed" in it.cmdline()]
         launcher.kill()
         wait_until(lambda: not lab.head.actors() + lab.worker.actors())
@@ -136,13 +116,21 @@ def test_a_machine_with_other_code_is_refused(lab):
     changed = next(lab.worker.home.glob(".airloom/venv/lib/*/site-packages/device_node")) / "edited.py"
     changed.write_text("# not on the head")
     try:
-        output = on_head(lab, "airloom run study --runtime ray --hosts 1 --out runs/refused", status=2)
+        output = on_head(lab, "airloom run study --runtime ray --hosts 2 --out runs/refused", status=2)
     finally:
         changed.unlink()
     assert "10.77.0.3 has Airloom source" in output
 
 
-def test_ray_down_ends_ray_on_both_machines(lab):
-    lab.ray("down", "--yes")
-    assert {name for *_, name in lab.head.listening()} == {"sshd"}
-    wait_until(lambda: "raylet" not in {name for *_, name in lab.worker.listening()})
+def test_a_host_whose_machine_is_cut_off_moves_and_no_run_goes_on_with_the_head_alone(lab, local_hash):
+    (lab.worker.home / "held").unlink(missing_ok=True)
+    (lab.worker.home / "hold").touch()
+    command = "exec airloom run study --runtime ray --hosts 2 --no-report --out runs/cut"
+    started = lab.head.start(*lab.shell(command))
+    lab.worker.wait_until_held(started)
+    lab.worker.ip("link set lan down")
+    assert started.wait(300) == 0
+    assert lab.head.summary("runs/cut")["model_sha256"] == local_hash
+    wait_until(lambda: "raylet" not in {name for *_, name in lab.worker.listening()}, 120)
+    alone = "AIRLOOM_RAY_WAIT_S=0 airloom run study --runtime ray --no-report"
+    assert "no worker has joined" in on_head(lab, alone, status=1)

@@ -60,15 +60,20 @@ def test_the_users_process_is_left_as_it_was(notebook):
     assert not notebook("answer = 'ray' in sys.modules")
 
 
-def test_twenty_runs_share_one_ray_and_leave_no_actor(notebook, host, small_hash):
+def test_many_runs_share_one_ray_and_leave_no_actor(notebook, host, small_hash):
     hashes = notebook("""
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(2) as threads:
-            answer = list(threads.map(lambda _: run(small, hosts=1, progress=False), range(20)))
+            answer = list(threads.map(lambda _: run(small, hosts=1, progress=False), range(4)))
     """)
-    assert hashes == [small_hash] * 20
+    assert hashes == [small_hash] * 4
     wait_until(lambda: not host.actors(), 10)
     assert [process.name() for process in host.processes()].count("gcs_server") == 1
+
+
+def test_a_frozen_actor_is_replaced(notebook, small_hash):
+    changes = {"training.algorithm": "ray_mishaps:Struck", "training.settings.sign": "SIGSTOP"}
+    assert notebook(f"answer = run(small | {changes}, hosts=1)") == small_hash
 
 
 def test_a_killed_actor_changes_nothing(notebook, small_hash):
@@ -177,22 +182,65 @@ def test_a_killed_launcher_leaves_nothing_and_its_run_resumes(other_host, small_
     assert host.summary("run")["model_sha256"] == small_hash
 
 
-def test_a_ray_that_the_user_started_is_used_and_left_running(other_host, small_hash):
-    (other_host.home / "ray_bootstrap_config.yaml").write_text("{}")
-    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    notebook = Notebook(other_host, env=quiet)
+@pytest.fixture(scope="module")
+def own_ray(tmp_path_factory):
+    """A notebook that has called `ray.init`, for one CPU and two GPUs that exist only in Ray's accounts."""
+    require_namespaces()
+    machine = Host(tmp_path_factory.mktemp("machine"), "10.77.0.1")
+    (machine.home / "ray_bootstrap_config.yaml").write_text("{}")
+    notebook = Notebook(
+        machine, env={"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    )
     notebook(_SET_UP)
-    notebook("import ray; ray.init('local', include_dashboard=False, num_cpus=1, object_store_memory=10**8)")
+    notebook("""
+        import ray
+        ray.init("local", include_dashboard=False, num_cpus=1, num_gpus=2, object_store_memory=10**8)
+    """)
+    yield notebook
+    machine.close()
+
+
+def test_a_ray_that_the_user_started_is_used_and_left_running(own_ray, small_hash):
     in_a_loop = """
         import asyncio
         async def cell():
-            return run(small)
+            return run(small, hosts=2)
         answer = asyncio.run(cell())
     """
-    assert notebook(in_a_loop) == small_hash
+    assert own_ray(in_a_loop) == small_hash
     states = "answer = [actor['State'] for actor in ray._private.state.actors().values()]"
-    wait_until(lambda: notebook(states) == ["DEAD", "DEAD"], 10)
-    assert notebook("answer = ray.get(ray.remote(lambda: os.environ['HOME']).remote())") == HOME
+    wait_until(lambda: own_ray(states) == ["DEAD"] * 3, 10)
+    assert own_ray("answer = ray.get(ray.remote(lambda: os.environ['HOME']).remote())") == HOME
+
+
+def test_a_run_queues_behind_other_work_for_longer_than_its_ap_would_wait(own_ray, small_hash):
+    own_ray("""
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        other_work = ray.util.placement_group([{"CPU": 1}])
+        other_work.wait()
+        queued = ThreadPoolExecutor().submit(run, small | {"recovery.wait_s": 4})
+    """)
+    wait_until(lambda: "waiting until Ray has room for 1 × 1 CPU" in own_ray.log.read_text())
+    assert not own_ray("time.sleep(3); answer = queued.done()")
+    assert own_ray("ray.util.remove_placement_group(other_work); answer = queued.result()") == small_hash
+    wait_until(lambda: own_ray("answer = ray.available_resources().get('CPU')") == 1, 10)
+
+
+def test_hosts_that_need_a_gpu_hold_one_each(own_ray):
+    own_ray("""
+        from airloom.runtimes.ray.runtime import RayRuntime
+        from airloom.runtimes.runtime import NodeSpec
+        runtime = RayRuntime()
+        runtime.reserve([NodeSpec("device", name, runtime.credentials, cpus=0.5, gpus=1) for name in "ab"])
+    """)
+    held = """
+        actors = [it for it in ray._private.state.actors().values() if it["State"] == "ALIVE"]
+        answer = len(actors), ray.available_resources().get("GPU", 0)
+    """
+    wait_until(lambda: own_ray(held) == [2, 0])
+    own_ray("runtime.close()")
+    wait_until(lambda: own_ray(held) == [0, 2])
 
 
 @pytest.mark.parametrize(

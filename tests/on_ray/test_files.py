@@ -4,7 +4,9 @@ import pytest
 import yaml
 
 from airloom.loading import load_scenario
-from airloom.runtimes.ray.parcels import parcels
+from airloom.runtimes.ray.bundles import bundles
+from airloom.runtimes.ray.cluster import share_that_fits
+from airloom_core.errors import BadInput
 from airloom_core.formats.folder import RunFolder
 from tests import needs
 from tests.datasets.files import mnist_files
@@ -17,6 +19,7 @@ def test_a_cluster_file_meets_rays_schema(name):
     config = prepare_config(yaml.safe_load((needs.ROOT / "deploy/ray" / name).read_text()))
     validate_config(config)
     assert config["auth_mode"] == "token"
+    assert "resolve:ssm" not in str(config)  # the head's default role may not read parameters
     assert "0.0.0.0" not in str(config)  # as Ray's defaults have, for its dashboard
 
 
@@ -27,10 +30,38 @@ def test_only_the_files_that_are_read_travel_and_a_change_is_seen(tmp_path, path
     for name, content in (mnist_files() | {"private.txt": b"no node reads this"}).items():
         (data / name).write_bytes(content)
     run.create(load_scenario({"data.path": str(data / path)}))
-    [parcel] = parcels(run, tmp_path)
-    assert (parcel.key, parcel.base / parcel.target) == ("data.path", data / path)
-    assert len(parcel.files) == shipped
-    assert all("ubyte" in file.name for file in parcel.files)
-    before = parcel.digest()
+    [bundle] = bundles(run, tmp_path)
+    assert (bundle.key, bundle.base / bundle.target) == ("data.path", data / path)
+    assert len(bundle.files) == shipped
+    assert all("ubyte" in file.name for file in bundle.files)
+    before = bundle.digest()
     (data / "train-labels-idx1-ubyte.gz").write_bytes(b"other labels")
-    assert parcel.digest() != before
+    assert bundle.digest() != before
+
+
+CPU, BOTH = {"CPU": 1}, {"CPU": 1, "GPU": 1}
+
+
+@pytest.mark.parametrize(
+    ("need", "hosts", "held", "machines", "share"),
+    [
+        (CPU, 4, 0, [{"CPU": 2}, {"CPU": 2}], 1),
+        (
+            CPU,
+            3,
+            0,
+            [{"CPU": 1}, {"CPU": 1}],
+            0.5,
+        ),  # two thirds each would add up, but fit on no two machines
+        (CPU, 2, 1, [{"CPU": 2}], 0.5),
+        (CPU, 1, 2, [{"CPU": 2}], 0),
+        (BOTH, 8, 0, [{"CPU": 64}, {"CPU": 8, "GPU": 2}], 0.25),
+    ],
+)
+def test_a_run_reserves_no_more_than_the_cluster_can_ever_give(need, hosts, held, machines, share):
+    assert share_that_fits(need, hosts, held, machines) == share
+
+
+def test_a_cluster_without_a_gpu_refuses_a_run_that_needs_one():
+    with pytest.raises(BadInput, match="needs a GPU"):
+        share_that_fits(BOTH, 1, 0, [{"CPU": 8}])

@@ -1,179 +1,219 @@
-"""The driver's side of a line: the actors of one run or one sweep."""
+"""The actors of one run or one sweep, and the CPUs and GPUs that they hold.
 
+The launcher calls a session's public methods, from several threads. An ending without a status is a lost actor.
+"""
+
+import shutil
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import closing
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
-from ray.exceptions import ActorUnschedulableError, RayActorError, RayTaskError
+import ray
+from ray.exceptions import ActorUnschedulableError, RayActorError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from airloom.runtimes.ray.cluster import Cluster, Machine
-from airloom.runtimes.ray.handle import Handle
-from airloom.runtimes.ray.line import Line
-from airloom.runtimes.runtime import STOP_GRACE_S, Event
-from airloom_core.errors import AirloomError
-from airloom_core.wire.credentials import split_address
+from airloom.runtimes.ray import bundles
+from airloom.runtimes.ray.cluster import Machine, at_most, share_that_fits
+from airloom.runtimes.ray.connection import answers
+from airloom.runtimes.ray.handle import Handle, OnEvent, live_machines
+from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
+from airloom_core.errors import AirloomError, BadInput, RunFailed
+from airloom_core.formats.folder import RunFolder
 
-
-def serve(line: Line, find_cluster: Callable[[], Cluster]) -> None:
-    """Do as the launcher says until it hangs up or dies, and leave no actor."""
-    with closing(line):
-        try:
-            cluster = find_cluster()
-            machines = cluster.gather(lambda text: line.send(kind="note", text=text))
-        except Exception as error:
-            line.send(kind="exit", **_failure(error, "Ray failed"))
-            return
-        cores = [(machine.address, machine.cores) for machine in machines]
-        line.send(kind="ready", embedded=cluster.embedded, machines=cores)
-        with closing(_Session(line, cluster, spread=len(machines) > 1)) as session:
-            for request in line:
-                try:
-                    getattr(session, request.pop("do"))(**request)
-                except Exception as error:
-                    line.send(kind="exit", node=request.get("name", "ap"), **_failure(error, "Ray failed"))
+_sessions: dict[str, "_Session"] = {}
 
 
-def _failure(error: Exception, what: str) -> Event:
-    if isinstance(error, RayTaskError) and isinstance(error.cause, OSError):
-        error = error.cause
-    if isinstance(error, AirloomError):
-        return {"status": error.exit_status, "message": str(error)}
-    cause = str(error) if isinstance(error, OSError) else "".join(traceback.format_exception(error))
-    return {"status": 1, "message": f"{what}: {cause.rstrip()}"}
+def call(key: str, method: str, *arguments: Any, on_event: OnEvent) -> Any:
+    """Call a method of the session `key`, which `open_run` or `open_sweep` makes. Raises only `AirloomError`."""
+    try:
+        if kind := {"open_run": _Run, "open_sweep": _Sweep}.get(method):
+            _sessions[key] = kind(*arguments)
+            return None
+        session = _sessions.pop(key) if method == "close" else _sessions[key]
+        return getattr(session, method)(on_event, *arguments)
+    except (RayActorError, ActorUnschedulableError):
+        return {"status": None}
+    except AirloomError:
+        raise
+    except Exception as error:
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        raise RunFailed(
+            f"Ray failed: {cause if isinstance(cause, OSError) else traceback.format_exc()}"
+        ) from None
+
+
+def stop_all() -> None:
+    """The launcher is gone. Give each run's AP the time to write its summary."""
+    sessions, give_up = list(_sessions.values()), time.monotonic() + STOP_GRACE_S
+    for session in sessions:
+        session.stop(print)
+    while time.monotonic() < give_up and any(session.busy for session in sessions):
+        time.sleep(0.02)
 
 
 class _Session:
-    """Each public method is a request of the launcher's."""
+    def __init__(self, launcher: dict[str, Any], embedded: bool) -> None:
+        if ray.util.client.ray.is_connected():
+            raise BadInput("this process is a Ray client (ray://); run Airloom on a machine of the cluster")
+        self._launcher, self._embedded = launcher, embedded
+        self._handles: dict[Any, Handle] = {}
+        self._lock, self._stopped = threading.Lock(), False
+        self.busy: set[Any] = set()
 
-    def __init__(self, line: Line, cluster: Cluster, spread: bool) -> None:
-        self._line, self._cluster, self._spread = line, cluster, spread
-        self._launcher: dict[str, Any] = {}
-        self._folder = Path()
-        self._planned: dict[str, Handle] = {}
-        self._busy: dict[str, tuple[Handle, threading.Thread]] = {}
-        self._lost_on: dict[str, Machine] = {}
-        self._idle: list[Handle] = []
-        self._lock = threading.Lock()
+    def survey(self, _: OnEvent) -> tuple[list[Machine], float]:
+        """The machines, and how many CPUs are free."""
+        return live_machines(), ray.available_resources().get("CPU", 0)
 
-    def introduce(self, launcher: dict[str, Any]) -> None:
-        self._launcher = launcher
-
-    def plan(self, folder: str, names: list[str]) -> None:
-        """Start all the actors of a run at once, so that hosts are ready by the time the AP listens."""
-        self._folder = Path(folder)
-        home, machines = self._machines("ap"), self._machines()
-        places: dict[Machine, list[str]] = {}
-        for name in names:
-            self._planned[name] = handle = self._hire(home if name == "ap" else machines, for_cells=False)
-            places.setdefault(handle.machine, []).append(name)
-        for machine, there in places.items():
-            self._tell_place(machine, there)
-
-    def start(self, name: str, spec: dict[str, Any]) -> None:
-        if not (handle := self._planned.pop(name, None)):
-            handle = self._hire(self._machines(name), for_cells=False)
-            self._tell_place(handle.machine, [name])
-        if self._spread:
-            address = handle.machine.address
-            spec["bind"] = f"{f'[{address}]' if ':' in address else address}:{split_address(spec['bind'])[1]}"
-        if spec["role"] == "device":
-            spec["credentials"]["key"] = ""
-
-        def work() -> Event:
-            spec["paths"], environ = ({}, {}) if handle.at_home else handle.ship(self._folder)
-            handle.call("start_node", spec, environ)
-            return self._follow(name, handle)
-
-        self._begin(name, handle, work, reuse=False)
-
-    def play(self, name: str, folder: str) -> None:
-        """Play a whole run on one machine, with local nodes, and leave its files in `folder`."""
-        from airloom_core.formats.folder import RunFolder
-
-        handle, path = self._hire(self._machines(name), for_cells=True), Path(folder)
-
-        def work() -> Event:
-            if handle.at_home:
-                handle.call("start_cell", folder, {}, {})
-                return self._follow(name, handle)
-            with RunFolder(path).locked():
-                draft = handle.upload(path, filter(Path.is_file, path.glob("[!.]*")))
-                handle.call("start_cell", draft, *handle.ship(path))
-                ending = self._follow(name, handle)
-                handle.download_run(draft, path)
-            return ending
-
-        self._begin(name, handle, work, reuse=True)
-
-    def stop(self, name: str) -> None:
-        if busy := self._busy.get(name):
-            busy[0].actor.stop.remote()
-
-    def kill(self, name: str) -> None:
-        if busy := self._busy.get(name):
-            for event in busy[0].last_words():
-                self._line.send(**event, node=name)
-            busy[0].kill()
-
-    def close(self) -> None:
-        """Nodes are still busy only if the launcher has died. They get the time to write their summaries."""
-        busy = self._busy.copy()
-        for name in busy:
-            self.stop(name)
-        give_up = time.monotonic() + STOP_GRACE_S
-        for handle, thread in busy.values():
-            thread.join(max(0.0, give_up - time.monotonic()))
-            handle.kill()
-        for handle in self._planned.values():
-            self._cluster.release(handle.machine)
-        for handle in (*self._planned.values(), *self._idle):
-            handle.kill()
-
-    def _machines(self, name: str = "") -> list[Machine]:
-        """Where a job may go. A run that began on one machine has no TLS, so it stays there.
-
-        A job that was lost goes elsewhere if it can, as Ray takes up to a minute to give a machine up.
-        """
-        machines = self._cluster.machines()[: None if self._spread and name != "ap" else 1]
-        return [it for it in machines if it.cores and it != self._lost_on.get(name)] or machines
-
-    def _hire(self, machines: list[Machine], for_cells: bool) -> Handle:
-        machine = self._cluster.claim(machines)
+    def stop(self, _: OnEvent, name: str | None = None) -> None:
+        """Ask one actor to end, or all."""
         with self._lock:
-            if idle := next((handle for handle in self._idle if handle.machine == machine), None):
-                self._idle.remove(idle)
-        return idle or Handle(self._cluster, machine, self._launcher, for_cells)
+            self._stopped = self._stopped or name is None
+            for handle in [self._handles[name]] if name else list(self._handles.values()):
+                handle.stop()
 
-    def _tell_place(self, machine: Machine, names: list[str]) -> None:
-        kind = "embedded Ray" if self._cluster.embedded else "Ray"
-        self._line.send(kind="note", node="ap", text=f"{kind} on {machine.address}: {', '.join(names)}")
+    def close(self, _: OnEvent) -> None:
+        for handle in list(self._handles.values()):
+            ray.kill(handle.actor)
 
-    def _follow(self, name: str, handle: Handle) -> Event:
-        return handle.follow(lambda event: self._line.send(**event | {"node": name}))
 
-    def _begin(self, name: str, handle: Handle, work: Callable[[], Event], reuse: bool) -> None:
-        def live() -> None:
-            sound = False
-            try:
-                handle.wait_until_ready()
-                ending, sound = work(), True
-            except (RayActorError, ActorUnschedulableError):
-                ending, self._lost_on[name] = {"status": None}, handle.machine
-            except Exception as error:
-                ending = _failure(error, f"{name} failed on {handle.machine.address}")
-            if reuse and sound:
-                with self._lock:
-                    self._idle.append(handle)
-            else:
-                handle.kill()
-            self._cluster.release(handle.machine)
-            del self._busy[name]
-            self._line.send(**ending | {"kind": "exit", "node": name})
+class _Run(_Session):
+    """The hosts wait for each other, so one placement group holds the room of all of them, or of none."""
 
-        thread = threading.Thread(target=live, daemon=True)
-        self._busy[name] = handle, thread
-        thread.start()
+    _group: Any = None
+    _share, _spread, held = 0.0, False, 0.0
+
+    def reserve(self, on_event: OnEvent, specs: list[NodeSpec], unbounded: bool) -> None:
+        self._specs, self._ended = specs, set[str]()
+        needs = [{k: v for k, v in {"CPU": it.cpus, "GPU": it.gpus}.items() if v} for it in specs]
+        if (needs := list(filter(None, needs))) and not self._embedded:
+            held = sum(it.held for it in list(_sessions.values()) if isinstance(it, _Run))
+            self._share = (
+                1 if unbounded else share_that_fits(needs[0], len(needs), held, at_most(live_machines()))
+            )
+            self.held = self._share * len(needs)
+        if self._share:
+            shares = [{name: amount * self._share for name, amount in it.items()} for it in needs]
+            self._group = ray.util.placement_group(shares, "SPREAD")
+        for spec in specs:
+            self.start_actor(on_event, spec)
+
+    def start_actor(self, _: OnEvent, spec: NodeSpec) -> None:
+        """Ask for a node's actor, unless `reserve` has. Ray takes a minute to give a machine up, so we ask it."""
+        if (old := self._handles.get(spec.name)) and spec.name not in self._ended:
+            return
+        self._ended.discard(spec.name)
+        last = old.ready.result() if old and old.ready.done() and not old.ready.exception() else None
+        lost = last if last and not spec.gpus and not answers(f"{last.address}:{last.port}") else None
+        index, options = [it.name for it in self._specs if it.role == spec.role].index(spec.name), {}
+        if self._group and spec.role != "ap" and not lost:
+            place: Any = PlacementGroupSchedulingStrategy(self._group, index % self._group.bundle_count)
+            options = {"num_cpus": spec.cpus * self._share, "num_gpus": spec.gpus * self._share}
+        else:
+            machines = live_machines()
+            fit = [it for it in machines if it.cpus and it != lost and spec.role != "ap"] or machines[:1]
+            place = NodeAffinitySchedulingStrategy(fit[index % len(fit)].id, soft=False)
+        function = "airloom.runtimes.node:run_node_from_fields"
+        self._handles[spec.name] = Handle(function, self._launcher, scheduling_strategy=place, **options)
+
+    def run_node(self, on_event: OnEvent, spec: NodeSpec) -> Event:
+        handle = self._handles[spec.name]
+        try:
+            self.busy.add(spec.name)
+            if spec.role == "ap" and not self._await_turn(handle, on_event):
+                return {"status": None}
+            host = f"[{address}]" if ":" in (address := handle.ready.result().address) else address
+            paths, environ = handle.ship(Path(self._specs[0].folder))
+            spec = replace(spec, paths=paths, bind=f"{host}:0" if self._spread else spec.bind)
+            if spec.role == "device":
+                spec = replace(spec, credentials=replace(spec.credentials, key=""))
+            return handle.run(asdict(spec), environ, on_event)
+        finally:
+            self._ended.add(spec.name)
+            self.busy.discard(spec.name)
+
+    def _await_turn(self, ap: Handle, on_event: OnEvent) -> bool:
+        """Wait for room, and say where the nodes are. The AP's patience with its hosts begins only afterwards."""
+        if self._group and not self._group.wait(2):
+            each = ", ".join(f"{amount:g} {name}" for name, amount in self._group.bundle_specs[0].items())
+            text = f"waiting until Ray has room for {self._group.bundle_count} × {each}; see `ray status`"
+            on_event({"kind": "note", "text": text})
+            while not self._group.wait(1):
+                if ap.stopped:
+                    return False
+        places = defaultdict(list)
+        for name, handle in self._handles.items():
+            with suppress(RayActorError):  # the launcher starts it again
+                places[handle.ready.result().address].append(name)
+        for address, names in places.items():
+            text = f"{'embedded Ray' if self._embedded else 'Ray'} on {address}: {', '.join(names)}"
+            on_event({"kind": "note", "text": text})
+        self._spread = len(live_machines()) > 1
+        return True
+
+    def kill(self, on_event: OnEvent, name: str) -> None:
+        handle = self._handles[name]
+        with suppress(RayError):  # it may be dead or frozen
+            for event in ray.get(handle.actor.printed.remote(), timeout=1) if name in self.busy else ():
+                on_event(event)
+        handle.stopped = True
+        ray.kill(handle.actor)
+
+    def close(self, on_event: OnEvent) -> None:
+        super().close(on_event)
+        if self._group:
+            ray.util.remove_placement_group(self._group)
+
+
+class _Sweep(_Session):
+    """There are as many actors as runs were ever asked for at once. A run takes the first that is free."""
+
+    def __init__(self, launcher: dict[str, Any], embedded: bool) -> None:
+        super().__init__(launcher, embedded)
+        self._free: SimpleQueue[Handle] = SimpleQueue()
+
+    def run_folder(self, on_event: OnEvent, function: str, folder: Path) -> Event:
+        """Call `function` for a run folder on some machine, and leave the run's files in `folder`."""
+        with self._lock:
+            if self._stopped:
+                return {"status": None}
+            self.busy.add(folder)
+            if len(self._handles) < len(self.busy):
+                new = Handle(
+                    function, self._launcher, num_cpus=int(not self._embedded), scheduling_strategy="SPREAD"
+                )
+                self._handles[id(new)] = new
+                new.ready.add_done_callback(lambda _: self._free.put(new))
+        handle = self._free.get()
+        try:
+            paths, environ = handle.ship(folder)
+            run = handle.run if handle.at_home else partial(_run_a_copy, handle)
+            ending = run((folder, paths), environ, on_event)
+        except BaseException:
+            ray.kill(self._handles.pop(id(handle)).actor)
+            raise
+        finally:
+            self.busy.discard(folder)
+        self._free.put(handle)
+        return ending
+
+
+def _run_a_copy(
+    handle: Handle, argument: tuple[Path, Any], environ: dict[str, str], on_event: OnEvent
+) -> Event:
+    with (run := RunFolder(argument[0])).locked():
+        copy = handle.apply(bundles.make_copy, bundles.pack(run.path))
+        ending = handle.run((copy, argument[1]), environ, on_event)
+        packed = handle.apply(bundles.pack, copy)
+        run.drop_summary()
+        bundles.unpack({name: packed[name] for name in packed.keys() - {"scenario.toml"}}, run.path)
+        if run.checkpoint.name not in packed:
+            run.checkpoint.unlink(missing_ok=True)
+        handle.apply(shutil.rmtree, copy)
+    return ending

@@ -1,0 +1,112 @@
+"""The files of a scenario that other machines need, and their way there through Ray's object store."""
+
+import functools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+import xxhash
+from platformdirs import user_cache_path
+
+from airloom_core.datasets import idx, leaf
+from airloom_core.formats.folder import RunFolder, replacing
+from airloom_core.own_code import COPY
+from airloom_core.scenario.section import Section
+
+NAMED_DATA = "AIRLOOM_DATA"
+Packed = dict[str, list[Any]]
+"""For each file's relative path, references to its blocks in the object store."""
+
+_BLOCK_BYTES = 16 << 20
+_KEEP_COPIES_S = 30 * 24 * 3600
+
+
+class Bundle(NamedTuple):
+    """Files that travel together. In a copy of `base`, `key` is to lead to `target`."""
+
+    key: str
+    """A dotted key of the scenario, or `NAMED_DATA`."""
+    base: Path
+    target: str
+    files: list[Path]
+
+    def digest(self) -> str:
+        stats = {path: path.stat() for path in self.files}
+        parts = [
+            (str(path.relative_to(self.base)), _digest(path, it.st_ctime_ns)) for path, it in stats.items()
+        ]
+        return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+
+
+def bundles(run: RunFolder, named_data: Path) -> Iterator[Bundle]:
+    """Only what a node would read: the folders that these files lie in may hold anything else."""
+    scenario = run.scenario()
+    for table, section in scenario:
+        for name, path in section if isinstance(section, Section) else ():
+            if isinstance(path, Path) and path.exists():
+                yield Bundle(f"{table}.{name}", path.parent, path.name, _data_files(path))
+    if scenario.data.name and (folder := named_data / scenario.data.name).is_dir():
+        yield Bundle(NAMED_DATA, folder.parent, "", _data_files(folder) or sorted(folder.glob("*.tar.*")))
+    if (code := run.path / COPY).is_dir():
+        yield Bundle("code_dir", code, "", sorted(code.rglob("*.py")))
+
+
+def _data_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path, idx.labels_beside(path)] if "-ubyte" in path.name.lower() else [path]
+    arrays = [idx.find(path, part, what) for part in ("train", "test") for what in ("images", "labels")]
+    train, test = leaf.find(path)
+    return [file for file in arrays if file] or train + test
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest(path: Path, changed_ns: int) -> list[int]:
+    return [xxhash.xxh3_128_intdigest(block) for block in _blocks(path)]
+
+
+def pack(base: Path, files: Iterable[Path] | None = None) -> Packed:
+    """Put files in the object store; by default, those of the run folder `base`."""
+    files = filter(Path.is_file, base.glob("[!.]*")) if files is None else files
+    return {str(path.relative_to(base)): [ray.put(block) for block in _blocks(path)] for path in files}
+
+
+def unpack(packed: Packed, folder: Path) -> None:
+    """A run's checkpoint is written after the records that it counts, and its summary last."""
+    for name in sorted(packed, key=lambda name: (name == "summary.json", name == "checkpoint.npz")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / name) as file:
+            file.writelines(map(ray.get, packed[name]))
+
+
+def find_copy(digest: str) -> Path | None:
+    with suppress(FileNotFoundError):
+        os.utime(copy := user_cache_path("airloom") / "shipped" / digest)
+        return copy
+    return None
+
+
+def make_copy(packed: Packed, digest: str | None = None) -> Path:
+    """Unpack into a new private folder, named `digest` once it is whole, and delete copies that are long unused."""
+    (copies := user_cache_path("airloom") / "shipped").mkdir(mode=0o700, parents=True, exist_ok=True)
+    for copy in copies.iterdir():
+        with suppress(OSError):
+            if copy.stat().st_mtime < time.time() - _KEEP_COPIES_S:
+                shutil.rmtree(copy)
+    unpack(packed, draft := Path(tempfile.mkdtemp(prefix="draft-", dir=copies)))
+    if digest is None:
+        return draft
+    with suppress(OSError):  # another launcher, or a machine with the same home, was quicker
+        draft.rename(copies / digest)
+    shutil.rmtree(draft, ignore_errors=True)
+    return copies / digest
