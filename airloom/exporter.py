@@ -34,13 +34,14 @@ class _Latest:
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
         for node, event in sorted(self._events.items()):
+            about = {"role": event["role"], "node": node} | (
+                {"run": event["run"]} if event.get("run") else {}
+            )
             for sent in event["families"]:
                 for name, labels, value in sent["samples"]:
                     if sent["name"] not in families:
                         families[sent["name"]] = Metric(sent["name"], sent["documentation"], sent["typ"])
-                    families[sent["name"]].add_sample(
-                        name, labels | {"role": event["role"], "node": node}, value
-                    )
+                    families[sent["name"]].add_sample(name, labels | about, value)
         return families.values()
 
 

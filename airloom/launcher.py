@@ -27,7 +27,8 @@ def relay_count(scenario: Scenario) -> int:
 
 def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
     """The hosts and the relays of a run, still without the AP's address."""
-    node = NodeSpec("device", "", ap.credentials, wait_s=scenario.recovery.wait_s, metrics=ap.metrics)
+    wait_s = scenario.recovery.wait_s
+    node = NodeSpec("device", "", ap.credentials, wait_s=wait_s, folder=ap.folder, metrics=ap.metrics)
     hosts = [replace(node, name=f"host-{n}", cpus=1.0) for n in range(ap.hosts)]
     relays = [
         replace(node, role="relay", name=f"relay-{n}" if n else "relay") for n in range(relay_count(scenario))

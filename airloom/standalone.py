@@ -32,6 +32,8 @@ class Place:
     metrics_host: str
     bind: str = "127.0.0.1:0"
     advertise: str | None = None
+    run: str = ""
+    """What a host or relay calls the run in its metrics."""
 
 
 def serve_ap(
@@ -96,7 +98,8 @@ def join(role: str, name: str | None, ap_address: str, place: Place, wait_s: flo
     credentials = Credentials.load(place.credentials, serving=serving)
     name = name or f"{role}@{socket.gethostname()}"
     with watching(how, host=place.metrics_host, credentials=credentials) as watch:
-        _serve(NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s), how, watch)
+        spec = NodeSpec(role, name, credentials, ap_address, place.bind, place.advertise, wait_s, place.run)
+        _serve(spec, how, watch)
 
 
 def _serve(spec: NodeSpec, how: Options, watch: Callable[[Event], None]) -> None:

@@ -13,7 +13,7 @@ class Emit(Protocol):
     opened     path, of a file or folder that the user's code reads
     note       text
     slow_call  key, device, seconds, of a call into users' code that has not returned for a minute
-    metrics    role, families
+    metrics    role, run, families
     """
 
     def __call__(self, kind: str, **fields: Any) -> None: ...

@@ -25,8 +25,8 @@ print(*(need for need in needs if not need.startswith("ray")), sep="\n")' > requ
 
 COPY . /usr/src/airloom/
 RUN $INSTALL --no-deps /usr/src/airloom \
- && cp /usr/src/airloom/deploy/health.py /usr/local/lib/airloom/ \
- && chmod 644 /usr/local/lib/airloom/health.py \
+ && cp /usr/src/airloom/deploy/*.py /usr/local/lib/airloom/ \
+ && chmod 644 /usr/local/lib/airloom/*.py \
  && mkdir --parents --mode=1777 /run/airloom/scratch \
  && rm -r /var/tmp/airloom
 

@@ -1,35 +1,26 @@
 #!/usr/bin/env python3
-"""Run a scenario in containers: the AP, the UAV and device hosts, with Prometheus and Grafana beside them.
+"""Run a scenario with compose.yaml, let the nodes read its files wherever they are, and end with its exit status.
 
 Needs Docker with Compose, and Python 3.11 or newer with no packages.
 """
 
 import argparse
-import json
 import os
-import re
+import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-import tomllib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-PATH_KEYS = ("code_dir", "data.path", "data.test_path", "channel.trace", "mobility.trace")
-_CONTAINERS_OWN = ("/usr/local/lib/airloom", "/run/airloom", "/var/tmp/airloom")
-_NAMES_CODE = re.compile(r"""=\s*["']?[^\W\d][\w.]*:[^\W\d]\w*["']?\s*($|[,}#])""", re.MULTILINE)
-_NODES = ("ap", "device", "relay")
+from mounts import BadInput, additions, files_to_read, make_folder
+
+_NODES = ("setup", "ap", "device", "relay")
 _FAILED, _BAD_INPUT, _KILLED = 1, 2, 128
 _MOST_AP_RESTARTS = 5
 _LAST_SCRAPE_WAIT_S = 15.0
-
-
-class BadInput(Exception):
-    pass
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -41,6 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--out", type=Path, metavar="DIR", help="the run folder (a new one in runs/)")
     add("--resume", type=Path, metavar="DIR", help="go on with the run in this folder")
     add("--hosts", type=int, default=3, metavar="N", help="how many containers carry the devices (3)")
+    add("--uavs", type=int, default=1, metavar="N", help="how many UAVs; above 1, it sets relay.count")
     add("--realtime", metavar="SPEED", help="hold deliveries back to SPEED virtual seconds a second")
     add("--no-report", action="store_true", help="write no report.html")
     add("--mount", action="append", default=[], type=Path, metavar="PATH", help="let the nodes read this too")
@@ -76,75 +68,24 @@ def check_folders(given: argparse.Namespace) -> None:
             raise BadInput(f"--mount: there is no {path}")
 
 
-def _paths_in(toml: bytes) -> Iterator[Path]:
-    with suppress(ValueError, RecursionError):  # the AP says what is wrong with a scenario
-        tables = tomllib.loads(toml.decode("utf-8-sig"))
-        for key in PATH_KEYS:
-            value: Any = tables
-            for name in key.split("."):
-                value = value.get(name) if isinstance(value, dict) else None
-            if isinstance(value, str):
-                yield Path(value).expanduser()
-
-
-def files_to_read(given: argparse.Namespace) -> list[Path]:
-    """The scenario, the paths that it names, each --mount, and the folders where code that it names may be."""
-    paths, code_folders, settings = [*given.mount], [Path.cwd()], [*given.set]
-    file = Path(given.scenario or "demo")
-    if (file := file / "scenario.toml" if file.is_dir() else file).is_file():
-        folder = file.resolve().parent
-        paths += [file, *(folder / path for path in _paths_in(file.read_bytes()))]
-        code_folders.append(folder)
-        settings.append(file.read_text("utf-8", errors="replace"))
-    for assignment in given.set:
-        key, _, value = (part.strip() for part in assignment.partition("="))
-        if key in PATH_KEYS:
-            paths.append(Path(value.strip("'\"")).expanduser())
-    paths += [other for path in paths if "-ubyte" in path.name for other in path.parent.glob("*-ubyte*")]
-    if any(map(_NAMES_CODE.search, settings)):
-        paths += [folder for folder in code_folders if not Path.home().is_relative_to(folder)]
-    # A link is seen under its own name and its target's.
-    found = {Path(name(path)) for path in paths if path.exists() for name in (os.path.abspath, Path.resolve)}
-    for path in found:
-        if any(Path(own).is_relative_to(path) for own in _CONTAINERS_OWN):
-            raise BadInput(f"{path} would hide the containers' own files; use a folder below it")
-    return sorted(path for path in found if found.isdisjoint(path.parents))
-
-
-def additions(given: argparse.Namespace) -> str:
-    """What compose.yaml cannot say with variables. Files keep their paths, so the run folder holds true here."""
-
-    def bind(path: Path, read_only: bool = True) -> dict[str, Any]:
-        return {"type": "bind", "source": str(path), "target": str(path), "read_only": read_only}
-
-    readable = files_to_read(given)
-    node = {
-        "working_dir": str(Path.cwd()),
-        "environment": {"HOME": str(Path.home())},
-        "group_add": [str(group) for group in set(os.getgroups()) - {0}],
-        "volumes": [bind(path) for path in readable],
-    }
-    command = [f"--out={given.out}", *(f"--set={assignment}" for assignment in given.set)]
-    command += [f"--realtime={given.realtime}"] if given.realtime else []
-    command += ["--no-report"] if given.no_report else []
-    volumes = [*(bind(path) for path in readable if path != given.out), bind(given.out, read_only=False)]
-    ap = node | {"command": [*command, "--", *filter(None, [given.scenario])], "volumes": volumes}
-    services = {"ap": ap, "device": node, "relay": node}
-    return json.dumps({"services": services}, ensure_ascii=False).replace("$", "$$")
-
-
-def make_folder(path: Path, user: str) -> Path:
-    """Make what is missing of `path`, for `user`. Docker would make it for root."""
-    if not path.is_dir():
-        make_folder(path.parent, user)
-        path.mkdir(exist_ok=True)
-        give(path, user)
-    return path
-
-
-def give(path: Path, user: str) -> None:
-    if os.geteuid() == 0:
-        os.chown(path, *map(int, user.split(":")))
+def variables(given: argparse.Namespace) -> dict[str, str]:
+    """Those of compose.yaml. Its folders are unused volumes here, as `additions` mounts the ones that are needed."""
+    names = (
+        "scenario",
+        "out",
+        "hosts",
+        "uavs",
+        "realtime",
+        "no_report",
+        "user",
+        "grafana_port",
+        "prometheus_port",
+    )
+    values = {name: getattr(given, name) or ("0" if "port" in name.split("_") else "") for name in names}
+    values |= {"realtime": given.realtime or 0, "set": shlex.join(given.set)}
+    values |= {"grafana_port": 0} if given.no_grafana else {}
+    values |= dict.fromkeys(("files", "runs", "data"), "data")
+    return {f"AIRLOOM_{name.upper()}": str(value) for name, value in values.items()}
 
 
 def docker(*arguments: str) -> str:
@@ -161,7 +102,7 @@ class Project:
     def __init__(self, name: str, extra_file: Path) -> None:
         self.name = name
         self._explained: set[str] = set()
-        files = Path(__file__).resolve().with_name("compose.yaml"), extra_file
+        files = Path(__file__).resolve().parents[1] / "compose.yaml", extra_file
         self._compose = ["compose", f"--project-name={name}", *(f"--file={file}" for file in files)]
 
     def compose(self, *arguments: str) -> str:
@@ -176,7 +117,7 @@ class Project:
         rows = docker("ps", "--all", columns, *(f"--filter={each}" for each in filters)).splitlines()
         return [name for service, name in map(str.split, rows) if service in services]
 
-    def play(self) -> int:
+    def follow(self) -> int:
         """Follow the AP to its end and give its exit status. Any node that is killed is started again."""
         [ap] = self.containers("ap")
         for _ in range(_MOST_AP_RESTARTS + 1):
@@ -217,55 +158,44 @@ class Project:
 
 
 def run(given: argparse.Namespace, project: Project) -> int:
-    pages = ["prometheus"] if given.no_grafana else ["prometheus", "grafana"]
-    project.compose_aloud("build")
-    removal = f"`docker compose -p {project.name} down -v`"
-    if project.containers("credentials", *_NODES, status="running"):
+    pages = {"prometheus": "9090"} | ({} if given.no_grafana else {"grafana": "3000"})
+    removal = f"`docker compose -p {project.name} down`"
+    if project.containers(*_NODES, status="running"):
         raise BadInput(
             f"another run is going; give this one its own --name and ports, or end it with {removal}"
         )
-    project.compose("down", "--volumes")
     make_folder(given.out, given.user)
     keep_pages = False
     try:
         project.compose_aloud("up", "--no-start", *_NODES, *pages)
-        project.compose("up", "--detach", "device", "relay", *pages)
-        ports = {"prometheus": "9090", "grafana": "3000"}
+        if status := subprocess.run(["docker", "start", "--attach", *project.containers("setup")]).returncode:
+            return status
+        docker("start", *project.containers("device", "relay", *pages))
         links = "\n".join(
-            f"{page}: http://{project.compose('port', page, ports[page]).strip()}" for page in pages
+            f"{page}: http://{project.compose('port', page, pages[page]).strip()}" for page in pages
         )
         say(links)
-        status = project.play()
+        status = project.follow()
         if status in (0, _FAILED):
             project.wait_for_hosts()
             keep_pages = not given.down
         return status
     finally:
         if keep_pages:
-            docker("rm", "--force", *project.containers("credentials", *_NODES))
-            say(f"{links}\nThese stay up until {removal}, or the next run.")
+            docker("rm", "--force", *project.containers(*_NODES))
+            say(f"{links}\nThese stay up until {removal}.")
         else:
-            project.compose("down", "--volumes", "--timeout=0")
+            project.compose("down", "--timeout=1")
         with suppress(OSError):
             given.out.rmdir()  # if nothing was recorded
 
 
 def up(given: argparse.Namespace) -> int:
     check_folders(given)
-    extra = additions(given)
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airloom").resolve()
-    data = make_folder(Path(os.environ.get("AIRLOOM_DATA") or home).expanduser().resolve(), given.user)
-    cache = make_folder(home / "containers", given.user)
-    cache.chmod(0o700)
-    with tempfile.TemporaryDirectory(prefix="run-", dir=make_folder(home, given.user)) as private:
-        give(Path(private), given.user)
-        Path(private, "run.json").write_text(extra, encoding="utf-8")
-        variables = {"private": private, "cache": cache, "data": data}
-        variables |= {
-            key: getattr(given, key) for key in ("user", "hosts", "grafana_port", "prometheus_port")
-        }
-        os.environ.update({f"AIRLOOM_{key.upper()}": str(value) for key, value in variables.items()})
-        return run(given, Project(given.name, Path(private, "run.json")))
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".json") as file:
+        print(additions(given, files_to_read(given)), file=file, flush=True)
+        os.environ.update(variables(given))
+        return run(given, Project(given.name, Path(file.name)))
 
 
 def main() -> int:

@@ -1,11 +1,13 @@
 """`airloom node` and `airloom credentials`: one node at a time, for containers and real machines."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from airloom.commands import options
+from airloom.runtimes.environment import ONE_THREAD
 
 app = typer.Typer(
     help="Run one node, for containers and real machines.", no_args_is_help=True, rich_markup_mode=None
@@ -29,6 +31,7 @@ MetricsHost = Annotated[
     typer.Option(metavar="HOST", help="Where --metrics-port listens; off loopback, with TLS and the token."),
 ]
 Name = Annotated[str | None, typer.Option(help="What messages call this node; by default after the machine.")]
+RunName = Annotated[str, typer.Option(metavar="NAME", help="The label `run` of its metrics.")]
 Wait = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to try to reach the AP.")]
 
 
@@ -38,6 +41,11 @@ def credentials(folder: Annotated[Path, typer.Argument(metavar="DIR")] = _CREDEN
 
     Credentials.with_tls().save(folder)
     print(f"Made {folder}. Copy it to every machine of the run, and keep it private.")
+
+
+@app.callback()
+def _limit_threads() -> None:
+    os.environ.update(ONE_THREAD)  # Apple's Accelerate reads its limit only when NumPy loads it
 
 
 @app.command()
@@ -73,6 +81,7 @@ def device(
     credentials: CredentialsFolder = _CREDENTIALS,
     name: Name = None,
     wait: Wait = 120,
+    run: RunName = "",
     metrics_port: options.MetricsPort = None,
     metrics_host: MetricsHost = "127.0.0.1",
 ) -> None:
@@ -80,7 +89,7 @@ def device(
     from airloom import standalone
     from airloom.running import Options
 
-    place = standalone.Place(credentials, metrics_host)
+    place = standalone.Place(credentials, metrics_host, run=run)
     with options.interruptible():
         standalone.join("device", name, ap, place, wait, Options(metrics_port=metrics_port))
 
@@ -93,13 +102,14 @@ def relay(
     credentials: CredentialsFolder = _CREDENTIALS,
     name: Name = None,
     wait: Wait = 120,
+    run: RunName = "",
     metrics_port: options.MetricsPort = None,
     metrics_host: MetricsHost = "127.0.0.1",
 ) -> None:
-    """The UAV relay."""
+    """A UAV relay."""
     from airloom import standalone
     from airloom.running import Options
 
-    place = standalone.Place(credentials, metrics_host, bind, advertise)
+    place = standalone.Place(credentials, metrics_host, bind, advertise, run)
     with options.interruptible():
         standalone.join("relay", name, ap, place, wait, Options(metrics_port=metrics_port))

@@ -70,7 +70,7 @@ def _reporting(spec: NodeSpec, emit: Emit) -> Iterator[CollectorRegistry]:
         last = False
         while not last:
             last = over.wait(_METRICS_EVERY_S)
-            emit("metrics", role=spec.role, families=snapshot(registry))
+            emit("metrics", role=spec.role, run=Path(spec.folder).name, families=snapshot(registry))
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()

@@ -40,6 +40,7 @@ class NodeSpec:
     wait_s: float = 120.0
     """How long a host or relay tries to reach the AP."""
     folder: str = ""
+    """The run folder. Only the AP opens it; every node labels its metrics with its name."""
     hosts: int = 1
     realtime: float | None = None
     metrics: bool = False

@@ -8,21 +8,34 @@ from typing import Any
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import BigValueColorMode, BigValueGraphMode, TooltipDisplayMode
-from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType, DataSourceRef
+from grafana_foundation_sdk.models.dashboard import (
+    DashboardCursorSync,
+    DashboardLinkType,
+    DataSourceRef,
+    VariableOption,
+    VariableRefresh,
+)
 
 FOLDER = Path(__file__).with_name("dashboards")
 _SOURCE = DataSourceRef(type_val="prometheus", uid="prometheus")
+_ALL_RUNS = VariableOption(text="All", value="$__all")
 
 
-def _latest(expression: str) -> str:
-    """Read each metric over a whole step: a short run may be scraped once, and would fall between two steps."""
-    return re.sub(r"airloom_\w+\b(?!\[)", r"last_over_time(\g<0>[$__rate_interval])", expression)
+def _for_each_run(expression: str) -> str:
+    """Keep the chosen runs, each apart from the others.
+
+    Each metric is read over a whole step: a short run may be scraped once, and would fall between two steps.
+    """
+    expression = re.sub(r"airloom_\w+\b(?!\[)", r"last_over_time(\g<0>[$__rate_interval])", expression)
+    expression = re.sub(r"airloom_\w+", r'\g<0>{run=~"$run"}', expression)
+    expression = expression.replace(" by (", " by (run, ").replace("run, )", "run)")
+    return re.sub(r"\b(sum|max|min|avg|topk)\(", r"\1 by (run) (", expression)
 
 
 def _panel(panel: Any, title: str, unit: str, queries: dict[str, str]) -> Any:
     for letter, (legend, expression) in zip("ABCD", queries.items(), strict=False):
-        query = prometheus.Dataquery().ref_id(letter).expr(_latest(expression)).legend_format(legend).range()
-        panel.with_target(query.datasource(_SOURCE))
+        query = prometheus.Dataquery().ref_id(letter).expr(_for_each_run(expression)).range()
+        panel.with_target(query.legend_format(f"{{{{run}}}} {legend}".strip()).datasource(_SOURCE))
     return panel.title(title).unit(unit).datasource(_SOURCE)
 
 
@@ -31,7 +44,7 @@ def number(title: str, unit: str, expression: str) -> Any:
     panel = stat.Panel().span(6).height(4).no_value("–")
     panel.graph_mode(BigValueGraphMode.NONE).color_mode(BigValueColorMode.NONE)
     panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
-    return _panel(panel, title, unit, {title: expression})
+    return _panel(panel, title, unit, {"": expression})
 
 
 def lines(title: str, unit: str, queries: dict[str, str], about: str = "") -> Any:
@@ -142,7 +155,10 @@ def texts() -> dict[str, str]:
         others = dashboard.DashboardLink("Airloom").type(DashboardLinkType.DASHBOARDS).tags(["airloom"])
         board = dashboard.Dashboard(f"Airloom: {name}").uid(f"airloom-{name}").tags(["airloom"])
         board.time("now-15m", "now").refresh("5s").tooltip(DashboardCursorSync.CROSSHAIR)
-        board.links([others.keep_time(True).placement(None)])  # type: ignore[arg-type]  # not in a menu
+        board.links([others.keep_time(True).include_vars(True).placement(None)])  # type: ignore[arg-type]  # not in a menu
+        runs = dashboard.QueryVariable("run").label("Runs").datasource(_SOURCE).multi(True)
+        runs.query("label_values(airloom_run_active, run)").refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
+        board.with_variable(runs.include_all(True).all_value(".*").current(_ALL_RUNS))
         for index, panel in enumerate(panels(), start=1):
             board.with_panel(panel.id(index))
         made[f"{name}.json"] = json.dumps(board.build(), cls=JSONEncoder, sort_keys=True, indent=1) + "\n"

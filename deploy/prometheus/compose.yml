@@ -1,4 +1,4 @@
-# For the containers of compose.yaml. The name `device` has an address for each device container.
+# For the containers of compose.yaml. The names `device` and `relay` have an address for each container.
 global:
   scrape_interval: 1s
   evaluation_interval: 5s
@@ -14,6 +14,6 @@ scrape_configs:
     authorization:
       credentials_file: /run/airloom/private/credentials/token
     static_configs:
-      - targets: ["ap:9100", "relay:9100"]
+      - targets: ["ap:9100"]
     dns_sd_configs:
-      - {names: [device], type: A, port: 9100, refresh_interval: 2s}
+      - {names: [device, relay], type: A, port: 9100, refresh_interval: 2s}

@@ -1,6 +1,6 @@
 """A Docker engine with Compose, and base images that need no registry.
 
-With AIRLOOM_PYTHON_IMAGE and AIRLOOM_PROMETHEUS_IMAGE set, those images are used instead.
+With AIRLOOM_PYTHON_IMAGE, AIRLOOM_PROMETHEUS_IMAGE and AIRLOOM_GRAFANA_IMAGE set, those images are used instead.
 """
 
 import os
@@ -29,8 +29,8 @@ def import_image(root, name, *changes):
         subprocess.run(command, stdin=tar.stdout, check=True)
 
 
-def make_stand_ins(root, python_image, prometheus_image):
-    """Debian's Python with this machine's trust and index, and then the same with its Prometheus."""
+def make_stand_ins(root, python_image, prometheus_image, grafana_image):
+    """Debian's Python with this machine's trust and index; the same with its Prometheus; a Grafana that only waits."""
     prometheus = needs.program("prometheus")
     packages = "--include=python3-venv,dash,coreutils,busybox,libstdc++6,base-files"
     subprocess.run([needs.program("mmdebstrap"), "--variant=extract", packages, "bookworm", root], check=True)
@@ -40,6 +40,10 @@ def make_stand_ins(root, python_image, prometheus_image):
     shutil.copy(prometheus, root / "bin")
     (root / "bin/wget").symlink_to("busybox")
     import_image(root, prometheus_image, 'ENTRYPOINT ["/bin/prometheus"]')
+    recipe = f'FROM {python_image}\nSTOPSIGNAL SIGKILL\nENTRYPOINT ["sleep", "infinity"]'
+    subprocess.run(
+        ["docker", "build", "--quiet", f"--tag={grafana_image}", "-"], input=recipe, text=True, check=True
+    )
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +65,7 @@ def images(compose, tmp_path_factory):
     needs.require(works("info"), "a Docker engine")
     work, tag = tmp_path_factory.mktemp("images"), f"airloom-test-{uuid.uuid4().hex[:8]}"
     made = {"AIRLOOM_IMAGE": f"{tag}:node"}
-    bases = {"AIRLOOM_PYTHON_IMAGE": f"{tag}:python", "AIRLOOM_PROMETHEUS_IMAGE": f"{tag}:prometheus"}
+    bases = {f"AIRLOOM_{name.upper()}_IMAGE": f"{tag}:{name}" for name in ("python", "prometheus", "grafana")}
     try:
         if not bases.keys() <= os.environ.keys():
             made |= bases

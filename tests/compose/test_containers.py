@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,8 @@ from tests.running import PLUGINS, rows
 
 pytestmark = pytest.mark.xdist_group("containers")  # one image serves them all
 
+UAVS = 1
+NODES = "ap", "device", "relay"
 SCENARIO = """
 data = { path = "../../elsewhere/links.csv", label = "quality" }
 devices.count = 6
@@ -59,8 +62,8 @@ def scenario(project):
     return folder / "study.toml"
 
 
-def on_processes(scenario, folder):
-    airloom.run(scenario, out=folder, hosts=1, progress=False, report=False)
+def on_processes(scenario, folder, changes=None):
+    airloom.run(scenario, changes, out=folder, hosts=1, progress=False, report=False)
     return summary(folder)
 
 
@@ -68,28 +71,43 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-def test_the_demo_gives_the_model_of_local_processes_and_its_final_values_are_scraped(project, tmp_path):
-    output = project.up().ends_with(0)
+def test_the_plain_command_gives_the_local_model_and_keeps_the_series_of_two_runs(project, tmp_path):
+    def run_to_the_end(**variables):
+        up = project.plain(AIRLOOM_HOSTS=2, **variables)
+        up.wait_until(lambda: "ap is at" in up.output)
+        nodes = {name: each for name, each in project.containers().items() if name.startswith(NODES)}
+        for node in nodes.values():
+            status = Path(f"/proc/{node['State']['Pid']}/status").read_text()
+            assert f"Uid:\t{USER[0]}\t{USER[0]}" in status and "CapPrm:\t0000000000000000" in status
+        up.wait_until(lambda: up.output.count("exited with code 0") == 1 + len(nodes))
+        assert f"Grafana is at http://127.0.0.1:{project.port}" in up.output
+        return up, project.folder / re.search(r"The run folder is (\S+)", up.output)[1]
 
-    [folder] = (project.folder / "runs").iterdir()
+    up, first = run_to_the_end(AIRLOOM_SET="twin.deadline_s=12", AIRLOOM_OUT="first", AIRLOOM_NO_REPORT=1)
+    up.process.send_signal(signal.SIGINT)
+    up.process.wait(60)
+    docker("compose", f"--project-name={project.name}", "down")
+    up, folder = run_to_the_end(AIRLOOM_UAVS=UAVS, AIRLOOM_REALTIME=0)
+
     got = summary(folder)
-    assert got["model_sha256"] == on_processes("demo", tmp_path / "local")["model_sha256"]
+    changes = {"relay.count": UAVS} if UAVS > 1 else {}
+    assert got["model_sha256"] == on_processes("demo", tmp_path / "local", changes)["model_sha256"]
     assert (folder / "report.html").exists()
     owners = {(path.stat().st_uid, path.stat().st_gid) for path in [folder.parent, folder, *folder.iterdir()]}
     assert owners == {USER}
 
-    [(name, left)] = project.containers().items()
-    assert name == "prometheus-1"
-    assert [port["HostIp"] for port in left["NetworkSettings"]["Ports"]["9090/tcp"]] == ["127.0.0.1"]
-    url = re.search(r"prometheus: (\S+)", output)[1]
-    assert final(url, "airloom_run_active") == {"ap": 0}
-    assert final(url, "airloom_rounds_total") == {"ap": got["rounds"]}
-    assert final(url, "airloom_accuracy_ratio") == {"ap": got["accuracy"]}
-    assert final(url, "airloom_energy_joules_total") == {"ap": pytest.approx(got["energy_j"])}
-    assert sorted(final(url, "airloom_host_devices", by="node").values()) == [3, 3, 4]
+    [port] = project.containers()["prometheus-1"]["NetworkSettings"]["Ports"]["9090/tcp"]
+    assert port["HostIp"] == "127.0.0.1"
+    url, this = f"http://127.0.0.1:{port['HostPort']}", f'{{run="{folder.name}"}}'
+    energy = {"first": summary(first)["energy_j"], folder.name: got["energy_j"]}
+    assert final(url, "airloom_energy_joules_total", by="run") == pytest.approx(energy)
+    assert final(url, f"airloom_run_active{this}") == {"ap": 0}
+    assert final(url, f"airloom_rounds_total{this}") == {"ap": got["rounds"]}
+    assert final(url, f"airloom_accuracy_ratio{this}") == {"ap": got["accuracy"]}
+    assert list(final(url, f"airloom_host_devices{this}", by="node").values()) == [5, 5]
     sent = [row["route"] for row in rows(folder, "transmissions") if row["start_s"]]
-    uploads = final(url, "airloom_sent_uploads_total")
-    assert uploads["relay"] == sent.count("uav") > 0
+    uploads = final(url, f"airloom_sent_uploads_total{this}")
+    assert uploads["relay"] == len(sent) - sent.count("bs") > 0
     assert uploads["device"] - len(sent) in (
         0,
         got["devices"],
@@ -108,14 +126,14 @@ def test_a_users_own_run_is_closed_to_others_and_survives_every_fault(project, s
 
     def all_healthy():
         time.sleep(0.5)
-        states = [each["State"] for name, each in project.containers().items() if name != "credentials-1"]
+        states = [each["State"] for name, each in project.containers().items() if name != "setup-1"]
         return [state["Health"]["Status"] for state in states] == ["healthy"] * 5
 
     up = project.up(scenario.relative_to(project.folder), "--hosts=2", "--out=out", "--no-report")
     held_at(3)
     up.wait_until(all_healthy)
     for name, container in project.containers().items():
-        assert container["Config"]["User"] == "{}:{}".format(*USER)
+        assert not name.startswith(NODES) or container["Config"]["User"] == "{}:{}".format(*USER)
         assert name == "prometheus-1" or not container["HostConfig"]["PortBindings"]
     answers = docker("exec", f"{project.name}-device-1", "python3", "-c", KNOCK).split()
     assert answers == ["UNAVAILABLE", "UNAUTHENTICATED"] * 2 + ["401"] * 3
@@ -141,8 +159,8 @@ def test_a_users_own_run_is_closed_to_others_and_survives_every_fault(project, s
     assert "--resume" in up.ends_with(1)
     assert not project.containers()
     holds[9].unlink()
-    project.up("--resume=out", "--hosts=1", "--down", "--no-report").ends_with(0)
-    assert not project.containers()
+    project.up("--resume=out", "--hosts=1", "--no-report").ends_with(0)
+    assert list(project.containers()) == ["prometheus-1"]
     assert summary(out)["model_sha256"] == expected["model_sha256"]
     assert rows(out, "transmissions") == rows(tmp_path / "local", "transmissions")
 

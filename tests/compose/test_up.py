@@ -15,23 +15,26 @@ from pydantic import BaseModel
 from airloom_core.scenario.schema import Scenario
 from tests.compose.project import UP
 
-SCRIPT = runpy.run_path(str(UP))
+SCRIPT = runpy.run_path(str(UP.with_name("mounts.py")))
 
 
 def holds_path(annotation):
     return annotation is Path or any(map(holds_path, get_args(annotation)))
 
 
-def path_keys(section, prefix=""):
+def keys(section, prefix=""):
+    """Each dotted key, and whether it holds a path."""
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from path_keys(field.annotation, f"{prefix}{name}.")
-        elif holds_path(field.annotation):
-            yield prefix + name
+            yield from keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, holds_path(field.annotation)
 
 
 def test_every_path_of_the_schema_is_mounted():
-    assert set(SCRIPT["PATH_KEYS"]) == set(path_keys(Scenario))
+    assert [
+        key for key, is_path in keys(Scenario) if bool(SCRIPT["PATH_KEY"].fullmatch(key)) != is_path
+    ] == []
 
 
 def test_links_are_followed_and_nothing_else_is_mounted(tmp_path, monkeypatch):
@@ -79,12 +82,10 @@ def test_bad_arguments_are_refused_before_docker_is_called(tmp_path, arguments, 
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
-def test_by_default_images_are_public_ports_are_local_and_grafana_has_no_account(compose):
+def test_with_nothing_set_images_are_public_ports_are_local_and_grafana_has_no_account(compose):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("AIRLOOM_")}
-    variables |= {f"AIRLOOM_{name}": "/unused" for name in ("PRIVATE", "CACHE", "DATA")}
-    variables |= {"AIRLOOM_USER": "1:1", "AIRLOOM_HOSTS": "5"}
-    command = ["docker", "compose", f"--file={UP.with_name('compose.yaml')}", "config", "--format=json"]
-    services = json.loads(subprocess.check_output(command, env=variables))["services"]
+    command = ["docker", "compose", f"--env-file={os.devnull}", "config", "--format=json"]
+    services = json.loads(subprocess.check_output(command, env=variables, cwd=UP.parents[1]))["services"]
 
     ports = [
         (port["host_ip"], port["target"]) for each in services.values() for port in each.get("ports", [])

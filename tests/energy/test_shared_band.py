@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from airloom.figures.studio import Studio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airloom.figures.shared_band import shared_band
-from airloom.figures.studio import Studio
 from airloom.optimizing import optimize, read_problem
 from airloom_core.errors import BadInput
 from ap_server.energy import (

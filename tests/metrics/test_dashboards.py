@@ -69,7 +69,7 @@ def scraped(tmp_path_factory):
 def numbers(scraped, expression, run, step_s=1):
     """What Grafana would draw. It makes $__rate_interval a step and a scrape long, and at least four scrapes."""
     start, end = scraped.spans[run]
-    query = expression.replace("$__rate_interval", f"{max(4, step_s + 1)}s")
+    query = expression.replace("$__rate_interval", f"{max(4, step_s + 1)}s").replace("$run", run)
     answer = api(scraped.url, "query_range", query=query, start=start, end=end + step_s, step=step_s)
     return [float(value) for series in answer["result"] for _, value in series["values"]]
 
@@ -94,6 +94,14 @@ def test_the_headline_numbers_are_those_of_the_summary_at_any_zoom(scraped, step
     first = dict(reversed([query for file in DASHBOARDS for query in queries(file)]))
     for title, key in {"Accuracy": "accuracy", "Virtual time": "virtual_time_s", "Spent": "energy_j"}.items():
         assert numbers(scraped, first[title], "centralized", step_s)[-1] == pytest.approx(summary[key]), title
+
+
+def test_two_runs_are_drawn_side_by_side(scraped):
+    summaries = {run: json.loads((scraped.work / run / "summary.json").read_text()) for run in RUNS}
+    query = dict(reversed(queries(DEPLOY / "grafana/dashboards/energy.json")))["Spent"]
+    answer = api(scraped.url, "query", query=query.replace("$__rate_interval", "1h").replace("$run", ".*"))
+    drawn = {series["metric"]["run"]: float(series["value"][1]) for series in answer["result"]}
+    assert drawn == pytest.approx({run: summary["energy_j"] for run, summary in summaries.items()})
 
 
 def test_blocks_and_copies_by_importance_are_those_of_the_table(scraped):
@@ -133,7 +141,7 @@ def test_a_scrape_of_1000_devices_is_small_and_follows_prometheuss_naming_rules(
         text = get(f"http://127.0.0.1:{port}/metrics")
         assert run.wait() == 0
     assert set(re.findall(r'role="(\w+)"', text)) == {"ap", "device", "relay"}
-    assert 'airloom_devices_expected{node="ap",role="ap"} 1000.0' in text
+    assert 'airloom_devices_expected{node="ap",role="ap",run="out"} 1000.0' in text
     assert len(text.encode()) < 100_000
     promtool("check", "metrics", text=text)
 

@@ -1,8 +1,7 @@
-# Started by deploy/up.py, which sets the variables and adds the scenario, its files and the run folder.
+# `docker compose up` runs the demo, with Prometheus and Grafana. docs/compose.md lists the variables.
 name: airloom
 
 x-closed: &closed
-  user: ${AIRLOOM_USER:?start this with deploy/up.py}
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -19,9 +18,13 @@ x-node: &node
   <<: *closed
   image: ${AIRLOOM_IMAGE:-airloom}
   pull_policy: never
-  init: true
+  # Compose does not know who started it, so container.py becomes the owner of this file and drops all capabilities.
+  entrypoint: [python3, -I, -B, /usr/local/lib/airloom/container.py]
+  user: ${AIRLOOM_USER:-0:0}
+  cap_add: [SETUID, SETGID]
+  working_dir: /run/airloom/files
   tmpfs: [/run/airloom/scratch]
-  environment:
+  environment: &environment
     # If set, these choose the processor's kernels, and with them the last bits of a result.
     OPENBLAS_CORETYPE:
     OPENBLAS_L2_SIZE:
@@ -31,66 +34,89 @@ x-node: &node
     TMPDIR: /run/airloom/scratch
     AIRLOOM_DATA: /run/airloom/data
   volumes:
-    - &private {type: bind, source: "${AIRLOOM_PRIVATE:?}", target: /run/airloom/private, read_only: true}
-    - &cache {type: bind, source: "${AIRLOOM_CACHE:?}", target: /var/tmp/airloom}
-    - {type: bind, source: "${AIRLOOM_DATA:?}", target: /run/airloom/data}
+    - &private private:/run/airloom/private:ro
+    - &files ${AIRLOOM_FILES:-.}:/run/airloom/files:ro
+    - &data ${AIRLOOM_DATA:-data}:/run/airloom/data
+    - &cache cache:/var/tmp/airloom
   networks: [inside]
-  depends_on: &after-credentials
-    credentials: {condition: service_completed_successfully}
+  depends_on: &after-setup
+    setup: {condition: service_completed_successfully}
   healthcheck:
-    test: [CMD, python3, -I, -S, -X, pycache_prefix=/var/tmp/airloom/bytecode, /usr/local/lib/airloom/health.py]
+    test: [CMD, python3, -I, -S, -B, -X, pycache_prefix=/var/tmp/airloom/bytecode, /usr/local/lib/airloom/health.py]
     interval: 5s
     timeout: 10s
     start_period: 60s
 
 services:
-  credentials:
-    <<: *closed
-    image: ${AIRLOOM_IMAGE:-airloom}
+  # Hands the folders that Docker has just made to the user, checks the scenario and makes the run's credentials.
+  setup:
+    <<: *node
     build:
-      context: ..
+      context: .
       dockerfile: deploy/Dockerfile
       args:
         PYTHON_IMAGE: ${AIRLOOM_PYTHON_IMAGE:-python:3.11-slim-bookworm}
         PACKAGES: ${AIRLOOM_PACKAGES:-}
-    command: [credentials, /run/airloom/private/credentials]
+    pull_policy: build
+    command: [setup]
+    user: "0:0"
+    cap_add: [SETUID, SETGID, CHOWN]
+    environment:
+      <<: *environment
+      AIRLOOM_SCENARIO: ${AIRLOOM_SCENARIO:-}
+      AIRLOOM_SET: ${AIRLOOM_SET:-}
+      AIRLOOM_HOSTS: ${AIRLOOM_HOSTS:-3}
+      AIRLOOM_UAVS: ${AIRLOOM_UAVS:-1}
+      AIRLOOM_REALTIME: ${AIRLOOM_REALTIME:-}
+      AIRLOOM_OUT: ${AIRLOOM_OUT:-}
+      AIRLOOM_NO_REPORT: ${AIRLOOM_NO_REPORT:-}
+      AIRLOOM_USER: ${AIRLOOM_USER:-}
+      AIRLOOM_RUNS: ${AIRLOOM_RUNS:-runs}
+      AIRLOOM_GRAFANA_PORT: ${AIRLOOM_GRAFANA_PORT:-3000}
     volumes:
-      - {<<: *private, read_only: false}
+      - private:/run/airloom/private
+      - *files
+      - *data
       - *cache
+      - &runs ${AIRLOOM_RUNS:-./runs}:/run/airloom/runs
+      - series:/run/airloom/series
+      - ./compose.yaml:/run/airloom/compose.yaml:ro
+    networks: []
     network_mode: none
+    depends_on: {}
+    healthcheck: {disable: true}
 
   ap:
     <<: *node
-    entrypoint:
-      [airloom, node, ap, "--bind=0.0.0.0:7070", --advertise=ap, "--hosts=${AIRLOOM_HOSTS:?}", --resume,
-       --credentials=/run/airloom/private/credentials, --metrics-host=0.0.0.0, --metrics-port=9100]
+    command: [ap]
+    volumes: [*private, *files, *data, *cache, *runs]
     networks: [inside, outside]  # it downloads the named data sets, for all nodes
 
   device:
     <<: [*node, *no-name-server]
-    command:
-      [node, device, "--ap=ap:7070", --wait=3600,
-       --credentials=/run/airloom/private/credentials, --metrics-host=0.0.0.0, --metrics-port=9100]
+    command: [device]
     deploy:
-      replicas: ${AIRLOOM_HOSTS:?}
+      replicas: ${AIRLOOM_HOSTS:-3}
 
   relay:
     <<: [*node, *no-name-server]
-    command:
-      [node, relay, "--ap=ap:7070", --wait=3600, "--bind=0.0.0.0:7071", --advertise=relay, --name=relay,
-       --credentials=/run/airloom/private/credentials, --metrics-host=0.0.0.0, --metrics-port=9100]
+    command: [relay]
+    deploy:
+      replicas: ${AIRLOOM_UAVS:-1}
 
   prometheus:
     <<: [*closed, *no-name-server]
     image: ${AIRLOOM_PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
-    command: [--config.file=/etc/airloom/compose.yml, --storage.tsdb.path=/tmp/series]
-    tmpfs: [/tmp]
+    user: "65534:65534"
+    command: [--config.file=/etc/airloom/compose.yml, --storage.tsdb.path=/prometheus]
+    attach: false  # it logs an error for each look-up of a node that has exited
     volumes:
       - *private
-      - {type: bind, source: ./prometheus, target: /etc/airloom, read_only: true}
+      - series:/prometheus
+      - {type: bind, source: ./deploy/prometheus, target: /etc/airloom, read_only: true}
     networks: [inside, outside]
     ports: ["127.0.0.1:${AIRLOOM_PROMETHEUS_PORT:-9090}:9090"]
-    depends_on: *after-credentials
+    depends_on: *after-setup
     healthcheck:
       test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
       interval: 5s
@@ -108,6 +134,7 @@ services:
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_LOG_LEVEL: warn
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
@@ -118,8 +145,8 @@ services:
       GF_SNAPSHOTS_EXTERNAL_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/airloom/dashboards/learning.json
     volumes:
-      - {type: bind, source: ./grafana/provisioning, target: /etc/grafana/provisioning, read_only: true}
-      - {type: bind, source: ./grafana/dashboards, target: /etc/airloom/dashboards, read_only: true}
+      - {type: bind, source: ./deploy/grafana/provisioning, target: /etc/grafana/provisioning, read_only: true}
+      - {type: bind, source: ./deploy/grafana/dashboards, target: /etc/airloom/dashboards, read_only: true}
     networks: [outside]
     ports: ["127.0.0.1:${AIRLOOM_GRAFANA_PORT:-3000}:3000"]
     healthcheck:
@@ -131,3 +158,9 @@ networks:
   inside:
     internal: true
   outside:
+
+volumes:
+  private:
+  data:
+  cache:
+  series:
