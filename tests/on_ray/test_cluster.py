@@ -122,7 +122,7 @@ def test_a_machine_with_other_code_is_refused(lab):
     assert "10.77.0.3 has Airloom source" in output
 
 
-def test_a_host_whose_machine_is_cut_off_moves_and_no_run_goes_on_with_the_head_alone(lab, local_hash):
+def test_a_host_whose_machine_is_cut_off_moves_to_another(lab, local_hash):
     (lab.worker.home / "held").unlink(missing_ok=True)
     (lab.worker.home / "hold").touch()
     command = "exec airloom run study --runtime ray --hosts 2 --no-report --out runs/cut"
@@ -131,6 +131,3 @@ def test_a_host_whose_machine_is_cut_off_moves_and_no_run_goes_on_with_the_head_
     lab.worker.ip("link set lan down")
     assert started.wait(300) == 0
     assert lab.head.summary("runs/cut")["model_sha256"] == local_hash
-    wait_until(lambda: "raylet" not in {name for *_, name in lab.worker.listening()}, 120)
-    alone = "AIRLOOM_RAY_WAIT_S=0 airloom run study --runtime ray --no-report"
-    assert "no worker has joined" in on_head(lab, alone, status=1)

@@ -213,6 +213,14 @@ def test_a_ray_that_the_user_started_is_used_and_left_running(own_ray, small_has
     assert own_ray("answer = ray.get(ray.remote(lambda: os.environ['HOME']).remote())") == HOME
 
 
+def test_no_run_goes_on_with_the_head_alone_when_workers_are_expected(own_ray):
+    own_ray("os.environ.update(AIRLOOM_RAY_MACHINES='2', AIRLOOM_RAY_WAIT_S='0')")
+    own_ray.send("run(small)")
+    error = own_ray.reply()["error"]
+    own_ray("del os.environ['AIRLOOM_RAY_MACHINES']")
+    assert "RunFailed: no worker has joined" in error
+
+
 def test_a_run_queues_behind_other_work_for_longer_than_its_ap_would_wait(own_ray, small_hash):
     own_ray("""
         import time

@@ -15,7 +15,7 @@ from typing import Any
 
 import ray
 
-from airloom.runtimes.environment import ONE_THREAD
+from airloom.runtimes.environment import NODE_DEFAULTS, ONE_THREAD
 from airloom.runtimes.runtime import Event
 from airloom_core.errors import AirloomError
 from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
@@ -54,7 +54,7 @@ class Actor:
             sys.path += [entry for entry in launcher["path"] if entry not in sys.path]
             with suppress(OSError):  # the cluster may be another user's
                 os.chdir(launcher["cwd"])
-        os.environ.update(ONE_THREAD)
+        os.environ.update({**NODE_DEFAULTS, **os.environ, **ONE_THREAD})
         self._function = pkgutil.resolve_name(function)
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
