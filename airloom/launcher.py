@@ -13,6 +13,7 @@ from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.formats.folder import RunFolder
 from airloom_core.formats.summary import summary_as_left
 from airloom_core.scenario.schema import Scenario
+from ap_server.engine.roster import relay_names
 
 MOST_RESTARTS = 5
 """Of one node, without the run getting any further in between."""
@@ -21,8 +22,8 @@ _GOODBYE_S = 1.0
 _WAKE: Event = {"kind": "wake", "node": ""}
 
 
-def relay_count(scenario: Scenario) -> int:
-    return int(scenario.uses_relay)
+class ApDied(RunFailed):
+    """Unlike any other node, the AP is not started again within a launch."""
 
 
 def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
@@ -30,10 +31,7 @@ def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
     wait_s = scenario.recovery.wait_s
     node = NodeSpec("device", "", ap.credentials, wait_s=wait_s, folder=ap.folder, metrics=ap.metrics)
     hosts = [replace(node, name=f"host-{n}", cpus=1.0) for n in range(ap.hosts)]
-    relays = [
-        replace(node, role="relay", name=f"relay-{n}" if n else "relay") for n in range(relay_count(scenario))
-    ]
-    return hosts + relays
+    return hosts + [replace(node, role="relay", name=name) for name in relay_names(scenario)]
 
 
 class Launch:
@@ -118,7 +116,7 @@ class Launch:
     def _restart(self, name: str) -> None:
         self._restarts[name] += 1
         if name == self._ap.name and self._listened:
-            raise RunFailed("the AP died")
+            raise ApDied("the AP died")
         if self._restarts[name] > MOST_RESTARTS:
             raise RunFailed(f"{name} died {self._restarts[name]} times without the run getting further")
         self._watch({"kind": "note", "node": name, "text": f"{name} died; starting it again"})

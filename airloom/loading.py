@@ -8,12 +8,13 @@ from typing import Any
 
 from airloom.notebook import importable_name
 from airloom_core import own_code
+from airloom_core.effect import implied_methods, with_values
 from airloom_core.errors import BadInput, suggest
 from airloom_core.formats.scenario import migrate, read_tables
-from airloom_core.scenario.effect import implied_methods, with_values
 from airloom_core.scenario.files import build_scenario, dotted, keys_in, with_changes
 from airloom_core.scenario.keys import KEYS
 from airloom_core.scenario.schema import Scenario
+from airloom_core.world.fleet import HARDWARE, read_devices
 
 BUNDLED = Path(__file__).parent / "scenarios"
 _MARKS_OF_A_RUN = {"format_version", "code_sha256"}
@@ -83,9 +84,21 @@ def load(
     tables = with_changes(tables, changes)
     if changes.get("data.path") is not None and "data.name" not in changes:
         tables = with_changes(tables, {"data.name": None})
+    if "devices.count" not in dotted(tables) and (count := _implied_count(tables, changes, folder)):
+        tables = with_changes(tables, {"devices.count": count})
     scenario, changed = _build(tables, changes, folder), keys_in(changes)
     methods = implied_methods(scenario, [*stated, *changed], {*chosen, *changes, *decided})
     return Loaded(with_values(scenario, methods), changed, [key for key in stated if key not in changed])
+
+
+def _implied_count(tables: Mapping[str, Any], changes: Mapping[str, Any], folder: Path) -> int | None:
+    """The length of a list, or of a table, that has an entry for each device."""
+    given = dotted(tables)
+    if isinstance(path := given.get("devices.table"), str | PathLike):
+        path = (Path.cwd() if "devices.table" in changes else folder) / Path(path).expanduser()
+        return max(map(len, read_devices(path).values()))
+    keys = (*(f"devices.{name}" for name in HARDWARE), "mobility.positions_m")
+    return next((len(given[key]) for key in keys if isinstance(given.get(key), list)), None)
 
 
 def _read(source: ScenarioLike) -> tuple[dict[str, Any], Path]:

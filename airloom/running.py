@@ -18,11 +18,11 @@ from airloom.report.page import leave_report
 from airloom.result import Result
 from airloom.runtimes.choice import RUNTIMES
 from airloom.runtimes.runtime import Event, NodeSpec
+from airloom_core.effect import describe_idle, idle_keys, refuse_idle
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.formats.checkpoint import check_scenario
 from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.assumptions import assumptions
-from airloom_core.scenario.effect import describe_idle, idle_keys, refuse_idle
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.transport import MAX_HOSTS
 from ap_server.checks import check
@@ -76,13 +76,10 @@ def run(
     `options` are those of `Options`. Raises `BadInput`, `Infeasible` or `RunFailed`.
     """
     how, loaded = Options.of(options), load(scenario, set)
-    if loaded.scenario.devices.external:
-        raise BadInput(
-            "devices.external: they need an address and credentials; start the run with `airloom node ap`"
-        )
+    refuse_external(loaded.scenario)
     folder = prepare(loaded.scenario, out, name_of(scenario, loaded.scenario), loaded.changed)
     try:
-        return _play(folder, folder.scenario(), how, idle_lines(loaded))
+        return _play(folder, how, idle_lines(loaded))
     except (BadInput, Infeasible):
         folder.discard_if_unplayed()
         raise
@@ -96,7 +93,7 @@ def resume(folder: str | PathLike[str], **options: Any) -> Result:
     if run_folder.is_completed():
         return finish(run_folder, how)
     check(scenario)
-    return _play(run_folder, scenario, how)
+    return _play(run_folder, how)
 
 
 def prepare(
@@ -111,6 +108,13 @@ def prepare(
     folder = RunFolder((_new_folder(name) if out is None else Path(out)).resolve())
     folder.create(resolved)
     return folder
+
+
+def refuse_external(scenario: Scenario) -> None:
+    if scenario.devices.external:
+        raise BadInput(
+            "devices.external: they need an address and credentials; start the run with `airloom node ap`"
+        )
 
 
 def idle_lines(loaded: Loaded) -> list[str]:
@@ -136,7 +140,22 @@ def _new_folder(name: str) -> Path:
     return path
 
 
-def _play(folder: RunFolder, scenario: Scenario, how: Options, idle: Iterable[str] = ()) -> Result:
+def _play(folder: RunFolder, how: Options, idle: Iterable[str] = ()) -> Result:
+    with launching(folder, how, idle) as launch:
+        try:
+            launch.run()
+        except (KeyboardInterrupt, RunFailed) as error:
+            error.add_note(f"What was recorded is in {folder.path}; `airloom resume` goes on from there.")
+            if how.report:
+                leave_report(folder.path)
+            raise
+    return finish(folder, how)
+
+
+@contextmanager
+def launching(folder: RunFolder, how: Options, idle: Iterable[str], episode: str = "") -> Iterator[Launch]:
+    """A launch of the folder's run that is ready to go, with its runtime and whatever watches it."""
+    scenario = folder.scenario()
     with (
         show_live(folder.path) if how.dashboard else nullcontext(),
         closing(RUNTIMES[how.runtime]()) as runtime,
@@ -151,16 +170,10 @@ def _play(folder: RunFolder, scenario: Scenario, how: Options, idle: Iterable[st
             folder=str(folder.path),
             hosts=hosts,
             realtime=how.realtime,
+            episode=episode,
             metrics=how.metrics_port is not None,
         )
-        try:
-            Launch(runtime, scenario, ap, watch).run()
-        except (KeyboardInterrupt, RunFailed) as error:
-            error.add_note(f"What was recorded is in {folder.path}; `airloom resume` goes on from there.")
-            if how.report:
-                leave_report(folder.path)
-            raise
-    return finish(folder, how)
+        yield Launch(runtime, scenario, ap, watch)
 
 
 @contextmanager

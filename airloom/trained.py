@@ -16,6 +16,7 @@ from airloom_core.datasets.encoding import Encoding
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import FORMAT_VERSION, check_version
 from airloom_core.scenario.schema import Scenario
+from airloom_core.user_calls import calling
 
 if TYPE_CHECKING:
     from airloom_core.learning.model import Model
@@ -78,7 +79,8 @@ class TrainedModel:
         scenario = own_code.as_it_ran(self._scenario, self._folder)
         with own_code.importing(scenario):
             self._model = self._model or build_model(scenario, Shape(**self._shape))
-            outputs = np.concatenate([self._model.predict(self.weights, batch) for batch in batches])
+            with calling("model.kind", self._model, scenario.seed):
+                outputs = np.concatenate([self._model.predict(self.weights, batch) for batch in batches])
         if self.classes.size:
             return self.classes[outputs]  # type: ignore[no-any-return]
         numbers = self.encoding.decode(outputs)

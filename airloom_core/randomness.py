@@ -40,6 +40,13 @@ class Purpose(IntEnum):
     STRAGGLER = 21
     OUTAGE = 22
     GARBAGE = 23
+    HARDWARE = 40
+    PLACES = 41
+    AVAILABILITY = 42
+    CONTROL = 43
+    DOWNLINK_FADING = 44
+    DOWNLINK_NOISE = 45
+    BACKHAUL_SIGHT = 46
 
 
 class _Key(ISeedSequence):

@@ -10,22 +10,23 @@ from airloom_core import own_code, plugins
 from airloom_core.datasets.loading import fetch, load
 from airloom_core.datasets.partition import partition
 from airloom_core.datasets.samples import Samples
+from airloom_core.effect import resolve
 from airloom_core.errors import BadInput
-from airloom_core.learning.algorithms.fedavg import FedAvg
-from airloom_core.learning.algorithms.scaffold import Scaffold
 from airloom_core.learning.catalogue import (
     MODELS,
     Shape,
-    build_algorithm,
-    build_compressor,
     build_model,
     cycles_per_sample,
     initial_weights,
 )
 from airloom_core.learning.model import Model
-from airloom_core.scenario.effect import resolve
+from airloom_core.links.analog import AnalogLink
+from airloom_core.links.catalogue import build_link
+from airloom_core.links.ideal import IdealLink
+from airloom_core.needs import Feature
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
+from ap_server.compatibility import conflicts
 from ap_server.control import policies
 from ap_server.control.twin.checks import twin_faults
 
@@ -50,15 +51,7 @@ def check_keys(scenario: Scenario) -> None:
         policies.build_sample_policy(scenario)
         faults = [*_general(scenario), *_centralized(scenario)]
     else:
-        for build in (policies.build_block_policy, policies.build_scheduler, policies.build_aggregator):
-            build(scenario)
-        build_compressor(scenario)
-        faults = [
-            *_general(scenario),
-            *_federated(scenario),
-            *twin_faults(scenario),
-            *_learning(scenario, build_algorithm(scenario)),
-        ]
+        faults = [*_general(scenario), *_federated(scenario), *twin_faults(scenario), *conflicts(scenario)]
     if faults:
         raise BadInput("\n".join(faults))
 
@@ -69,6 +62,10 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
     fetch(scenario)
     dataset = load(scenario)
     partition(dataset, scenario)
+    if scenario.training.stop_at_accuracy and not dataset.classification:
+        raise BadInput(
+            "training.stop_at_accuracy: the labels are numbers, not classes, so there is no accuracy"
+        )
     model = build_model(scenario, Shape.of(dataset))
     if scenario.model.kind and scenario.model.kind not in MODELS:
         _try_out(model, scenario.seed, dataset.train.take(slice(_TRIAL_ROWS)))
@@ -106,17 +103,20 @@ def _general(scenario: Scenario) -> Iterator[str]:
         yield "devices.external: at least one device must be the scenario's own; raise devices.count"
     if faults.uav_outage_rounds and faults.uav_outage_rounds[0] > faults.uav_outage_rounds[1]:
         yield "faults.uav_outage_rounds: give the first round, then the last"
-    if channel.packet_error_rate and channel.uplink in ("analog", "aircomp"):
+    if scenario.relayed_devices and not scenario.uses_relay and not scenario.is_twin:
+        yield "relay.count: some devices are to go through a UAV, but there is none"
+    if channel.packet_error_rate and Feature.BITS not in build_link(scenario).gives:
         yield 'channel.packet_error_rate: analog values travel in no packets; set channel.uplink = "digital"'
 
 
 def _centralized(scenario: Scenario) -> Iterator[str]:
-    if scenario.channel.uplink not in ("analog", "ideal"):
+    if not isinstance(build_link(scenario), AnalogLink | IdealLink):
         yield 'channel.uplink: the centralized loop combines noisy copies of samples; set it to "analog"'
     if scenario.model.kind not in (None, "svm"):
         yield 'model.kind: the centralized loop refits after every sample, which only "svm" can'
     federated_only = {
         "twin.deadline_s": scenario.is_twin,
+        "control.policy": scenario.control.policy,
         "devices.external": scenario.devices.external,
         "scheduling.policy": scenario.scheduling.policy != "all",
         "aggregation.rule": scenario.aggregation.rule != "mean",
@@ -130,56 +130,9 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
         yield f"{key}: this belongs to the federated loop; a centralized run is set by [allocation]"
 
 
-def _learning(scenario: Scenario, algorithm: FedAvg) -> Iterator[str]:
-    if scenario.model.kind == "svm" and (scenario.is_twin or type(algorithm).train is not FedAvg.train):
-        yield "model.kind: svm is fitted exactly, without the gradient steps that this algorithm or a twin needs"
-    if algorithm.exchanges_gradients and scenario.scheduling.policy == "update_aware":
-        yield (
-            "scheduling.policy: update_aware picks by the updates, but this algorithm has none "
-            "before the picked devices have sent their gradients"
-        )
-    if not isinstance(algorithm, Scaffold):
-        return
-    reason = "scaffold works out its control variate from the mean of the updates by data-set size"
-    if scenario.aggregation.rule in ("median", "trimmed_mean"):
-        yield f'aggregation.rule: {reason}; set it to "mean"'
-    if scenario.channel.uplink == "analog" and scenario.allocation.policy in (
-        "equal",
-        "largest",
-        "importance",
-    ):
-        yield f'allocation.policy: {reason}, and this policy weighs them otherwise; use "weighted" or "greedy"'
-
-
-def _leaves_own_block(scenario: Scenario) -> bool:
-    """Whether device k may send in another time slot than the k-th, and so meet a fade that nobody ranked."""
-    channel, allocation, count = scenario.channel, scenario.allocation, scenario.devices.count
-    fades_by_block = channel.uplink == "analog" and channel.fading != "none" and not channel.doppler_hz
-    return fades_by_block and (
-        allocation.policy not in (None, "weighted") or (allocation.blocks or count) < count
-    )
-
-
 def _federated(scenario: Scenario) -> Iterator[str]:
-    uplink, policy = scenario.channel.uplink, scenario.allocation.policy
-    if scenario.compression.method != "none" and uplink in ("analog", "aircomp"):
-        yield 'compression.method: analog values are not bits, so none can be saved; set channel.uplink = "digital"'
-    if policy == "greedy" and uplink in ("digital", "ideal"):
-        yield 'allocation.policy: greedy spends copies to lower noise, so it needs channel.uplink = "analog"'
-    if scenario.compression.method == "top_k" and scenario.aggregation.rule in ("median", "trimmed_mean"):
-        yield "aggregation.rule: top_k leaves most values 0, and this rule would drop the rest; use mean or quantise"
-    if scenario.scheduling.policy in ("best_channel", "proportional_fair") and _leaves_own_block(scenario):
-        yield (
-            "scheduling.policy: it ranks each device's fade in its own block, which this allocation does not give "
-            "it; unset allocation.policy and allocation.blocks, or let fades last with channel.doppler_hz"
-        )
     if (scenario.scheduling.per_round or 0) > scenario.devices.count:
         yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
-    if uplink != "aircomp":
-        return
-    if scenario.aggregation.rule != "mean":
-        yield "aggregation.rule: over the air the AP hears only the sum, so it can take nothing but the mean"
-    if policy not in (None, "weighted"):
-        yield "allocation.policy: over the air all devices share one block, so there are none to allocate"
-    if 0 < len(set(scenario.relayed_devices)) < scenario.devices.count:
+    only_sums = Feature.SINGLE_UPDATES not in build_link(scenario).gives
+    if only_sums and 0 < len(set(scenario.relayed_devices)) < scenario.devices.count:
         yield "relay.share: signals add up at one receiver; send all devices through the UAV, or none"

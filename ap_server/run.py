@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from airloom_core.channel.delay import Pacer
+from airloom_core.channel.air import Air
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.datasets.samples import Samples
@@ -21,14 +21,21 @@ from airloom_core.formats.footprint import Footprint, forget_modules
 from airloom_core.formats.identity import Identity
 from airloom_core.formats.records import Listener, Records, RoundRow
 from airloom_core.formats.summary import save_model, summarise, summarise_records, summary_as_left, versions
+from airloom_core.learning.catalogue import Shape, build_model
+from airloom_core.links.catalogue import build_link
 from airloom_core.scenario.schema import Scenario
+from airloom_core.user_calls import is_built_in
 from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
 from airloom_core.world.world import World
+from ap_server.control.episode_link import RemotePolicy
+from ap_server.control.policies import build_policy
+from ap_server.engine.context import Context
+from ap_server.engine.events import EventQueue, Pacer
 from ap_server.engine.exchange import Exchange, NodeLost
 from ap_server.engine.roster import Roster
 from ap_server.loops.centralized.loop import CentralizedLoop
-from ap_server.loops.federated.loop import FederatedLoop
-from ap_server.loops.loop import Loop, Setting
+from ap_server.loops.federated import FederatedLoop
+from ap_server.loops.loop import Loop
 
 _PROGRESS_EVERY_S = 0.1
 _FEWEST_ROLLBACKS = 3  # a round may well take longer than recovery.wait_s
@@ -71,9 +78,10 @@ class Run:
         exchange: Exchange,
         emit: Emit,
         listeners: Sequence[Listener],
+        episode: RemotePolicy | None,
     ) -> None:
         self._scenario, self._folder, self._roster, self._exchange = scenario, folder, roster, exchange
-        self._emit, self._listeners = emit, listeners
+        self._emit, self._listeners, self._episode = emit, listeners, episode
         self._origin = time.monotonic()
         self._last, self._progress = RoundRow(), _Progress()
         self._loop: Loop | None = None
@@ -85,11 +93,14 @@ class Run:
         shards = partition(dataset, scenario)
         self._fingerprint = data = fingerprint(dataset, shards)
         self._identity = Identity.of(scenario, data)
-        self._labels = [dataset.train.labels[rows] for rows in shards]
         train = dataset.train
         self._dataset = replace(
             dataset, train=Samples(train.stored[:0].copy(), train.labels[:0].copy(), train.scale)
         )
+        self._holdings_bytes = (
+            8 * scenario.devices.count * (1 + dataset.outputs * (scenario.loop == "centralized"))
+        )
+        exchange.allow_messages(CHUNK_BYTES + self._holdings_bytes)
         roster.open(data)
         for note in dataset.notes:
             emit("note", text=note)
@@ -111,11 +122,11 @@ class Run:
                 with closing(records):
                     loop = self._start_epoch(checkpoint, records)
                     del checkpoint
-                    self._exchange.pacer = (
-                        Pacer(realtime, self._last.virtual_time_s, stop) if realtime else None
-                    )
-                    self._play_rounds(loop, records, checkpoint_first=not replays)
+                    pacer = Pacer(realtime, self._last.virtual_time_s, stop) if realtime else None
+                    self._play_rounds(loop, records, pacer, checkpoint_first=not replays)
                     records.check_replayed()
+                    if self._episode and isinstance(loop, FederatedLoop):
+                        self._episode.show(loop.observe(self._last.round + 1), done=True)
                     return
             except NodeLost as lost:
                 cause = str(lost)
@@ -161,33 +172,61 @@ class Run:
         self._emit("joined")
 
     def _start_epoch(self, checkpoint: Checkpoint, records: Records) -> Loop:
-        external = [seat.samples for seat in self._roster.seats if seat.role == "external"]
-        samples = np.array([*map(len, self._labels), *external])
-        setting = Setting(
-            self._scenario, self._dataset, samples, self._labels, self._world, self._exchange, records
-        )
         if self._loop is not None:
             forget_modules(self._scenario.code_sha256)
-        loop = (CentralizedLoop if self._scenario.loop == "centralized" else FederatedLoop)(setting)
+        loop = self._build_loop(records)
         self._progress = _Progress()
-        self._footprint = Footprint(self._scenario.code_sha256, loop.parts())
+        self._footprint = Footprint(self._scenario.code_sha256, self._users_parts(loop))
         checkpoint.restore(self._parts(loop))
         self._last = RoundRow(**self._progress.row)
+        loop.context.events.now_s = self._last.virtual_time_s
         self._progress.note_versions(versions())
         if self._loop is None:
             recorded = summarise_records(self._folder, self._scenario)
             self._origin -= recorded["wall_time_s"]
             self._furthest_round = recorded["rounds"]
         self._loop = loop
-        room = 2 * CHUNK_BYTES + _MODELS_IN_A_MESSAGE * loop.weights.nbytes + int(samples.max())
+        room = (
+            2 * CHUNK_BYTES
+            + _MODELS_IN_A_MESSAGE * loop.weights.nbytes
+            + int(loop.context.samples.max())
+            + self._holdings_bytes
+        )
         self._exchange.start_epoch(checkpoint.device_states(), min(room, MAX_MESSAGE_BYTES))
         loop.start()
         return loop
 
-    def _parts(self, loop: Loop) -> dict[str, object]:
-        return {"progress": self._progress, **loop.parts()}
+    def _build_loop(self, records: Records) -> Loop:
+        scenario, world = self._scenario, self._world
+        world.start_over()
+        context = Context(
+            scenario=scenario,
+            dataset=self._dataset,
+            model=build_model(scenario, Shape.of(self._dataset)),
+            samples=self._roster.samples(),
+            world=world,
+            air=Air(scenario, world),
+            link=build_link(scenario),
+            events=EventQueue(),
+            exchange=self._exchange,
+            records=records,
+        )
+        if scenario.loop == "centralized":
+            return CentralizedLoop(context, self._roster.class_counts())
+        return FederatedLoop(context, self._episode or build_policy(scenario))
 
-    def _play_rounds(self, loop: Loop, records: Records, *, checkpoint_first: bool) -> None:
+    def _parts(self, loop: Loop) -> dict[str, object]:
+        world = {"batteries": self._world.batteries, "flights": self._world.flights}
+        return {"progress": self._progress, **world, **self._users_parts(loop)}
+
+    def _users_parts(self, loop: Loop) -> dict[str, object]:
+        """Those that can hold users' code."""
+        link = loop.context.link
+        return {**loop.parts(), **({} if is_built_in(link) else {"channel.uplink": link})}
+
+    def _play_rounds(
+        self, loop: Loop, records: Records, pacer: Pacer | None, *, checkpoint_first: bool
+    ) -> None:
         # The first round is checkpointed too, so that a policy that cannot be fails at once.
         every_s = self._scenario.recovery.checkpoint_every_s
         next_checkpoint = 0.0 if checkpoint_first else time.monotonic() + every_s
@@ -195,8 +234,8 @@ class Run:
         while done < 1:
             with np.errstate(all="ignore"):  # the loops check what is not finite
                 row, transmissions = loop.play_round(self._last)
-            if self._exchange.pacer:
-                self._exchange.pacer.wait_until(row.virtual_time_s)
+            if pacer:
+                pacer.wait_until(row.virtual_time_s)
             now = time.monotonic()
             row.energy_j, row.wall_time_s = row.compute_energy_j + row.radio_energy_j, now - self._origin
             records.add_round(row, transmissions)
@@ -217,7 +256,7 @@ class Run:
     def _checkpoint(self, loop: Loop, records: Records) -> None:
         self._progress.row = asdict(self._last)
         path, identity, marks = self._folder.checkpoint, self._identity.stored(), records.sync()
-        if unkept := self._footprint.changes(loop.parts()):
+        if unkept := self._footprint.changes(self._users_parts(loop)):
             Checkpoint(unkept=unkept).save(path, identity)
             return
         checkpoint = Checkpoint(marks)

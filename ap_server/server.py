@@ -6,16 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from airloom_core import own_code
-from airloom_core.channel.gate import Gate
-from airloom_core.channel.medium import Medium
-from airloom_core.errors import AirloomError, RunFailed
+from airloom_core.errors import AirloomError, BadInput, RunFailed
 from airloom_core.events import Emit
 from airloom_core.formats.folder import RunFolder
 from airloom_core.formats.summary import summary_as_left
 from airloom_core.metrics import Refused, Registry
+from airloom_core.scenario.control import EPISODE
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.credentials import Credentials
+from airloom_core.wire.gate import Gate
+from airloom_core.wire.medium import Medium
 from airloom_core.wire.server import Server
+from ap_server.control.episode_link import RemotePolicy
 from ap_server.engine.exchange import Exchange, Interrupted
 from ap_server.engine.roster import Roster
 from ap_server.metrics import ApMetrics
@@ -33,6 +35,8 @@ class ApOptions:
     hosts: int
     realtime: float | None
     registry: Registry
+    episode: str = ""
+    """The socket of the `airloom.Episode` that gives the orders, if one does."""
 
 
 def run_ap(
@@ -72,7 +76,12 @@ def _run(
 ) -> None:
     run, listeners = None, [ApMetrics(options.registry, scenario, roster)] if options.registry else []
     try:
-        run = Run(scenario, folder, roster, exchange, emit, listeners)
+        if scenario.control.policy == EPISODE and not options.episode:
+            raise BadInput(
+                "control.policy: this run took its orders from an airloom.Episode, and only a new one can give more"
+            )
+        episode = RemotePolicy(options.episode, stop) if options.episode else None
+        run = Run(scenario, folder, roster, exchange, emit, listeners, episode)
         try:
             run.play(options.realtime, stop)
         except Interrupted:

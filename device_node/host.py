@@ -15,11 +15,14 @@ from airloom_core.datasets.samples import Samples
 from airloom_core.errors import AirloomError
 from airloom_core.learning.catalogue import Shape
 from airloom_core.metrics import Registry, Sent
+from airloom_core.rows import GRANT, Grant
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.client import Connection
 from airloom_core.wire.frames import FrameWriter
+from airloom_core.wire.packing import read_rows
 from airloom_core.wire.states import read_states, write_states
+from airloom_core.wire.tensors import write_tensor
 from device_node.sampler import Sampler
 from device_node.trainer import Trainer
 
@@ -30,7 +33,7 @@ class Host:
         self._carried = Gauge("airloom_host_devices", "Devices that this host carries.", registry=registry)
         self._busy = Counter("airloom_host_busy_seconds", "Wall time spent on orders.", registry=registry)
 
-    def attend(self, ap: Connection) -> None:
+    def serve(self, ap: Connection) -> None:
         """Carry devices for the AP until it finishes the run or the connection breaks."""
         scenario = ap.describe()
         messages, shape, shards = _join(ap, scenario)
@@ -43,7 +46,7 @@ class Host:
                     session.handle(message)
                     self._busy.inc(time.perf_counter() - began)
         finally:
-            session.leave_relay()
+            session.leave_relays()
 
 
 def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Shape, dict[int, Samples]]:
@@ -55,6 +58,12 @@ def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Sh
     shards = {device: dataset.train.take(rows[device]) for device in devices}
     for shard in shards.values():
         shard.stored.flags.writeable = shard.labels.flags.writeable = False
+    holdings = pb.Holdings()
+    write_tensor(holdings.samples, np.array([len(shard) for shard in shards.values()], np.int64))
+    if scenario.loop == "centralized":
+        counts = [np.bincount(shard.labels, minlength=dataset.outputs) for shard in shards.values()]
+        write_tensor(holdings.class_counts, np.array(counts, np.int64).reshape(len(shards), dataset.outputs))
+    ap.send(pb.Uplink(holdings=holdings))
     return messages, Shape.of(dataset), shards
 
 
@@ -64,7 +73,8 @@ class _Session:
     ) -> None:
         self._sent = sent
         self._ap, self._scenario, self._shape, self._shards = ap, scenario, shape, shards
-        self._relay: Connection | None = None
+        self._relays: dict[Connection, Any] = {}
+        """Each with its call, as gRPC cancels a call that nothing refers to."""
         self._failed = False
 
     def handle(self, message: pb.Downlink) -> None:
@@ -86,29 +96,31 @@ class _Session:
         except Exception as error:
             self._failed = True
             cause = str(error) if isinstance(error, AirloomError) else traceback.format_exc()
-            self._ap.send(pb.Uplink(trouble=pb.Trouble(message=f"{self._doing}{cause}", fatal=True)))
+            self._ap.send(pb.Uplink(error=pb.NodeError(message=f"{self._doing}{cause}", fatal=True)))
 
     def _reset(self, epoch: int, reset: pb.Reset) -> None:
         kind = Sampler if self._scenario.loop == "centralized" else Trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
         self._routes = [FrameWriter(self._ap, epoch, self._sent)]
-        self.leave_relay()
-        if not reset.relay_address:
-            return
-        self._relay = relay = Connection(reset.relay_address, self._ap.identity)
-        self._routes.append(FrameWriter(relay, epoch, self._sent))
+        self.leave_relays()
+        for address in filter(None, [reset.relay_address, *reset.other_relays]):
+            self._routes.append(FrameWriter(self._join_relay(address, epoch), epoch, self._sent))
+
+    def _join_relay(self, address: str, epoch: int) -> Connection:
+        relay = Connection(address, self._ap.identity)
 
         def lost(call: Any) -> None:
-            if self._relay is relay:
-                trouble = pb.Trouble(message=f"lost the relay at {reset.relay_address}: {call.details()}")
-                self._ap.send(pb.Uplink(epoch=epoch, trouble=trouble))
+            if relay in self._relays:
+                error = pb.NodeError(message=f"lost the relay at {address}: {call.details()}")
+                self._ap.send(pb.Uplink(epoch=epoch, error=error))
 
-        self._relay_call = relay.open()  # gRPC cancels a call that nothing refers to
-        self._relay_call.add_done_callback(lost)
+        self._relays[relay] = call = relay.open()
+        call.add_done_callback(lost)
+        return relay
 
-    def leave_relay(self) -> None:
-        relay, self._relay = self._relay, None
-        if relay:
+    def leave_relays(self) -> None:
+        relays, self._relays = self._relays, {}
+        for relay in relays:
             relay.close()
 
     def _obey(self, orders: pb.Orders) -> None:
@@ -116,8 +128,8 @@ class _Session:
             self._devices.take_back(device)
         if orders.HasField("task"):
             self._devices.begin(orders.task)
-        for grant in orders.grants:
+        for grant in map(Grant._make, read_rows(orders.grant_rows, GRANT).tolist()):
             self._doing = f"on device {grant.device}\n"
-            self._routes[grant.via_uav].add(grant, *self._devices.answer(grant))
+            self._routes[grant.station].add(*self._devices.answer(grant))
         for route in self._routes:
             route.flush()

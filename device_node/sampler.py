@@ -10,6 +10,7 @@ from airloom_core.learning.catalogue import Shape
 from airloom_core.learning.svm.teaching import Teacher
 from airloom_core.learning.svm.voting import OneVsOne
 from airloom_core.randomness import Purpose, generator
+from airloom_core.rows import NONE, Grant, Report
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.states import DeviceStates
@@ -21,7 +22,7 @@ class Sampler:
     def __init__(self, scenario: Scenario, shape: Shape, shards: dict[int, Samples]) -> None:
         self._scenario, self._shards = scenario, shards
         self._voting = OneVsOne(shape.outputs)
-        self._columns = shape.features + 1
+        self._columns, self._classes = shape.features + 1, shape.outputs
         self.states: DeviceStates = {}
         self._weights: Float32Array | None = None
         self._rankings: dict[tuple[int, int], Iterator[int]] = {}
@@ -31,21 +32,41 @@ class Sampler:
         self._weights = (
             read_tensor(task.weights).reshape(-1, self._columns) if task.HasField("weights") else None
         )
-        self._rankings, self._teachers = {}, {}
+        self._broadcast, self._rankings, self._teachers = task.round, {}, {}
 
     def take_back(self, device: int) -> None:
         """A sample that was sent stays sent."""
 
-    def answer(self, grant: pb.Grant) -> tuple[list[Array], pb.Side]:
+    def answer(self, grant: Grant) -> tuple[Report, list[Array]]:
         device, faults = grant.device, self._scenario.faults
         shard = self._shards[device]
-        item = grant.item if grant.HasField("item") else self._best_unsent(device, grant.label)
+        item, processed = grant.item, 0
+        if item == NONE:
+            item, processed = self._best_unsent(device, grant.label), self._scored(device, grant.label)
         values = shard.features(slice(item, item + 1))[0]
         if device in faults.garbage_devices:
             values = corrupt(
                 values, faults.garbage, generator(self._scenario.seed, Purpose.GARBAGE, device, item)
             )
-        return [values], pb.Side(label=int(shard.labels[item]), item=item)
+        report = Report(grant.ticket, device, 1.0, processed, label=int(shard.labels[item]), item=item)
+        return report, [] if grant.side_only else [values]
+
+    def _scored(self, device: int, label: int) -> int:
+        """How many samples the device has had to score for this choice. It scores a class once for each broadcast.
+
+        What was scored is part of its state, so that ranking again after a fault is not charged again.
+        """
+        if self._weights is None:
+            return 0
+        state, labels = self.states[device], self._shards[device].labels
+        scored_for = state["scored_for"] = np.array(state.get("scored_for", np.full(self._classes, NONE)))
+        if scored_for[label] == self._broadcast:
+            return 0
+        needs_gradient = (
+            self._scenario.allocation.selection == "gradient" and self._broadcast not in scored_for
+        )
+        scored_for[label] = self._broadcast
+        return int(np.count_nonzero(labels == label)) + len(labels) * needs_gradient
 
     def _best_unsent(self, device: int, label: int) -> int:
         state = self.states.setdefault(device, {})

@@ -17,16 +17,20 @@ from airloom_core.learning.catalogue import (
     build_model,
     work_is_known,
 )
+from airloom_core.learning.local_work import local_work
 from airloom_core.learning.metered_model import meter
 from airloom_core.learning.metering import counting
-from airloom_core.learning.model import LocalWork
-from airloom_core.learning.objective import loss_and_gradient
+from airloom_core.learning.objective import loss_and_gradient, sample_losses
+from airloom_core.links.catalogue import KEY, build_link
+from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
+from airloom_core.rows import Grant, Report
 from airloom_core.scenario.schema import Scenario
 from airloom_core.user_calls import calling, is_built_in
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.states import DeviceStates
-from airloom_core.wire.tensors import read_arrays, read_tensor
+from airloom_core.wire.tensors import read_arrays
+from device_node.broadcast import Broadcast
 from device_node.garbage import corrupt
 from device_node.undo import UndoLog
 
@@ -35,8 +39,8 @@ _RESIDUAL = "compression residual"
 
 @dataclass(slots=True)
 class _Result:
-    values: Float32Array
-    side: pb.Side
+    payload: list[Array]
+    report: Report
 
 
 class Trainer:
@@ -49,17 +53,18 @@ class Trainer:
         if not self._work_is_known:
             meter(self._model)
         self._garbage_devices = frozenset(scenario.faults.garbage_devices)
-        self._analog = scenario.channel.uplink in ("analog", "aircomp")
+        self._link = build_link(scenario)
+        self._sends_bits = Feature.BITS in self._link.gives
         self.states: DeviceStates = {}
         self._states_before = UndoLog()
         self._gradients: dict[int, Float32Array] = {}
         self._results: dict[int, _Result] = {}
 
     def begin(self, task: pb.Task) -> None:
-        self._kind, self._round, self._steps = task.kind, task.round, task.steps
+        self._kind, self._round, self._reports_loss = task.kind, task.round, task.report_loss
         self._extras = attributes.receive(self._algorithm, read_arrays(task.extras))
         if task.HasField("weights"):
-            self._weights = read_tensor(task.weights)
+            self._broadcast = Broadcast(task, self._scenario.seed, self._model.buffers)
             self._gradients = {}
         self._results = {}
         self._states_before.clear()
@@ -69,39 +74,54 @@ class Trainer:
         if device in self._states_before:
             self.states[device] = self._states_before.pop(device)
 
-    def answer(self, grant: pb.Grant) -> tuple[list[Array], pb.Side]:
-        device = grant.device
-        result = self._results.pop(device, None) or self._work(device)
+    def answer(self, grant: Grant) -> tuple[Report, list[Array]]:
+        """A device does a task's work once, however many grants it gets for it."""
+        self._key = grant.round
+        if result := self._results.pop(grant.device, None):
+            result.report = Report(grant.ticket, *result.report[1:])
+        else:
+            result = self._work(grant)
         if grant.more:
-            self._results[device] = result
-        if grant.side_only:
-            return [], result.side
-        if self._analog:
-            return [result.values * (1 / result.side.scale if result.side.scale else 0.0)], result.side
-        if self._compressor and self._kind == pb.Task.UPDATE and self._is_sound(result):
-            return self._compress(device, result.values), result.side
-        return [result.values], result.side
+            self._results[grant.device] = result
+        return result.report, [] if grant.side_only else result.payload
 
-    def _is_sound(self, result: _Result) -> bool:
-        return math.isfinite(result.side.scale) and result.values.shape == self._weights.shape
+    def _work(self, grant: Grant) -> _Result:
+        device, loss, loss_rms = grant.device, math.nan, math.nan
+        self._weights = self._broadcast.received(grant)
+        if self._kind == pb.Task.GRADIENT:
+            (loss, values), processed = self._gradient(device), len(self._shards[device])
+        else:
+            values, processed = self._update(device, grant.steps)
+        if self._reports_loss:
+            with self._calling("model.kind", self._model, device, block=2):
+                loss, loss_rms = sample_losses(self._model, self._weights, self._shards[device])
+        flat = values.ravel()
+        scale = math.sqrt(float(flat @ flat) / max(1, flat.size))
+        payload = self._encode(device, values, scale)
+        bits = 8 * sum(array.nbytes for array in payload)
+        return _Result(payload, Report(grant.ticket, device, scale, processed, loss, loss_rms, bits=bits))
 
-    def _work(self, device: int) -> _Result:
-        result = self._gradient(device) if self._kind == pb.Task.GRADIENT else self._update(device)
-        flat = result.values.ravel()
-        result.side.scale = math.sqrt(float(flat @ flat) / max(1, flat.size))
-        return result
+    def _encode(self, device: int, values: Float32Array, scale: float) -> list[Array]:
+        if not self._sends_bits:
+            with self._calling(KEY, self._link, device):
+                return [np.asarray(self._link.encode(values, scale), np.float32)]
+        sound = math.isfinite(scale) and values.shape == self._weights.shape
+        if self._compressor and self._kind == pb.Task.UPDATE and sound:
+            return self._compress(device, values)
+        return [values]
 
-    def _gradient(self, device: int) -> _Result:
+    def _gradient(self, device: int) -> tuple[float, Float32Array]:
         shard = self._shards[device]
         with self._calling("model.kind", self._model, device, block=1):
             loss, gradient = loss_and_gradient(self._model, self._weights, shard, self._scenario.training.l2)
         self._gradients[device] = gradient
-        return _Result(gradient, pb.Side(loss=loss, processed=len(shard)))
+        return loss, gradient
 
-    def _update(self, device: int) -> _Result:
-        scenario, training, shard = self._scenario, self._scenario.training, self._shards[device]
-        rng = generator(scenario.seed, Purpose.TRAINING, device, self._round)
-        work = LocalWork(self._steps, training.batch_size, training.learning_rate, rng, training.l2)
+    def _update(self, device: int, steps: int) -> tuple[Float32Array, int]:
+        scenario, shard = self._scenario, self._shards[device]
+        work = local_work(
+            scenario, steps, self._round, generator(scenario.seed, Purpose.TRAINING, device, self._key)
+        )
         before = self.states.get(device, {})
         self._states_before.keep(device, before)
         self.states[device] = state = {name: np.array(array) for name, array in before.items()}
@@ -116,13 +136,13 @@ class Trainer:
             update = corrupt(
                 update,
                 scenario.faults.garbage,
-                generator(scenario.seed, Purpose.GARBAGE, device, self._round),
+                generator(scenario.seed, Purpose.GARBAGE, device, self._key),
             )
-        return _Result(update, pb.Side(processed=processed))
+        return update, processed
 
     def _train(self, local: LocalRound) -> tuple[Float32Array, int]:
         """The device's new weights, and the samples that it has processed for them."""
-        steps = self._steps - self._algorithm.exchanges_gradients
+        steps = local.work.steps - self._algorithm.exchanges_gradients
         own_algorithm = not is_built_in(self._algorithm)
         key, target = (
             ("training.algorithm", self._algorithm) if own_algorithm else ("model.kind", self._model)
@@ -136,14 +156,14 @@ class Trainer:
         return weights, int(ordered) if self._work_is_known else max(int(ordered), math.ceil(tally.samples))
 
     def _calling(self, key: str, target: object, device: int, block: int = 0) -> AbstractContextManager[None]:
-        return calling(key, target, self._scenario.seed, round=self._round, device=device, block=block)
+        return calling(key, target, self._scenario.seed, round=self._key, device=device, block=block)
 
     def _compress(self, device: int, update: Float32Array) -> list[Array]:
         assert self._compressor
         state, feedback = self.states[device], self._scenario.compression.error_feedback
         if _RESIDUAL in state:
             update = update + state[_RESIDUAL]
-        rng = generator(self._scenario.seed, Purpose.COMPRESSION, device, self._round)
+        rng = generator(self._scenario.seed, Purpose.COMPRESSION, device, self._key)
         with self._calling("compression.method", self._compressor, device):
             arrays = [np.asarray(array) for array in self._compressor.compress(update.copy(), rng)]
         if self._compressor.error_feedback if feedback is None else feedback:

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airloom_core.datasets import cache, limits
 from airloom_core.errors import BadInput
+from airloom_core.files import cache, limits
 from airloom_core.tables import delimited, numbers, read_table
 from tests import needs
 

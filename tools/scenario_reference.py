@@ -40,6 +40,8 @@ BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "m
 
 
 def values(schema: dict[str, Any]) -> str:
+    if "oneOf" in schema:
+        return "number, list or distribution"
     if "anyOf" in schema:
         return " or ".join(values(option) for option in schema["anyOf"] if option.get("type") != "null")
     if "enum" in schema or "const" in schema:

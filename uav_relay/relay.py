@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 import grpc
 
-from airloom_core.channel.gate import Gate
-from airloom_core.channel.medium import HOP_FIELDS, Medium, Reception
+from airloom_core import own_code
 from airloom_core.events import Emit
 from airloom_core.metrics import Refused, Registry, Sent
+from airloom_core.plugins import users_traceback
+from airloom_core.rows import GRANT, Received, Report
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
 from airloom_core.wire.client import Connection
 from airloom_core.wire.frames import FrameWriter
-from airloom_core.wire.server import Heard, Peer, Refusal, Server
+from airloom_core.wire.gate import Gate
+from airloom_core.wire.medium import Medium
+from airloom_core.wire.packing import read_rows
+from airloom_core.wire.server import Incoming, Peer, Refusal, Server
 
 _GRANT_PATIENCE_S = 60.0
 
@@ -26,10 +30,13 @@ class Relay:
         if registry:
             registry.register(Refused(lambda: self._gate.refused))
 
-    def attend(self, ap: Connection) -> None:
+    def serve(self, ap: Connection) -> None:
         """Relay until the AP finishes the run or the connection breaks."""
-        self._gate = Gate(_GRANT_PATIENCE_S)
-        medium = Medium(ap.describe(), self._gate, at_uav=True)
+        self._gate, scenario = Gate(_GRANT_PATIENCE_S), ap.describe()
+        with own_code.importing(scenario):
+            self._relay(ap, Medium(scenario, self._gate, at_uav=True))
+
+    def _relay(self, ap: Connection, medium: Medium) -> None:
         medium.max_message_bytes = MAX_MESSAGE_BYTES  # an upload may overtake the first Reset
         server = Server(self._bind, ap.identity.credentials, medium, _Forwarder(ap, self._sent))
         try:
@@ -39,7 +46,8 @@ class Relay:
                 if message.HasField("reset"):
                     medium.reset(message.epoch, message.reset.max_message_bytes)
                 elif message.HasField("permits"):
-                    medium.gate.permit(zip(message.permits.sessions, message.permits.grants, strict=True))
+                    grants, sessions = read_rows(message.permits.grant_rows, GRANT), message.permits.sessions
+                    medium.gate.permit(grants, [sessions[seat] for seat in grants["seat"].tolist()])
         finally:
             server.stop()
 
@@ -51,14 +59,16 @@ class _Forwarder:
     def describe(self, request: pb.DescribeRequest) -> pb.Description:
         raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, "this is the relay; dial the AP")
 
-    def listen(self, peer: Peer, heard: Iterator[Heard]) -> None:
-        for arrival in heard:
+    def listen(self, peer: Peer, incoming: Iterator[Incoming]) -> None:
+        for arrival in incoming:
             if callable(arrival):
-                self._forward(arrival())
+                try:
+                    self._forward(arrival())
+                except Exception as error:  # a user's link has failed
+                    self._ap.send(pb.Uplink(error=pb.NodeError(message=users_traceback(error), fatal=True)))
 
-    def _forward(self, receptions: list[Reception]) -> None:
+    def _forward(self, received: Received) -> None:
         frames = FrameWriter(self._ap, self._ap.epoch, self._sent)
-        for reception in receptions:
-            hop = pb.Hop(**{name: getattr(reception, name) for name in HOP_FIELDS})
-            frames.add(reception.grant, reception.payload, reception.side, hop)
+        for report, payload in zip(received.reports.tolist(), received.payloads, strict=True):
+            frames.add(Report._make(report), payload)
         frames.flush()

@@ -22,7 +22,7 @@ class Reference(NamedTuple):
     samples: int | None = None
 
 
-Table = Mapping[str, Mapping[Any, Reference]]
+References = Mapping[str, Mapping[Any, Reference]]
 """By series, and then by the value of the varied key."""
 
 
@@ -36,7 +36,7 @@ def tolerance(reference: Reference, error: float, seeds: int) -> float:
     return max(_POINTS, _STANDARD_ERRORS * math.hypot(reference.error, error))
 
 
-def compare(means: pd.DataFrame, key: str | None, table: Table) -> Iterator[Check]:
+def compare(means: pd.DataFrame, key: str | None, table: References) -> Iterator[Check]:
     for series, references in table.items():
         for value, reference in references.items():
             row = pick(means, series, key, value)

@@ -52,13 +52,13 @@ def run_node_from_fields(fields: dict[str, Any], emit: Emit, stop: threading.Eve
 def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
     identity = Identity(spec.name, spec.credentials, paths=spec.paths)
     if spec.role == "ap":
-        options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry)
+        options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry, spec.episode)
         run_ap(RunFolder(Path(spec.folder)), options, spec.credentials, emit, stop)
     elif spec.role == "relay":
         relay = Relay(spec.bind, spec.advertise, emit, registry)
-        stay_joined(spec.ap_address, identity, spec.wait_s, stop, relay.attend)
+        stay_joined(spec.ap_address, identity, spec.wait_s, stop, relay.serve)
     else:
-        stay_joined(spec.ap_address, identity, spec.wait_s, stop, Host(registry).attend)
+        stay_joined(spec.ap_address, identity, spec.wait_s, stop, Host(registry).serve)
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class NodeSpec:
     """The run folder. Only the AP opens it; every node labels its metrics with its name."""
     hosts: int = 1
     realtime: float | None = None
+    episode: str = ""
+    """For the AP: the socket of the `airloom.Episode` that gives the orders, if one does."""
     metrics: bool = False
     """Whether to send `metrics` events."""
     paths: dict[str, str] = field(default_factory=dict)

@@ -11,9 +11,9 @@ from stat import S_ISREG
 import xxhash
 
 from airloom_core.datasets.download import folder_of
+from airloom_core.effect import idle_keys
 from airloom_core.own_code import named_modules
 from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
-from airloom_core.scenario.effect import idle_keys
 from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.keys import KEYS
 from airloom_core.scenario.schema import Scenario
@@ -71,7 +71,7 @@ class Identities:
 
 def _inputs(scenario: Scenario) -> Iterator[tuple[str, Path]]:
     """The data, traces and other files that the scenario names, by their keys."""
-    if scenario.data.name in ("mnist", "fashion-mnist", "femnist"):
+    if scenario.data.name in ("mnist", "fashion-mnist", "femnist", "cifar10"):
         yield "data.name", folder_of(scenario.data.name)
     for table, section in scenario:
         for name, value in section if isinstance(section, Section) else ():

@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from airloom.loading import Loaded, ScenarioLike, bundled, find_file, load
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.files import dotted, read_toml
+from airloom_core.scenario.keys import KEYS
 from airloom_core.scenario.schema import Scenario
 
 MAX_CELLS = 100_000
@@ -220,12 +221,15 @@ def read_plan(source: ScenarioLike, **given: Any) -> Plan:
     return plan
 
 
+_PATH_NAMES = {key.rpartition(".")[2] for key, about in KEYS.items() if "Path" in str(about.field.annotation)}
+
+
 def _anchor_paths(table: dict[str, Any], folder: Path) -> None:
     """Make the paths of a sweep file relative to that file, as those of a scenario are."""
     for name, value in table.items():
         if isinstance(value, dict):
             _anchor_paths(value, folder)
-        elif name.rpartition(".")[2] in ("path", "test_path", "trace", "code_dir"):
+        elif name.rpartition(".")[2] in _PATH_NAMES:
             items = value if isinstance(value, list) else [value]
             paths = [
                 str(folder / Path(item).expanduser()) if isinstance(item, str) else item for item in items

@@ -18,8 +18,8 @@ from airloom.sweeps.batch import Batches, Setting, check_all
 from airloom.sweeps.cells import Outcome, Store
 from airloom.sweeps.plan import METRICS, Plan, Point, combinations, labelled, merit, read_plan, unlinked
 from airloom.sweeps.result import SweepResult, check_axes, tidy
+from airloom_core.effect import describe_idle, idle_in_all, idle_keys, refuse_idle
 from airloom_core.errors import BadInput, RunFailed, suggest
-from airloom_core.scenario.effect import describe_idle, idle_in_all, idle_keys, refuse_idle
 
 _MARK = ".airloom-sweep"
 

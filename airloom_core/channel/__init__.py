@@ -1,1 +1,1 @@
-"""The radio: fading, noise, airtime and delay, as plain functions and the medium that applies them."""
+"""The physics of the radio: fading, noise, airtime and delay."""

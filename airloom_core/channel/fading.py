@@ -1,4 +1,4 @@
-"""Small-scale fading, as a pure function of (seed, device, link, round, block or time)."""
+"""Small-scale fading, as a pure function of (seed, device, station, round, block or time)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,8 +7,13 @@ from airloom_core.arrays import Array, FloatArray
 from airloom_core.randomness import Purpose, complex_normal, uniform
 from airloom_core.scenario.radio import Channel
 
-_UAV_LINK = 1 << 36  # added to the block, so that the two routes fade apart
 _PATHS = 32
+
+
+def _key(device: ArrayLike, station: ArrayLike) -> tuple[Array, Array]:
+    """The device and the offset of the block that key a link's draws, so that every station's links fade apart."""
+    station = np.asarray(station, np.int64)
+    return device + (station >> 4 << 17), (station & 15) << 36
 
 
 def clarke(seed: int, device: ArrayLike, link: ArrayLike, doppler_hz: float, time_s: ArrayLike) -> Array:
@@ -32,10 +37,10 @@ class Fading:
         """E|h − ĥ|²."""
 
     def coefficients(
-        self, device: ArrayLike, via_uav: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike
+        self, device: ArrayLike, station: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike
     ) -> tuple[Array, Array]:
         """The fade h and its MMSE estimate ĥ, whose error is independent of ĥ."""
-        link = np.multiply(via_uav, _UAV_LINK)
+        device, link = _key(device, station)
         if self._channel.doppler_hz:
             scatter = clarke(self._seed, device, link, self._channel.doppler_hz, time_s)
         else:
@@ -48,15 +53,15 @@ class Fading:
         return direct + spread * scatter, direct + spread * estimate
 
     def state(
-        self, device: ArrayLike, via_uav: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike
+        self, device: ArrayLike, station: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike
     ) -> tuple[FloatArray, FloatArray]:
         """|ĥ|², and Re(h/ĥ), which multiplies a signal that is equalised with the estimate."""
         channel = self._channel
         if channel.fading == "rayleigh" and not channel.doppler_hz and not channel.estimate_error:
             # The same draw as `coefficients` makes, without the phase that equalising removes.
-            link = np.multiply(via_uav, _UAV_LINK)
+            device, link = _key(device, station)
             power = -np.log(uniform(self._seed, Purpose.FADING, device, round, link + block))
             return power, np.ones(power.shape)
-        fade, estimate = self.coefficients(device, via_uav, round, block, time_s)
+        fade, estimate = self.coefficients(device, station, round, block, time_s)
         power = estimate.real**2 + estimate.imag**2
         return power, (fade / estimate).real if self.error_power else np.ones(power.shape)

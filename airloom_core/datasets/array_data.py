@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from airloom_core.arrays import Array
-from airloom_core.datasets.array_files import named_arrays, read_npy
 from airloom_core.datasets.raw import Raw, checked
 from airloom_core.errors import BadInput
+from airloom_core.files.array_files import named_arrays, read_npy
 from airloom_core.scenario.data import Data
 
 _FEATURES = ("x", "features", "data", "images", "inputs", "arr_0")

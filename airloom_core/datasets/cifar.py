@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
-from airloom_core.datasets.cache import Arrays, cached
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.download import download, folder_of
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.cache import Arrays, cached
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _ARCHIVE = "cifar-10-binary.tar.gz"

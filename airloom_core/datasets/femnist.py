@@ -12,13 +12,14 @@ from typing import IO
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import leaf, limits
-from airloom_core.datasets.cache import Arrays, cached, scratch_file
+from airloom_core.datasets import leaf
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.download import download, folder_of
 from airloom_core.datasets.encoding import Encoding
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.cache import Arrays, cached, scratch_file
 
 CLASSES = tuple(string.digits + string.ascii_uppercase + string.ascii_lowercase)
 _ARCHIVE = "fed_emnist.tar.bz2"

@@ -7,8 +7,8 @@ import numpy as np
 
 from airloom_core.arrays import Array
 from airloom_core.datasets import array_data, idx, images
-from airloom_core.datasets.array_files import read_npy
 from airloom_core.errors import BadInput
+from airloom_core.files.array_files import read_npy
 from airloom_core.tables import HeaderInDoubt, Table, read_table, signatures
 
 

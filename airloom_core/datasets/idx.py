@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
-from airloom_core.datasets.cache import Arrays, cached
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.cache import Arrays, cached
 
 _TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _PARTS = {"train": "train", "test": "t10k|test"}

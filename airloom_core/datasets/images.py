@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
-from airloom_core.datasets.array_files import library_errors
-from airloom_core.datasets.cache import Arrays, cached
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.array_files import library_errors
+from airloom_core.files.cache import Arrays, cached
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".gif": "GIF", ".webp": "WEBP"}
 _FORMATS |= {".tif": "TIFF", ".tiff": "TIFF", ".pgm": "PPM", ".ppm": "PPM"}

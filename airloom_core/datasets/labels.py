@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 
 from airloom_core.arrays import Array, BoolArray, IntArray
-from airloom_core.datasets import limits
 from airloom_core.datasets.encoding import category
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
 
 _FEW_CLASSES = 20
 _CLASS_WORD = re.compile(r"(?:\b|_)(?:label|class|category|id)(?:e?s)?(?:\b|_)", re.IGNORECASE)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
-from airloom_core.datasets.cache import Arrays
 from airloom_core.datasets.raw import checked
 from airloom_core.datasets.splits import fair_order
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.cache import Arrays
 
 User = tuple[str, Array, Array]
 """A name, features and labels."""

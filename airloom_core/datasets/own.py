@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array, IntArray
-from airloom_core.datasets import labels, limits, sources, tabular
+from airloom_core.datasets import labels, sources, tabular
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.encoding import Encoding, moments
 from airloom_core.datasets.file_form import FileForm
@@ -14,6 +14,7 @@ from airloom_core.datasets.raw import Raw
 from airloom_core.datasets.samples import Samples
 from airloom_core.datasets.splits import fair_order, training_rows
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
 from airloom_core.scenario.data import Data
 from airloom_core.scenario.schema import Scenario
 from airloom_core.tables import Table

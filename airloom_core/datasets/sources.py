@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from airloom_core.datasets import array_data, idx, images, leaf, tabular
-from airloom_core.datasets.cache import cached
 from airloom_core.datasets.raw import Raw, checked
 from airloom_core.errors import BadInput
+from airloom_core.files.cache import cached
 from airloom_core.scenario.data import Data
 from airloom_core.tables import Table, signatures
 

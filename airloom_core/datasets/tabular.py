@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array, FloatArray
-from airloom_core.datasets import limits
 from airloom_core.datasets.encoding import Column, Encoding, category, finite_numbers, moments
 from airloom_core.datasets.file_form import FileForm
 from airloom_core.datasets.raw import Raw
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
 from airloom_core.scenario.data import Data
 from airloom_core.tables import HeaderInDoubt, Table, read_table
 from airloom_core.tables.numbers import is_number

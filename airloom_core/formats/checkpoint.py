@@ -15,9 +15,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from airloom_core import state
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
-from airloom_core.formats import state
 from airloom_core.formats.folder import FORMAT_VERSION, RunFolder, check_version, replacing
 from airloom_core.formats.identity import Identity, changed
 from airloom_core.formats.migrations import migrate_index

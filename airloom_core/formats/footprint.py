@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
-from airloom_core.formats.state import Capture
+from airloom_core.state import Capture
 
 _DATA = ""
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from airloom_core.errors import RunFailed
 from airloom_core.formats.cells import as_text
-from airloom_core.formats.writer import Mark, Table
+from airloom_core.formats.writer import Mark, TableWriter
 
 
 @dataclass(slots=True)
@@ -30,6 +30,10 @@ class RoundRow:
     delivered: int = 0
     rejected: int = 0
     uav_out: int = 0
+    bandwidth_hz: float | None = None
+    """Of the round's band, how much its devices were given."""
+    available: int | None = None
+    """How many devices were in reach, online and not empty at the round's start."""
     deadline_slack_s: float | None = None
     """Twin: the time left, less the least that the rounds still planned would need."""
     target_gap: float | None = None
@@ -57,9 +61,9 @@ class Transmission(NamedTuple):
     payload: str
     """`update`, `gradient` or `sample`."""
     route: str
-    """`bs`; or `uav`, with its number if there are several."""
+    """See `route_of`."""
     status: str
-    """`delivered`, `rejected` or `cut_off`; or, unsent, `dropout`, `late` or `truncated`."""
+    """A name of `links.transfers.Status`, in lower case."""
     block: int | None = None
     copy: int | None = None
     """0 for a payload's first."""
@@ -74,6 +78,35 @@ class Transmission(NamedTuple):
     delay_s: float = 0.0
     power_w: float = 0.0
     energy_j: float = 0.0
+    bandwidth_hz: float | None = None
+    staleness: int | None = None
+    """The AP's steps between the model that the payload came from and its arrival."""
+
+
+class DeviceRow(NamedTuple):
+    """A row of devices.csv: a device that had orders in a federated round, or that computed in it."""
+
+    round: int
+    device: int
+    status: str
+    """That of its last transmission, or `unused` if it had none or its update was given no weight."""
+    route: str | None
+    bandwidth_hz: float | None
+    power_w: float | None
+    cpu_hz: float | None
+    local_steps: int | None
+    compute_s: float
+    radio_s: float
+    compute_j: float
+    radio_j: float
+    battery_j: float | None
+    """What is left after the round."""
+    loss: float | None
+
+
+def route_of(station: int) -> str:
+    """`bs`, `uav`, `uav1`, `uav2` and so on."""
+    return "bs" if station == 0 else "uav" if station == 1 else f"uav{station - 1}"
 
 
 ROUTES = ("bs", "uav")
@@ -84,7 +117,7 @@ Listener = Callable[[RoundRow, Sequence[Transmission]], None]
 
 
 class Records:
-    """All the tables of a run, from a checkpoint's `marks` on. See `Table` for `replays`."""
+    """All the tables of a run, from a checkpoint's `marks` on. See `TableWriter` for `replays`."""
 
     def __init__(
         self,
@@ -95,14 +128,14 @@ class Records:
         replays: bool = False,
     ) -> None:
         self.folder, self._marks, self._listeners, self._replays = folder, marks, listeners, replays
-        self._tables: dict[str, Table] = {}
+        self._tables: dict[str, TableWriter] = {}
         self._transmissions = self.table("transmissions", Transmission._fields)
         self._rounds = self.table("rounds", ROUND_COLUMNS)
 
-    def table(self, name: str, columns: Sequence[str]) -> Table:
+    def table(self, name: str, columns: Sequence[str]) -> TableWriter:
         """Open `name`.csv. A resumed run that had no such table starts it now."""
         path = self.folder / f"{name}.csv"
-        self._tables[name] = Table(path, columns, self._marks.get(name), self._replays)
+        self._tables[name] = TableWriter(path, columns, self._marks.get(name), self._replays)
         return self._tables[name]
 
     def add_round(self, row: RoundRow, transmissions: Sequence[Transmission]) -> None:

@@ -48,6 +48,12 @@ class _Keys:
 def _pin_defaults_of_1(keys: _Keys) -> None:
     keys.pin("devices.cycles_per_sample", 7000.0)
     keys.pin("channel.fading", "rayleigh")
+    count = keys["devices.count"] or 10
+    by_policy = (
+        keys["allocation.policy"] not in (None, "weighted") or (keys["allocation.blocks"] or count) < count
+    )
+    if by_policy and keys["channel.uplink"] in (None, "digital"):  # the blocks were parts of everyone's bands
+        keys.pin("channel.total_bandwidth_hz", count * (keys["channel.bandwidth_hz"] or 1e6))
     compressed = keys["compression.method"] not in (None, "none")
     if keys["training.algorithm"] == "scaffold" and (
         compressed or keys["channel.uplink"] in ("analog", "aircomp")

@@ -56,7 +56,7 @@ def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
         yield line
 
 
-class Table:
+class TableWriter:
     """A CSV file that grows by whole batches of rows or not at all, and gains columns in one atomic step."""
 
     def __init__(self, path: Path, columns: Sequence[str], mark: Mark | None, replays: bool) -> None:

@@ -18,8 +18,8 @@ import numpy as np
 
 from airloom_core.arrays import Array
 from airloom_core.errors import RunFailed
-from airloom_core.formats.state import capture, restore
 from airloom_core.learning.algorithms.fedavg import FedAvg
+from airloom_core.state import capture, restore
 from airloom_core.user_calls import is_built_in
 
 PREFIX = "attribute:"

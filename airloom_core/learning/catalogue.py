@@ -29,6 +29,8 @@ from airloom_core.learning.linear import Linear, Logistic
 from airloom_core.learning.mlp import Mlp
 from airloom_core.learning.model import MAX_PARAMETERS, Model
 from airloom_core.learning.svm.model import Svm
+from airloom_core.links.catalogue import build_link
+from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
 from airloom_core.scenario.schema import Scenario
 
@@ -129,7 +131,7 @@ def build_compressor(scenario: Scenario) -> Compressor | None:
 
 def _is_lossy(scenario: Scenario) -> bool:
     """Whether the AP gets anything but the very updates that devices made."""
-    return scenario.compression.method != "none" or scenario.channel.uplink in ("analog", "aircomp")
+    return scenario.compression.method != "none" or Feature.BITS not in build_link(scenario).gives
 
 
 def _expect(key: str, built: object, kind: type) -> Any:

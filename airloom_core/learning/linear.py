@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array
+from airloom_core.arrays import Array, Float32Array, FloatArray
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning.losses import CrossEntropy, SquaredError
 from airloom_core.learning.model import LocalWork, Model
@@ -41,6 +41,9 @@ class Linear(Model):
 
     def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
         return self.objective.loss(self.scores(weights, features), labels)
+
+    def row_losses(self, weights: Float32Array, features: Float32Array, labels: Array) -> FloatArray:
+        return self.objective.row_losses(self.scores(weights, features), labels)
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
         slope = self.objective.slope(self.scores(weights, features), labels)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array
+from airloom_core.arrays import Array, Float32Array, FloatArray
 
 
 class CrossEntropy:
@@ -10,9 +10,12 @@ class CrossEntropy:
         return np.asarray(scores.argmax(axis=1))
 
     def loss(self, scores: Float32Array, labels: Array) -> float:
+        return float(np.mean(self.row_losses(scores, labels)))
+
+    def row_losses(self, scores: Float32Array, labels: Array) -> FloatArray:
         shifted = scores.astype(float, order="F")  # numpy reduces short rows slowly in C order
         shifted -= shifted.max(axis=1, keepdims=True)
-        return float(np.mean(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels]))
+        return np.asarray(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels])
 
     def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
         scores = np.asfortranarray(scores)
@@ -32,6 +35,9 @@ class SquaredError:
 
     def loss(self, scores: Float32Array, labels: Array) -> float:
         return float(np.square(scores - labels, dtype=float).sum()) / (2 * len(labels))
+
+    def row_losses(self, scores: Float32Array, labels: Array) -> FloatArray:
+        return np.asarray(np.square(scores - labels, dtype=float).sum(axis=1) / 2)
 
     def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
         scores -= labels

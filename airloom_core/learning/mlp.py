@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array
+from airloom_core.arrays import Array, Float32Array, FloatArray
 from airloom_core.errors import BadInput
 from airloom_core.learning.losses import CrossEntropy, SquaredError
 from airloom_core.learning.model import MAX_PARAMETERS, Model
@@ -59,6 +59,9 @@ class Mlp(Model):
     ) -> tuple[float, Array]:
         scores = self._activations(self._layers(weights), features)[-1]
         return self._objective.loss(scores, labels), self._objective.predict(scores)
+
+    def row_losses(self, weights: Float32Array, features: Float32Array, labels: Array) -> FloatArray:
+        return self._objective.row_losses(self._activations(self._layers(weights), features)[-1], labels)
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
         layers, gradient = self._layers(weights), np.empty_like(weights)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array, IntArray
+from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning.metering import count_batch
 
@@ -87,6 +87,12 @@ class Model(ABC):
     ) -> tuple[float, Array]:
         """Override this only for speed, where `loss` and `predict` can share their work."""
         return self.loss(weights, features, labels), self.predict(weights, features)
+
+    def row_losses(self, weights: Float32Array, features: Float32Array, labels: Array) -> FloatArray:
+        """`loss` of each row by itself. Override this only for speed."""
+        return np.array(
+            [self.loss(weights, features[n : n + 1], labels[n : n + 1]) for n in range(len(labels))], float
+        )
 
     def shard_loss_and_gradient(self, weights: Float32Array, shard: Samples) -> tuple[float, Float32Array]:
         """`loss` and `gradient` over a whole shard. Override this only for speed."""

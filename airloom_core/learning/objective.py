@@ -37,3 +37,12 @@ def loss_and_gradient(
     penalised = weights.copy()
     penalised[len(weights) - model.buffers :] = 0
     return loss + l2 / 2 * float(np.square(penalised, dtype=float).sum()), gradient + l2 * penalised
+
+
+def sample_losses(model: Model, weights: Float32Array, samples: Samples) -> tuple[float, float]:
+    """The mean and the root mean square of the samples' losses, without the L2 penalty."""
+    weights = weights.copy()
+    losses = np.concatenate(
+        [model.row_losses(weights, features, labels) for features, labels, _ in slabs(samples)]
+    )
+    return float(losses.mean()), float(np.sqrt(losses @ losses / len(losses)))

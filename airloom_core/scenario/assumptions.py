@@ -19,14 +19,19 @@ def _band(scenario: Scenario) -> str:
         return f"Band: devices take turns on one band of {band}, with {fading}."
     if channel.uplink == "aircomp":
         return f"Band: devices send at the same time on one band of {band}, with {fading}."
+    if channel.uplink != "digital":
+        return f"Band: as the link {channel.uplink} uses it, with {fading}."
+    turns = ", in turn" * (channel.access == "tdma")
     each = "" if channel.total_bandwidth_hz else " for each scheduled device"
-    return f"Band: a round's devices share {band}{each}, with {fading}."
+    return f"Band: a round's devices share {band}{each}{turns}, with {fading}."
 
 
 def _computing(scenario: Scenario) -> str:
     cycles = scenario.devices.cycles_per_sample
     if not COMPUTING.holds(scenario):
         return "Computing: none on the devices, which only send samples."
+    if scenario.devices.table or not isinstance(cycles, float | int | None):
+        return "Computing: each device has its own hardware, as [devices] sets it."
     if cycles is None:
         return "Computing: the cycles per sample follow from the model."
     source = "from the model's operations" if "devices.cycles_per_sample" in scenario.derived else "as set"

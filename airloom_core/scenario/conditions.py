@@ -5,10 +5,13 @@ from airloom_core.scenario.declarations import Condition, is_set, is_unset, one_
 FEDERATED = one_of("loop", "federated")
 CENTRALIZED = one_of("loop", "centralized")
 TWIN = is_set("twin.deadline_s")
-UAV = Condition(lambda scenario: scenario.uses_relay, "a UAV (relay.share, relay.devices or a twin)")
+UAV = Condition(
+    lambda scenario: scenario.uses_relay, "a UAV (relay.count, relay.share, relay.devices or a twin)"
+)
 
 NOT_IDEAL = other_than("channel.uplink", "ideal")
-DIGITAL = one_of("channel.uplink", "digital")
+DIGITAL = (one_of("channel.uplink", "digital") | own("channel.uplink")).worded('channel.uplink = "digital"')
+CONTROLLED = is_set("control.policy")
 
 CHOOSES_SAMPLES = CENTRALIZED & (one_of("allocation.policy", "active") | own("allocation.policy"))
 COMPUTING = (FEDERATED | CHOOSES_SAMPLES).worded('loop = "federated", or allocation.policy = "active"')
@@ -17,6 +20,7 @@ RADIO = (
     NOT_IDEAL
     | one_of("scheduling.policy", "best_channel", "proportional_fair")
     | own("scheduling.policy")
+    | CONTROLLED
     | CHOOSES_SAMPLES
 ).worded(NOT_IDEAL.words)
 """The channel matters. Even over the ideal uplink, a policy may choose devices by their channels."""

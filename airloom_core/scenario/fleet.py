@@ -1,8 +1,8 @@
 """The tables about the nodes themselves: `[devices]`, `[faults]` and `[recovery]`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from airloom_core.scenario.conditions import (
     COMPUTING,
@@ -18,44 +18,63 @@ from airloom_core.scenario.declarations import (
     above_zero,
     is_set,
 )
+from airloom_core.scenario.per_device import PerDevice, between
 from airloom_core.scenario.section import (
     MAX_DEVICES,
     MOST,
     DeviceNumber,
     Probability,
     Section,
+    UserPath,
 )
-
-if TYPE_CHECKING:
-    Cycles = float  # a run fills it in before any node starts
-else:
-    Cycles = Annotated[float, Field(ge=1e-9, le=1e15)] | None
 
 RoundNumber = Annotated[int, Field(ge=0, le=MOST)]
 
 
 class Devices(Section):
-    """The devices or vehicles."""
+    """The devices or vehicles.
+
+    Each key from `power_w` to `battery_j` takes a number, a list with one for each device, or a distribution:
+    `{uniform = [a, b]}`, `{log_uniform = [a, b]}` or `{choice = [...]}`.
+    """
 
     count: Annotated[
         int, ALWAYS, Synonyms("clients", "num_clients", "n_clients", "num_devices", "num_users", "vehicles")
     ] = Field(default=10, ge=1, le=MAX_DEVICES)
-    """K."""
+    """K. Unset, it is the length of a list or a `table` that has an entry for each device, if there is one."""
     external: Annotated[DeviceNumber, ALWAYS] = 0
     """How many of them, counted from the last, are programs of your own that bring their own data."""
-    power_w: Annotated[float, RADIO, Synonyms("tx_power", "transmit_power")] = Field(
-        default=0.1, ge=1e-15, le=1e6
-    )
-    """Transmit power; in a twin, the most."""
-    cpu_hz: Annotated[float, COMPUTING, Synonyms("cpu_frequency", "cpu_freq")] = Field(
-        default=2e9, ge=1, le=1e18
-    )
-    """Processor speed; in a twin, the most."""
-    cycles_per_sample: Annotated[Cycles, COMPUTING, Derived(even_if_idle=True)] = cast(Cycles, None)
+    power_w: Annotated[PerDevice, between(1e-15, 1e6), RADIO, Synonyms("tx_power", "transmit_power")] = 0.1
+    """Transmit power; under a controller or in a twin, the most."""
+    cpu_hz: Annotated[PerDevice, between(1, 1e18), COMPUTING, Synonyms("cpu_frequency", "cpu_freq")] = 2e9
+    """Processor speed; under a controller or in a twin, the most."""
+    cycles_per_sample: Annotated[
+        PerDevice | None, between(1e-9, 1e15), COMPUTING, Derived(even_if_idle=True)
+    ] = None
     """C: cycles for one sample in one step. Unset, it follows from the operations of the model, and is
     7,000 for logistic regression on MNIST."""
-    kappa: Annotated[float, COMPUTING] = Field(default=1e-28, ge=1e-50, le=1e-6)
+    kappa: Annotated[PerDevice, between(1e-50, 1e-6), COMPUTING] = 1e-28
     """κ: a cycle costs κ·f² joules."""
+    battery_j: Annotated[PerDevice | None, between(1e-15, 1e15), COMPUTING | RADIO, Synonyms("battery")] = (
+        None
+    )
+    """The energy that a device starts with. It stops for good when that is spent. Unset, it never does."""
+    table: Annotated[UserPath | None, ALWAYS] = None
+    """A table with a row for each device. Its columns are any of the five keys above, which they replace,
+    and `x_m` and `y_m`, which park the devices. A column `device` may number the rows."""
+    online_s: Annotated[float | None, ALWAYS] = Field(default=None, ge=1e-6, le=1e9)
+    """Devices come and go: the mean time that one stays online."""
+    offline_s: Annotated[float | None, ALWAYS] = Field(default=None, ge=1e-6, le=1e9)
+    """The time that it then stays away."""
+
+    @model_validator(mode="after")
+    def _fits_the_count(self) -> Self:
+        for name, value in self:
+            if isinstance(value, list) and len(value) != self.count:
+                raise ValueError(f"{name} lists {len(value)} values, but devices.count is {self.count}")
+        if (self.online_s is None) != (self.offline_s is None):
+            raise ValueError("online_s and offline_s go together; set both")
+        return self
 
 
 class Faults(Section):

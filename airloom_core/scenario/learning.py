@@ -1,16 +1,18 @@
 """The tables of learning: the model, its training, and what is done with updates."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from airloom_core.scenario.conditions import (
     CENTRALIZED,
+    CONTROLLED,
     FEDERATED,
 )
 from airloom_core.scenario.declarations import (
     ALWAYS,
+    Condition,
     Derived,
     Implies,
     Synonyms,
@@ -20,8 +22,9 @@ from airloom_core.scenario.declarations import (
     other_than,
     own,
 )
-from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable, Section
+from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable
 
+MAX_LOCAL_STEPS = 1_000_000
 _STEPS = FEDERATED & (other_than("model.kind", "svm") | own("training.algorithm")).worded(
     'model.kind other than "svm"'
 )
@@ -29,6 +32,7 @@ _STEPS_NOT_BY_FORMULA = (
     is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
 ).worded('twin.control other than "static" or "dynamic"')
 _SENDS_BITS = FEDERATED & other_than("channel.uplink", "analog", "aircomp")
+_SCHEDULER_IS_STATED = Condition(lambda scenario: "policy" in scenario.scheduling.model_fields_set, "")
 _SERVER_RATES = {"fedavgm": 1.0, "scaffold": 1.0, "fedadam": 0.01}
 
 
@@ -64,7 +68,7 @@ class Training(Pluggable):
     ] = None
     """Federated rounds: 30 when unset. A twin's controller decides by itself, up to this if it is set."""
     local_steps: Annotated[int, _STEPS, _STEPS_NOT_BY_FORMULA, Synonyms("steps", "local_iterations")] = Field(
-        default=10, ge=1, le=1_000_000
+        default=10, ge=1, le=MAX_LOCAL_STEPS
     )
     """Gradient steps of a device in a round. A twin's controller decides by itself."""
     batch_size: Annotated[int, _STEPS, Synonyms("batch", "bs", "local_bs", "minibatch_size")] = Field(
@@ -92,6 +96,12 @@ class Training(Pluggable):
     )
     """Virtual time after which a round's unfinished uploads are cut off and lost. Unset, a digital upload
     is cut off when it has taken as long as it would at 0.01 bit/s/Hz."""
+    stop_at_accuracy: Annotated[float | None, is_unset("twin.deadline_s"), Synonyms("target_accuracy")] = (
+        Field(default=None, gt=0, le=1)
+    )
+    """End the run at the first evaluation that reaches this accuracy. A twin has `twin.target_accuracy`."""
+    stop_at_time_s: Annotated[float | None, is_unset("twin.deadline_s")] = Field(default=None, gt=0, le=MOST)
+    """End the run with the first round that reaches this virtual time."""
     converged_after: Annotated[Count | None, CENTRALIZED] = None
     """Centralized: stop once this many samples in a row have left the model unchanged."""
     xi: Annotated[float, FEDERATED, belongs_to("training.algorithm", "surrogate")] = Field(
@@ -139,9 +149,15 @@ class Scheduling(Pluggable):
     per_round: Annotated[
         int | None,
         FEDERATED,
-        other_than("scheduling.policy", "all"),
+        (other_than("scheduling.policy", "all") | CONTROLLED & _SCHEDULER_IS_STATED).worded(
+            'scheduling.policy other than "all"'
+        ),
         Implies("scheduling.policy", "random"),
-        Derived(lambda scenario: math.ceil(scenario.devices.count / 2)),
+        Derived(
+            lambda scenario: (
+                None if scenario.scheduling.policy == "all" else math.ceil(scenario.devices.count / 2)
+            )
+        ),
         Synonyms("clients_per_round", "devices_per_round"),
     ] = Field(default=None, ge=1, le=MAX_DEVICES)
     """How many a scheduler picks; half of the devices when unset."""
@@ -181,10 +197,3 @@ class Compression(Pluggable):
         Derived(lambda scenario: {"top_k": True, "quantise": False}.get(scenario.compression.method)),
     ] = None
     """Add what was left out to the next update. Unset, it is on for `top_k` alone."""
-
-
-class Evaluation(Section):
-    """What accuracy and loss are measured on."""
-
-    split: Annotated[Literal["test", "validation"], ALWAYS] = "test"
-    """Tune on `validation`; report on `test`."""

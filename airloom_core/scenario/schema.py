@@ -4,21 +4,24 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from airloom_core.scenario.allocation import Allocation
+from airloom_core.scenario.control import Control
 from airloom_core.scenario.data import Data
 from airloom_core.scenario.declarations import (
     ALWAYS,
     Synonyms,
 )
+from airloom_core.scenario.evaluation import Evaluation
 from airloom_core.scenario.fleet import Devices, Faults, Recovery
 from airloom_core.scenario.learning import (
     Aggregation,
     Compression,
-    Evaluation,
     ModelSettings,
     Scheduling,
     Training,
 )
-from airloom_core.scenario.radio import Allocation, Channel, Relay
+from airloom_core.scenario.radio import Channel
+from airloom_core.scenario.relay import Relay
 from airloom_core.scenario.section import Section, UserPath
 from airloom_core.scenario.twin import Twin
 from airloom_core.scenario.world import Geometry, Mobility
@@ -50,6 +53,7 @@ class Scenario(Section):
     evaluation: Evaluation = Field(default_factory=Evaluation)
     channel: Channel = Field(default_factory=Channel)
     relay: Relay = Field(default_factory=Relay)
+    control: Control = Field(default_factory=Control)
     allocation: Allocation = Field(default_factory=Allocation)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     aggregation: Aggregation = Field(default_factory=Aggregation)
@@ -71,5 +75,13 @@ class Scenario(Section):
         return self.relay.devices or list(range(count - round(self.relay.share * count), count))
 
     @property
+    def uav_count(self) -> int:
+        if self.relay.count is not None:
+            return self.relay.count
+        if self.is_twin:
+            return int(self.twin.method != "bs_only" and self.twin.max_relayed != 0)
+        return int(bool(self.relayed_devices))
+
+    @property
     def uses_relay(self) -> bool:
-        return self.is_twin or bool(self.relayed_devices)
+        return self.uav_count > 0

@@ -12,6 +12,7 @@ from airloom_core.scenario.declarations import (
     ALWAYS,
     Condition,
     Derived,
+    Implies,
     Synonyms,
     above_zero,
     is_set,
@@ -24,7 +25,8 @@ Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 Point = tuple[Metres, Metres]
 
 Degrees = Annotated[float, Field(ge=-1e6, le=1e6)]
-_ROADS = GEOMETRY & is_unset("mobility.trace")
+_DRAWN = GEOMETRY & is_unset("mobility.trace") & is_unset("mobility.positions_m")
+_ROADS = _DRAWN & one_of("mobility.kind", "roads")
 
 
 def _path_loss(*models: str) -> Condition:
@@ -35,12 +37,25 @@ def _path_loss(*models: str) -> Condition:
 
 
 class Mobility(Section):
-    """How devices move: on two crossing roads, or as a trace says."""
+    """Where devices are, and how they move."""
 
-    speed_km_per_h: Annotated[float, _ROADS, Synonyms("velocity", "speed_kmh")] = Field(
-        default=40.0, ge=0, le=2000
-    )
-    """Speed on the roads; 0 parks every vehicle where it starts."""
+    kind: Annotated[Literal["roads", "disc", "waypoint"], _DRAWN] = "roads"
+    """`roads`: on two crossing roads. `disc`: parked uniformly in a disc around the base station. `waypoint`: going
+    from one random place in that disc to the next."""
+    radius_m: Annotated[
+        float,
+        _DRAWN,
+        one_of("mobility.kind", "disc", "waypoint"),
+        Implies("mobility.kind", "disc"),
+        Synonyms("cell_radius"),
+    ] = Field(default=500.0, ge=1, le=1e7)
+    """The disc's radius."""
+    positions_m: Annotated[list[Point] | None, GEOMETRY, is_unset("mobility.trace")] = None
+    """An [x, y] for each device, which parks it there."""
+    speed_km_per_h: Annotated[
+        float, _DRAWN, one_of("mobility.kind", "roads", "waypoint"), Synonyms("velocity", "speed_kmh")
+    ] = Field(default=40.0, ge=0, le=2000)
+    """Speed on the roads or between waypoints; 0 parks every vehicle where it starts."""
     road_length_m: Annotated[float, _ROADS] = Field(default=800.0, ge=1, le=1e6)
     """How far each road runs from the crossing, each way."""
     crossing_m: Annotated[Point, _ROADS] = (200.0, 172.0)
@@ -65,13 +80,14 @@ class Geometry(Pluggable):
     ] = Field(default=None, ge=0, le=1e4)
     """Height of its antenna. Unset, it is 25 for `uma` and otherwise 0."""
     uav_m: Annotated[Point | None, GEOMETRY, UAV, Derived()] = None
-    """The UAV's [x, y]. Unset, it is [200, 220], or a trace's centre."""
+    """The UAV's [x, y]. Unset, it is [200, 220] over the roads, the centre of a trace or of given places, or
+    half way from a disc's centre to its edge."""
     uav_height_m: Annotated[float, GEOMETRY, UAV, Synonyms("altitude", "uav_altitude")] = Field(
         default=100.0, gt=0, le=1e7
     )
     """Height at which it hovers."""
     bs_path_loss: Annotated[str, GEOMETRY] = "power_law"
-    """Path loss to the base station: `power_law`, `elevation`, `al_hourani`, `uma` or `module:name`."""
+    """Path loss to the base station: `power_law`, `macro`, `elevation`, `al_hourani`, `uma` or `module:name`."""
     uav_path_loss: Annotated[str, GEOMETRY, UAV] = "elevation"
     """Path loss to the UAV, from the same choices."""
     carrier_hz: Annotated[

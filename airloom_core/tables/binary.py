@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
-from airloom_core.datasets.array_files import library_errors, read_mat, read_npy
-from airloom_core.datasets.cache import Arrays
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.array_files import library_errors, read_mat, read_npy
+from airloom_core.files.cache import Arrays
 from airloom_core.tables.cells import Cells
 from airloom_core.tables.layout import SAMPLE_ROWS, Row
 from airloom_core.tables.numbers import BETWEEN

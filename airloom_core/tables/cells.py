@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
-from airloom_core.datasets.cache import Arrays
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.cache import Arrays
 from airloom_core.tables import layout
 from airloom_core.tables.layout import SAMPLE_ROWS, HeaderInDoubt, Row
 from airloom_core.tables.numbers import BETWEEN, decimal_mark

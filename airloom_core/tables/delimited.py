@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from airloom_core.datasets import limits
-from airloom_core.datasets.cache import Arrays
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
+from airloom_core.files.cache import Arrays
 from airloom_core.tables import layout
 from airloom_core.tables.cells import Cells
 from airloom_core.tables.layout import SAMPLE_ROWS, Row

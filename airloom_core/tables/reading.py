@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from airloom_core.datasets.cache import Arrays, cached
 from airloom_core.errors import BadInput
+from airloom_core.files.cache import Arrays, cached
 from airloom_core.tables import binary, signatures
 from airloom_core.tables.delimited import read_text
 from airloom_core.tables.table import Table

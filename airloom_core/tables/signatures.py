@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from airloom_core.datasets import limits
+from airloom_core.files import limits
 
 TEXT, ZIP, PARQUET, NPY, MAT = "text", "a zip archive", "Parquet", "NumPy's .npy", "MATLAB's .mat"
 _SIGNATURES = {

@@ -11,8 +11,8 @@ from unicodedata import normalize
 import numpy as np
 
 from airloom_core.arrays import Array, FloatArray, IntArray
-from airloom_core.datasets.cache import Arrays
 from airloom_core.errors import BadInput, suggest
+from airloom_core.files.cache import Arrays
 from airloom_core.tables.numbers import (
     BETWEEN,
     NO_TEXT,

@@ -73,20 +73,22 @@ class Chunk(_message.Message):
     def __init__(self, total_bytes: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class Uplink(_message.Message):
-    __slots__ = ("epoch", "hello", "frame", "states", "trouble", "chunk")
+    __slots__ = ("epoch", "hello", "frame", "states", "error", "chunk", "holdings")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     STATES_FIELD_NUMBER: _ClassVar[int]
-    TROUBLE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    HOLDINGS_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     hello: Hello
     frame: Frame
     states: States
-    trouble: Trouble
+    error: NodeError
     chunk: Chunk
-    def __init__(self, epoch: _Optional[int] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., states: _Optional[_Union[States, _Mapping]] = ..., trouble: _Optional[_Union[Trouble, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
+    holdings: Holdings
+    def __init__(self, epoch: _Optional[int] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., states: _Optional[_Union[States, _Mapping]] = ..., error: _Optional[_Union[NodeError, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., holdings: _Optional[_Union[Holdings, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol", "name", "fingerprint", "external", "relay_address")
@@ -110,25 +112,35 @@ class External(_message.Message):
     samples: int
     def __init__(self, device: _Optional[int] = ..., samples: _Optional[int] = ...) -> None: ...
 
+class Holdings(_message.Message):
+    __slots__ = ("samples", "class_counts")
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    CLASS_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    samples: Tensor
+    class_counts: Tensor
+    def __init__(self, samples: _Optional[_Union[Tensor, _Mapping]] = ..., class_counts: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
 class Frame(_message.Message):
-    __slots__ = ("uploads",)
+    __slots__ = ("uploads", "reports", "tensors")
     UPLOADS_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
     uploads: _containers.RepeatedCompositeFieldContainer[Upload]
-    def __init__(self, uploads: _Optional[_Iterable[_Union[Upload, _Mapping]]] = ...) -> None: ...
+    reports: bytes
+    tensors: _containers.RepeatedCompositeFieldContainer[Tensor]
+    def __init__(self, uploads: _Optional[_Iterable[_Union[Upload, _Mapping]]] = ..., reports: _Optional[bytes] = ..., tensors: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ...) -> None: ...
 
 class Upload(_message.Message):
-    __slots__ = ("ticket", "device", "payload", "side", "hop")
+    __slots__ = ("ticket", "device", "payload", "side")
     TICKET_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     SIDE_FIELD_NUMBER: _ClassVar[int]
-    HOP_FIELD_NUMBER: _ClassVar[int]
     ticket: int
     device: int
     payload: _containers.RepeatedCompositeFieldContainer[Tensor]
     side: Side
-    hop: Hop
-    def __init__(self, ticket: _Optional[int] = ..., device: _Optional[int] = ..., payload: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., side: _Optional[_Union[Side, _Mapping]] = ..., hop: _Optional[_Union[Hop, _Mapping]] = ...) -> None: ...
+    def __init__(self, ticket: _Optional[int] = ..., device: _Optional[int] = ..., payload: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., side: _Optional[_Union[Side, _Mapping]] = ...) -> None: ...
 
 class Side(_message.Message):
     __slots__ = ("scale", "processed", "loss", "label", "item")
@@ -143,30 +155,6 @@ class Side(_message.Message):
     label: int
     item: int
     def __init__(self, scale: _Optional[float] = ..., processed: _Optional[int] = ..., loss: _Optional[float] = ..., label: _Optional[int] = ..., item: _Optional[int] = ...) -> None: ...
-
-class Hop(_message.Message):
-    __slots__ = ("outcome", "snr", "bits", "retransmissions", "start_s", "airtime_s")
-    class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
-        __slots__ = ()
-        DELIVERED: _ClassVar[Hop.Outcome]
-        CUT_OFF: _ClassVar[Hop.Outcome]
-        MALFORMED: _ClassVar[Hop.Outcome]
-    DELIVERED: Hop.Outcome
-    CUT_OFF: Hop.Outcome
-    MALFORMED: Hop.Outcome
-    OUTCOME_FIELD_NUMBER: _ClassVar[int]
-    SNR_FIELD_NUMBER: _ClassVar[int]
-    BITS_FIELD_NUMBER: _ClassVar[int]
-    RETRANSMISSIONS_FIELD_NUMBER: _ClassVar[int]
-    START_S_FIELD_NUMBER: _ClassVar[int]
-    AIRTIME_S_FIELD_NUMBER: _ClassVar[int]
-    outcome: Hop.Outcome
-    snr: float
-    bits: int
-    retransmissions: int
-    start_s: float
-    airtime_s: float
-    def __init__(self, outcome: _Optional[_Union[Hop.Outcome, str]] = ..., snr: _Optional[float] = ..., bits: _Optional[int] = ..., retransmissions: _Optional[int] = ..., start_s: _Optional[float] = ..., airtime_s: _Optional[float] = ...) -> None: ...
 
 class States(_message.Message):
     __slots__ = ("devices", "last")
@@ -190,7 +178,7 @@ class States(_message.Message):
     last: bool
     def __init__(self, devices: _Optional[_Iterable[_Union[States.Device, _Mapping]]] = ..., last: _Optional[bool] = ...) -> None: ...
 
-class Trouble(_message.Message):
+class NodeError(_message.Message):
     __slots__ = ("message", "fatal")
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     FATAL_FIELD_NUMBER: _ClassVar[int]
@@ -227,25 +215,29 @@ class Welcome(_message.Message):
     def __init__(self, devices: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Reset(_message.Message):
-    __slots__ = ("relay_address", "max_message_bytes")
+    __slots__ = ("relay_address", "max_message_bytes", "other_relays")
     RELAY_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    OTHER_RELAYS_FIELD_NUMBER: _ClassVar[int]
     relay_address: str
     max_message_bytes: int
-    def __init__(self, relay_address: _Optional[str] = ..., max_message_bytes: _Optional[int] = ...) -> None: ...
+    other_relays: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, relay_address: _Optional[str] = ..., max_message_bytes: _Optional[int] = ..., other_relays: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Orders(_message.Message):
-    __slots__ = ("task", "grants", "unheard")
+    __slots__ = ("task", "grants", "unheard", "grant_rows")
     TASK_FIELD_NUMBER: _ClassVar[int]
     GRANTS_FIELD_NUMBER: _ClassVar[int]
     UNHEARD_FIELD_NUMBER: _ClassVar[int]
+    GRANT_ROWS_FIELD_NUMBER: _ClassVar[int]
     task: Task
     grants: _containers.RepeatedCompositeFieldContainer[Grant]
     unheard: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., grants: _Optional[_Iterable[_Union[Grant, _Mapping]]] = ..., unheard: _Optional[_Iterable[int]] = ...) -> None: ...
+    grant_rows: bytes
+    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., grants: _Optional[_Iterable[_Union[Grant, _Mapping]]] = ..., unheard: _Optional[_Iterable[int]] = ..., grant_rows: _Optional[bytes] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("kind", "round", "steps", "weights", "extras")
+    __slots__ = ("kind", "round", "steps", "weights", "extras", "report_loss", "older_weights")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Task.Kind]
@@ -263,20 +255,31 @@ class Task(_message.Message):
         key: str
         value: Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    class OlderWeightsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Tensor
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
     KIND_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    REPORT_LOSS_FIELD_NUMBER: _ClassVar[int]
+    OLDER_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     kind: Task.Kind
     round: int
     steps: int
     weights: Tensor
     extras: _containers.MessageMap[str, Tensor]
-    def __init__(self, kind: _Optional[_Union[Task.Kind, str]] = ..., round: _Optional[int] = ..., steps: _Optional[int] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., extras: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+    report_loss: bool
+    older_weights: _containers.MessageMap[int, Tensor]
+    def __init__(self, kind: _Optional[_Union[Task.Kind, str]] = ..., round: _Optional[int] = ..., steps: _Optional[int] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., report_loss: _Optional[bool] = ..., older_weights: _Optional[_Mapping[int, Tensor]] = ...) -> None: ...
 
 class Grant(_message.Message):
-    __slots__ = ("ticket", "device", "via_uav", "side_only", "more", "values", "item", "label", "power_w", "round", "slot", "snr", "gain", "bandwidth_hz", "start_s", "seconds_per_sample", "cut_off_s", "delay_s", "sum_index", "sum_size")
+    __slots__ = ("ticket", "device", "via_uav", "side_only", "more", "values", "item", "label", "power_w", "round", "station")
     TICKET_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     VIA_UAV_FIELD_NUMBER: _ClassVar[int]
@@ -287,16 +290,7 @@ class Grant(_message.Message):
     LABEL_FIELD_NUMBER: _ClassVar[int]
     POWER_W_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
-    SLOT_FIELD_NUMBER: _ClassVar[int]
-    SNR_FIELD_NUMBER: _ClassVar[int]
-    GAIN_FIELD_NUMBER: _ClassVar[int]
-    BANDWIDTH_HZ_FIELD_NUMBER: _ClassVar[int]
-    START_S_FIELD_NUMBER: _ClassVar[int]
-    SECONDS_PER_SAMPLE_FIELD_NUMBER: _ClassVar[int]
-    CUT_OFF_S_FIELD_NUMBER: _ClassVar[int]
-    DELAY_S_FIELD_NUMBER: _ClassVar[int]
-    SUM_INDEX_FIELD_NUMBER: _ClassVar[int]
-    SUM_SIZE_FIELD_NUMBER: _ClassVar[int]
+    STATION_FIELD_NUMBER: _ClassVar[int]
     ticket: int
     device: int
     via_uav: bool
@@ -307,25 +301,16 @@ class Grant(_message.Message):
     label: int
     power_w: float
     round: int
-    slot: int
-    snr: float
-    gain: float
-    bandwidth_hz: float
-    start_s: float
-    seconds_per_sample: float
-    cut_off_s: float
-    delay_s: float
-    sum_index: int
-    sum_size: int
-    def __init__(self, ticket: _Optional[int] = ..., device: _Optional[int] = ..., via_uav: _Optional[bool] = ..., side_only: _Optional[bool] = ..., more: _Optional[bool] = ..., values: _Optional[int] = ..., item: _Optional[int] = ..., label: _Optional[int] = ..., power_w: _Optional[float] = ..., round: _Optional[int] = ..., slot: _Optional[int] = ..., snr: _Optional[float] = ..., gain: _Optional[float] = ..., bandwidth_hz: _Optional[float] = ..., start_s: _Optional[float] = ..., seconds_per_sample: _Optional[float] = ..., cut_off_s: _Optional[float] = ..., delay_s: _Optional[float] = ..., sum_index: _Optional[int] = ..., sum_size: _Optional[int] = ...) -> None: ...
+    station: int
+    def __init__(self, ticket: _Optional[int] = ..., device: _Optional[int] = ..., via_uav: _Optional[bool] = ..., side_only: _Optional[bool] = ..., more: _Optional[bool] = ..., values: _Optional[int] = ..., item: _Optional[int] = ..., label: _Optional[int] = ..., power_w: _Optional[float] = ..., round: _Optional[int] = ..., station: _Optional[int] = ...) -> None: ...
 
 class Permits(_message.Message):
-    __slots__ = ("grants", "sessions")
-    GRANTS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("grant_rows", "sessions")
+    GRANT_ROWS_FIELD_NUMBER: _ClassVar[int]
     SESSIONS_FIELD_NUMBER: _ClassVar[int]
-    grants: _containers.RepeatedCompositeFieldContainer[Grant]
+    grant_rows: bytes
     sessions: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, grants: _Optional[_Iterable[_Union[Grant, _Mapping]]] = ..., sessions: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, grant_rows: _Optional[bytes] = ..., sessions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SaveStates(_message.Message):
     __slots__ = ()

@@ -111,9 +111,9 @@ def stay_joined(
     identity: Identity,
     wait_s: float,
     stop: threading.Event,
-    attend: Callable[[Connection], None],
+    serve: Callable[[Connection], None],
 ) -> None:
-    """Call `attend` on a connection to the AP until it returns, dialling again whenever the link breaks."""
+    """Call `serve` on a connection to the AP until it returns, dialling again whenever the link breaks."""
     current: list[Connection] = []
 
     def hang_up() -> None:
@@ -127,7 +127,7 @@ def stay_joined(
         with closing(Connection(address, identity)) as connection:
             current[:] = [connection]
             try:
-                return attend(connection)
+                return serve(connection)
             except grpc.RpcError as error:
                 if error.code() in _REFUSALS:
                     raise BadInput(

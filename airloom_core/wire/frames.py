@@ -1,13 +1,14 @@
 """Packing uploads into frames."""
 
+import numpy as np
+
 from airloom_core.arrays import Array
 from airloom_core.metrics import Sent
+from airloom_core.rows import REPORT, Report
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import FRAME_BYTES
 from airloom_core.wire.client import Connection
 from airloom_core.wire.tensors import write_tensor
-
-_ENVELOPE_BYTES = 64
 
 
 class FrameWriter:
@@ -18,20 +19,25 @@ class FrameWriter:
         self._start()
 
     def _start(self) -> None:
-        self._message, self._uploads, self._bytes = pb.Uplink(epoch=self._epoch), 0, 0
+        self._message, self._bytes = pb.Uplink(epoch=self._epoch), 0
+        self._reports: list[Report] = []
+        self._counts: list[int] = []
 
-    def add(self, grant: pb.Grant, payload: list[Array], side: pb.Side, hop: pb.Hop | None = None) -> None:
-        upload = self._message.frame.uploads.add(ticket=grant.ticket, device=grant.device, side=side, hop=hop)
-        self._uploads += 1
+    def add(self, report: Report, payload: list[Array]) -> None:
+        self._reports.append(report)
+        self._counts.append(len(payload))
         for array in payload:
-            write_tensor(upload.payload.add(), array)
+            write_tensor(self._message.frame.tensors.add(), array)
             self._bytes += array.nbytes
-        if self._bytes + _ENVELOPE_BYTES * self._uploads >= FRAME_BYTES:
+        if self._bytes + REPORT.itemsize * len(self._reports) >= FRAME_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        if self._uploads:
+        if self._reports:
+            rows = np.array(self._reports, REPORT)
+            rows["tensors"] = self._counts
+            self._message.frame.reports = rows.tobytes()
             self._connection.send(self._message)
-            self._sent.uploads.inc(self._uploads)
+            self._sent.uploads.inc(len(rows))
             self._sent.bytes.inc(self._bytes)
             self._start()

@@ -10,17 +10,17 @@ from typing import Any, Protocol
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from airloom_core.channel.medium import Arrival, Medium
 from airloom_core.errors import BadInput
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import Outbox, read_messages
 from airloom_core.wire.credentials import Credentials, split_address
+from airloom_core.wire.medium import Arrival, Medium
 from airloom_core.wire.tensors import Malformed
 from airloom_core.wire.transport import MAX_HOSTS, OPTIONS, SERVICE, SESSION_KEY
 
 _MAX_CALLS = 2 * MAX_HOSTS + 16  # a host's dead stream may linger beside its new one
 
-Heard = pb.Uplink | Arrival
+Incoming = pb.Uplink | Arrival
 """What the code behind the radio gets: a control message, or a frame as it was received."""
 
 
@@ -47,7 +47,7 @@ class Station(Protocol):
 
     def describe(self, request: pb.DescribeRequest) -> pb.Description: ...
 
-    def listen(self, peer: Peer, heard: Iterator[Heard]) -> None:
+    def listen(self, peer: Peer, incoming: Iterator[Incoming]) -> None:
         """Read one stream to its end, on a thread of its own."""
 
 
@@ -83,15 +83,15 @@ class RadioInterceptor(grpc.ServerInterceptor):
         if handler_call_details.method != f"/{SERVICE}/Session":
             return handler
         return grpc.stream_stream_rpc_method_handler(
-            lambda stream, context: handler.stream_stream(self._hear(stream, _session(context)), context)
+            lambda stream, context: handler.stream_stream(self._receive(stream, _session(context)), context)
         )
 
-    def _hear(self, stream: Iterator[bytes], session: str) -> Iterator[Heard]:
-        def hear(message: pb.Uplink) -> Heard | None:
+    def _receive(self, stream: Iterator[bytes], session: str) -> Iterator[Incoming]:
+        def receive(message: pb.Uplink) -> Incoming | None:
             return self._medium.admit(session, message) if message.HasField("frame") else message
 
         return filter(
-            None, map(hear, read_messages(stream, pb.Uplink, lambda: self._medium.max_message_bytes))
+            None, map(receive, read_messages(stream, pb.Uplink, lambda: self._medium.max_message_bytes))
         )
 
 
@@ -154,18 +154,18 @@ class Server:
         except Refusal as refusal:
             context.abort(refusal.code, str(refusal))
 
-    def _serve_session(self, heard: Iterator[Heard], context: grpc.ServicerContext) -> Iterator[bytes]:
+    def _serve_session(self, incoming: Iterator[Incoming], context: grpc.ServicerContext) -> Iterator[bytes]:
         peer = Peer(_session(context))
         if not 16 <= len(peer.session) <= 64:
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{SESSION_KEY} needs 16 to 64 characters")
-        threading.Thread(target=self._read, args=(peer, heard), daemon=True).start()
+        threading.Thread(target=self._read, args=(peer, incoming), daemon=True).start()
         yield from peer.outbox
         if peer.refusal:
             context.abort(peer.refusal.code, str(peer.refusal))
 
-    def _read(self, peer: Peer, heard: Iterator[Heard]) -> None:
+    def _read(self, peer: Peer, incoming: Iterator[Incoming]) -> None:
         try:
-            self._station.listen(peer, heard)
+            self._station.listen(peer, incoming)
         except Refusal as refusal:
             peer.refusal = refusal
         except Malformed as error:

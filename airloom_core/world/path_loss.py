@@ -1,4 +1,4 @@
-"""What a path-loss model is, and the two of the UAV-aided digital twin slides."""
+"""What a path-loss model is, the two of the UAV-aided digital twin slides, and the usual one of a cell."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Paths:
     """The paths from the N devices that are present to one station."""
 
     link: int
-    """0 for the base station, 1 for the UAV."""
+    """The station's number: 0 for the base station, 1 for the first UAV."""
     height_m: float
     """The station's height."""
     xy_m: FloatArray
@@ -54,3 +54,8 @@ def elevation(paths: Paths) -> FloatArray:
     clear = line_of_sight_chance(paths.elevation_deg, a=15, b=0.5)
     loss_db: FloatArray = 50 + 23 * np.log10(paths.distance_m) - 10 * np.log10(clear + 0.2 * (1 - clear))
     return loss_db
+
+
+def macro(paths: Paths) -> FloatArray:
+    """The macrocell of most papers on learning over a cellular uplink: 128.1 + 37.6·log₁₀(d in km)."""
+    return 128.1 + 37.6 * np.log10(paths.distance_m / 1000)

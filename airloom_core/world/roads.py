@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from airloom_core.arrays import FloatArray
+from airloom_core.arrays import FloatArray, IntArray
 from airloom_core.randomness import Purpose, uniform
 from airloom_core.scenario.world import Mobility
+from airloom_core.world.motion import Motion
 
 _PHASE, _REACH, _ARM = range(3)
 _KEYED_TOURS = 2**38
 
 
-class Roads:
+class Roads(Motion):
     """Each vehicle drives out from the crossing along a random arm, turns round, comes back, and so on.
 
     Trips come in pairs, called tours, that reach r and L − r along arms of length L, with r uniform.
@@ -26,20 +27,20 @@ class Roads:
         headings = np.radians(mobility.headings_deg)
         forward = np.column_stack([np.cos(headings), np.sin(headings)])
         self._arms = np.concatenate([forward, -forward])
-        self._devices = np.arange(count, dtype=np.uint64)
-        self._head_start_m = 2 * self._arm_m * uniform(seed, Purpose.MOBILITY, self._devices, draw=_PHASE)
+        self.parked = not mobility.speed_km_per_h
+        self._head_start_m = 2 * self._arm_m * uniform(seed, Purpose.MOBILITY, np.arange(count), draw=_PHASE)
 
-    def positions(self, time_s: float) -> FloatArray:
+    def positions(self, devices: IntArray, time_s: FloatArray) -> FloatArray:
         tour_m = 2 * self._arm_m
-        tours, rest_m = divmod(self._speed_m_per_s * time_s, tour_m)
-        along_m = rest_m + self._head_start_m
+        tours, rest_m = np.divmod(self._speed_m_per_s * time_s, tour_m)
+        along_m = rest_m + self._head_start_m[devices]
         ahead = along_m >= tour_m
         along_m -= ahead * tour_m
-        tour = (int(tours) % _KEYED_TOURS + ahead) % _KEYED_TOURS
-        reach_m = self._arm_m * uniform(self._seed, Purpose.MOBILITY, self._devices, block=tour, draw=_REACH)
+        tour = ((tours % _KEYED_TOURS).astype(np.int64) + ahead) % _KEYED_TOURS
+        reach_m = self._arm_m * uniform(self._seed, Purpose.MOBILITY, devices, block=tour, draw=_REACH)
         second = along_m >= 2 * reach_m
         out_m = np.minimum(np.abs(along_m - 2 * reach_m), np.where(second, tour_m - along_m, along_m))
-        arm = 4 * uniform(self._seed, Purpose.MOBILITY, self._devices, block=2 * tour + second, draw=_ARM)
+        arm = 4 * uniform(self._seed, Purpose.MOBILITY, devices, block=2 * tour + second, draw=_ARM)
         xy_m: FloatArray = self._arms.take(arm.astype(np.intp), axis=0)
         xy_m *= out_m[:, None]
         xy_m += self._crossing_m

@@ -18,7 +18,7 @@ SQUARE_M = 50.0
 def uma(paths: Paths, carrier_hz: float, device_height_m: float, line_of_sight: str, seed: int) -> FloatArray:
     rise_m = paths.height_m - device_height_m
     if rise_m <= 0:
-        key = ("bs_height_m", "uav_height_m")[paths.link]
+        key = ("bs_height_m", "uav_height_m")[min(paths.link, 1)]
         raise BadInput(f"geometry.{key}: uma needs the station above the devices; its standard height is 25")
     ground_m = np.maximum(paths.ground_m, NEAREST_M)
     log_distance = np.log10(ground_m**2 + rise_m**2) / 2

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from airloom_core.arrays import FloatArray
+from airloom_core.arrays import BoolArray, FloatArray, IntArray
 from airloom_core.world.fcd import FcdReader, Step
+from airloom_core.world.motion import Motion
 
 MAX_KEPT = 20_000_000
-"""Steps, plus positions of vehicles that carry a device: 24 bytes each at most."""
+"""Steps, plus positions of vehicles that carry a device: 28 bytes each."""
 
 _EQUATOR_RADIUS_M = 6_378_137.0
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
@@ -92,7 +93,7 @@ def _metres_per_degree(latitude_deg: float) -> tuple[float, float]:
     return across * math.cos(latitude), across * (1 - _ECCENTRICITY_SQUARED) / w
 
 
-class VehicleTrace:
+class VehicleTrace(Motion):
     """Time 0 is the first step with a vehicle. Degrees become metres east and north of the centre."""
 
     def __init__(self, path: Path, coordinates: str | None, count: int) -> None:
@@ -108,10 +109,16 @@ class VehicleTrace:
         times_s = np.frombuffer(rides.times_s) - rides.times_s[0]
         self._step_s = float(np.diff(times_s).min(initial=math.inf))
         self._times_s = times_s[: rides.steps_to_last_vehicle]
-        self._count, self._most_at_once, self._starts = count, rides.most_at_once, rides.starts
-        self._devices = np.frombuffer(rides.devices, np.intc)
-        self._rides = np.frombuffer(rides.rides, np.intc)
-        self._xy_m = np.frombuffer(rides.xy).reshape(-1, 2)
+        self._count, self._most_at_once = count, rides.most_at_once
+        # Positions lie by device and then by step, so that one search finds any of them.
+        steps = np.repeat(np.arange(len(times_s)), np.diff(rides.starts))
+        keys = np.frombuffer(rides.devices, np.intc).astype(np.int64) * len(self._times_s) + steps
+        order = keys.argsort()
+        self._keys, self._xy_m = keys[order], np.frombuffer(rides.xy).reshape(-1, 2)[order]
+        began = np.frombuffer(rides.rides, np.intc)[order]
+        ends = (np.diff(began) != 0) | (np.diff(self._keys // len(self._times_s)) != 0)
+        self._ride_ends = np.append(np.flatnonzero(ends), len(began) - 1)
+        """The place of each ride's last position."""
         self.centre_m = (np.array(rides.low) + rides.high) / 2
         if coordinates == "lonlat" or (coordinates is None and rides.are_lonlat(reader)):
             if not rides.fit_the_globe():
@@ -120,26 +127,33 @@ class VehicleTrace:
             self._xy_m *= _metres_per_degree(self.centre_m[1])
             self.centre_m = np.zeros(2)
 
-    def positions(self, time_s: float) -> FloatArray:
-        step = max(int(self._times_s.searchsorted(time_s + _SAME_MOMENT_S, "right")) - 1, 0)
-        xy_m, rides = self._at_step(step)
-        since_s = time_s - self._times_s[step]
-        if step + 1 < len(self._times_s) and since_s > 0:
-            next_xy_m, next_rides = self._at_step(step + 1)
-            stays = rides == next_rides
-            share = since_s / (self._times_s[step + 1] - self._times_s[step])
-            xy_m[stays] += share * (next_xy_m[stays] - xy_m[stays])
-            if since_s + _SAME_MOMENT_S >= self._step_s:  # SUMO can leave empty steps out
-                xy_m[~stays] = np.nan
+    def positions(self, devices: IntArray, time_s: FloatArray) -> FloatArray:
+        step, place, riding = self._find(devices, time_s)
+        last_step = len(self._times_s) - 1
+        since_s = np.where(step < last_step, np.maximum(time_s - self._times_s[step], 0), 0)
+        stays = place < self._ride_end(place)
+        length_s = np.where(stays, self._times_s[np.minimum(step + 1, last_step)] - self._times_s[step], 1)
+        xy_m: FloatArray = self._xy_m[place]
+        xy_m += (since_s / np.where(riding, length_s, 1))[:, None] * (self._xy_m[place + stays] - xy_m)
+        left = ~stays & (since_s + _SAME_MOMENT_S >= self._step_s)  # SUMO can leave empty steps out
+        xy_m[left | ~riding] = np.nan
         return xy_m
 
-    def _at_step(self, step: int) -> tuple[FloatArray, FloatArray]:
-        """Each device's position, and the step at which its ride began; NaN without a vehicle."""
-        kept = slice(self._starts[step], self._starts[step + 1])
-        xy_m, rides = np.full((self._count, 2), np.nan), np.full(self._count, np.nan)
-        xy_m[self._devices[kept]] = self._xy_m[kept]
-        rides[self._devices[kept]] = self._rides[kept]
-        return xy_m, rides
+    def leaves_s(self, devices: IntArray, time_s: FloatArray) -> FloatArray:
+        _, place, riding = self._find(devices, time_s)
+        step = self._keys[self._ride_end(place)] % len(self._times_s)
+        leaves_s = np.where(step + 1 < len(self._times_s), self._times_s[step] + self._step_s, np.inf)
+        return np.where(riding, np.maximum(leaves_s, time_s), time_s)
+
+    def _find(self, devices: IntArray, time_s: FloatArray) -> tuple[IntArray, IntArray, BoolArray]:
+        """The step that each time lies in, the place of the device's position then, and whether it has one."""
+        step = np.maximum(self._times_s.searchsorted(time_s + _SAME_MOMENT_S, "right") - 1, 0)
+        keys = devices * len(self._times_s) + step
+        place = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        return step, place, self._keys[place] == keys
+
+    def _ride_end(self, place: IntArray) -> IntArray:
+        return self._ride_ends[self._ride_ends.searchsorted(place)]
 
     def notes(self, time_s: float) -> list[str]:
         notes = []

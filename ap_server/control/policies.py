@@ -7,17 +7,21 @@ from numpy.typing import ArrayLike
 
 from airloom_core import plugins
 from airloom_core.errors import BadInput
+from airloom_core.scenario.control import EPISODE
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable
-from ap_server.control.aggregation.mean import Update, mean
+from ap_server.control.aggregation.mean import mean
 from ap_server.control.aggregation.median import median
 from ap_server.control.aggregation.trimmed_mean import trimmed_mean
+from ap_server.control.observation import Observation
 from ap_server.control.scheduling.at_random import at_random
 from ap_server.control.scheduling.best_channel import best_channel
 from ap_server.control.scheduling.candidates import Candidates
 from ap_server.control.scheduling.proportional_fair import ProportionalFair
 from ap_server.control.scheduling.round_robin import RoundRobin
 from ap_server.control.scheduling.update_aware import update_aware
+from ap_server.engine.decoding import Update
+from ap_server.engine.orders import Orders
 from ap_server.importance import blocks, samples
 from ap_server.importance.turns import Active
 
@@ -44,6 +48,9 @@ SCHEDULERS: plugins.Builtins = {
 }
 AGGREGATORS: plugins.Builtins = {"mean": mean, "median": median, "trimmed_mean": trimmed_mean}
 
+CONTROLLERS: plugins.Builtins = {}
+
+Policy = Callable[[Observation], Orders]
 BlockPolicy = Callable[[blocks.Blocks], blocks.Allocation]
 Scheduler = Callable[[Candidates], ArrayLike]
 Aggregator = Callable[[Iterator[Update]], ArrayLike]
@@ -53,6 +60,15 @@ def _build(key: str, name: str, builtins: plugins.Builtins, section: Pluggable) 
     policy = plugins.build(key, name, builtins, section)
     if not callable(policy):
         raise BadInput(f"{key}: {type(policy).__name__} needs a __call__ method")
+    return policy
+
+
+def build_policy(scenario: Scenario) -> Policy | None:
+    """`control.policy`, if the AP itself is to call one."""
+    control = scenario.control
+    if control.policy in (None, EPISODE):
+        return None
+    policy: Policy = _build("control.policy", str(control.policy), CONTROLLERS, control)
     return policy
 
 

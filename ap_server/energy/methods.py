@@ -47,7 +47,7 @@ def equal_bands(problem: Problem, continuous: bool) -> Plan:
 def in_turn(problem: Problem, continuous: bool) -> Plan:
     """All vehicles compute, and then upload one after another on the whole band."""
     from ap_server.energy.band.in_turn import InTurn
-    from ap_server.energy.band.planning import shared_plan
+    from ap_server.energy.shared_plan import shared_plan
 
     return shared_plan(InTurn(problem), continuous)
 

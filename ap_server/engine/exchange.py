@@ -1,16 +1,20 @@
-"""The AP's requests to devices within one epoch: grants go out, and receptions come back in their order."""
+"""The AP's requests to devices within one epoch: grants go out, and uploads come back in their order."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from queue import Empty
+from typing import NamedTuple
 
-from airloom_core.arrays import Float32Array
-from airloom_core.channel.delay import Pacer
-from airloom_core.channel.medium import Medium, Reception
+import numpy as np
+
+from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.errors import RunFailed
+from airloom_core.rows import REPORT, Grant, Received
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
+from airloom_core.wire.medium import Medium
+from airloom_core.wire.packing import grant_message
 from airloom_core.wire.server import Peer
 from airloom_core.wire.states import DeviceStates, read_states, write_states
 from airloom_core.wire.tensors import Malformed, write_tensor
@@ -20,45 +24,77 @@ _WINDOW_BYTES = 32 << 20
 
 
 class Interrupted(BaseException):
-    """The run was told to stop. Like the next, it passes through a policy's `except Exception`."""
+    """The run was told to stop. A `BaseException`, so that a policy's `except Exception` cannot swallow it."""
 
 
 class NodeLost(BaseException):
-    """A node is gone, so the run must roll back."""
+    """A node is gone, so the run must roll back. A `BaseException` for the same reason as `Interrupted`."""
+
+
+class Fetched(NamedTuple):
+    """The uploads of some consecutive grants."""
+
+    rows: slice
+    reports: Array
+    payloads: list[list[Array]]
+
+
+class _Request:
+    """Grants with consecutive tickets, and what has come of them."""
+
+    def __init__(self, grants: Array, first_ticket: int) -> None:
+        self.grants, self.first_ticket = grants, first_ticket
+        self.reports = np.zeros(len(grants), REPORT)
+        self.payloads: dict[int, list[Array]] = {}
+        self.issued = 0
+        self.window = max(2, _WINDOW_BYTES // (4 * int(grants["values"][0]) + 1024))
+
+    def keep(self, received: Received) -> None:
+        rows = received.reports["ticket"] - self.first_ticket
+        if len(rows) and rows[0] >= 0:  # an earlier epoch's frame may still have been in the inbox
+            self.reports[rows] = received.reports
+            self.payloads.update(zip(rows.tolist(), received.payloads, strict=True))
 
 
 class Exchange:
     def __init__(self, roster: Roster, medium: Medium, stop: threading.Event) -> None:
         self._roster, self._medium, self._stop = roster, medium, stop
-        self._seat_of = {device: n for n, seat in enumerate(roster.seats) for device in seat.devices}
+        self._seat_of = np.zeros(sum(len(seat.devices) for seat in roster.seats), np.int64)
+        for n, seat in enumerate(roster.seats):
+            self._seat_of[seat.devices] = n
+        self._first_relay = len(roster.seats) - len(roster.relays)
         self._epoch = self._ticket = 0
         self._peers: list[Peer] = []
         self._task = pb.Task()
         self._told: set[int] = set()
-        self._arrived: dict[int, Reception] = {}
-        self.pacer: Pacer | None = None
+        self._request: _Request | None = None
+
+    def allow_messages(self, max_bytes: int) -> None:
+        """Set the limit on what a node may send before the first epoch."""
+        self._medium.max_message_bytes = min(max_bytes, MAX_MESSAGE_BYTES)
 
     def missing(self, wait_s: float) -> list[Seat]:
         """The empty seats, after waiting up to `wait_s` for something to change if there are any."""
         if self._stop.is_set():
             raise Interrupted
-        if not all(seat.taken for seat in self._roster.seats):
+        if not all(seat.ready for seat in self._roster.seats):
             try:
-                peer, heard = self._roster.inbox.get(timeout=wait_s)
+                peer, item = self._roster.inbox.get(timeout=wait_s)
             except Empty:
                 pass
             else:
-                self._raise_if_fatal(peer, heard)
-        return [seat for seat in self._roster.seats if not seat.taken]
+                self._raise_if_fatal(peer, item)
+        return [seat for seat in self._roster.seats if not seat.ready]
 
     def start_epoch(self, states: Iterable[DeviceStates], max_message_bytes: int) -> None:
         """Make every node forget what it was doing, and remember `states`."""
         seats = self._roster.seats
         self._epoch += 1
         self._peers = [seat.peer for seat in seats if seat.peer]
-        self._arrived.clear()
+        self._request = None
         self._medium.reset(self._epoch, max_message_bytes)
-        reset = pb.Reset(relay_address=seats[-1].address, max_message_bytes=max_message_bytes)
+        first, *others = [relay.address for relay in self._roster.relays] or [""]
+        reset = pb.Reset(relay_address=first, other_relays=others, max_message_bytes=max_message_bytes)
         for n, seat in enumerate(seats):
             if self._peers[n].gone.is_set():
                 raise NodeLost(f"{seat.name} was lost as it joined")
@@ -77,28 +113,38 @@ class Exchange:
             write_tensor(task.weights, weights)
         self._task, self._told = task, set()
 
-    def receive(self, grants: Sequence[pb.Grant]) -> Iterator[Reception]:
-        """The reception of each grant, in order. Grants go out within a window, which bounds the memory."""
-        window = max(2, _WINDOW_BYTES // (4 * grants[0].values + 1024)) if grants else 0
-        issued = 0
-        for index, grant in enumerate(grants):
-            if issued < len(grants) and issued - index <= window // 2:
-                self._issue(grants[issued : index + window])
-                issued = index + window
-            ticket = grant.ticket
-            while ticket not in self._arrived:
-                self._listen()
-            if self.pacer:
-                self.pacer.wait_until(self._arrived[ticket].arrival_s)
-            yield self._arrived.pop(ticket)
+    def fetch(self, grants: Array) -> Iterator[Fetched]:
+        """Send out the first of `grants` at once, and give all their uploads in order. Read them to the end.
 
-    def tell_unheard(self, devices: Iterable[int]) -> None:
-        messages: dict[int, pb.Downlink] = defaultdict(pb.Downlink)
-        for device in devices:
-            if (n := self._seat_of[device]) in self._told:  # any other host would take back an earlier round
-                messages[n].orders.unheard.append(device)
-        for n, message in messages.items():
-            self._send(n, message)
+        The rest go out within a window of bytes, which bounds the memory.
+        """
+        if not len(grants):
+            return iter(())
+        self._request = request = _Request(grants, self._ticket + 1)
+        grants["ticket"] = np.arange(request.first_ticket, request.first_ticket + len(grants))
+        grants["seat"] = self._seat_of[grants["device"]]
+        self._ticket += len(grants)
+        self._issue(request, request.window)
+        return self._uploads(request)
+
+    def _uploads(self, request: _Request) -> Iterator[Fetched]:
+        start, arrived = 0, request.payloads
+        while start < len(request.grants):
+            if request.issued < len(request.grants) and request.issued - start <= request.window // 2:
+                self._issue(request, start + request.window)
+            while start not in arrived:
+                self._listen()
+            stop = start + 1
+            while stop in arrived:
+                stop += 1
+            rows, start = slice(start, stop), stop
+            yield Fetched(rows, request.reports[rows], [arrived.pop(row) for row in range(rows.start, stop)])
+
+    def tell_unheard(self, devices: IntArray) -> None:
+        """Have these devices take back what their last update changed in them."""
+        seats = self._seat_of[devices]
+        for n in self._told.intersection(seats.tolist()):  # any other host would take back an earlier round
+            self._send(n, pb.Downlink(orders=pb.Orders(unheard=devices[seats == n].tolist())))
 
     def save_states(self) -> Iterator[pb.States]:
         """What the devices remember, as it arrives."""
@@ -112,7 +158,7 @@ class Exchange:
             n, message = self._listen() or (-1, pb.Uplink())
             if n in waiting and message.HasField("states"):
                 try:
-                    if any(self._seat_of.get(device) != n for device in read_states(message.states)):
+                    if any(device not in seats[n].devices for device in read_states(message.states)):
                         raise Malformed("it names another host's device")
                 except Malformed as error:
                     raise NodeLost(f"{seats[n].name} sent a broken state: {error}") from None
@@ -126,55 +172,53 @@ class Exchange:
         message.epoch = self._epoch
         self._peers[seat].outbox.send(message)
 
-    def _issue(self, grants: Sequence[pb.Grant]) -> None:
-        messages: dict[int, pb.Downlink] = defaultdict(pb.Downlink)
-        to_relay, expected = pb.Downlink(), []
-        for grant in grants:
-            self._ticket = grant.ticket = self._ticket + 1
-            n = self._seat_of[grant.device]
-            messages[n].orders.grants.append(grant)
-            sender = self._peers[n].session
-            if grant.via_uav:
-                to_relay.permits.grants.append(grant)
-                to_relay.permits.sessions.append(sender)
-                sender = self._peers[-1].session
-            expected.append((sender, grant))
-        self._medium.gate.permit(expected)
-        if to_relay.HasField("permits"):
-            self._send(-1, to_relay)
-        while messages:
-            n = next(iter(messages))
-            message = messages.pop(n)
+    def _issue(self, request: _Request, until: int) -> None:
+        grants, request.issued = request.grants[request.issued : until], until
+        sessions, seats, stations = [peer.session for peer in self._peers], grants["seat"], grants["station"]
+        relays = sorted(set(stations.tolist()) - {0})
+        senders = np.where(stations, self._first_relay + stations - 1, seats) if relays else seats
+        self._medium.gate.permit(grants, [sessions[n] for n in senders.tolist()])
+        for station in relays:
+            permits = pb.Permits(grant_rows=grants.compress(stations == station).tobytes(), sessions=sessions)
+            self._send(self._first_relay + station - 1, pb.Downlink(permits=permits))
+        for n in dict.fromkeys(seats.tolist()):
+            message, own = pb.Downlink(), grants.compress(seats == n)
             if n not in self._told:
                 self._told.add(n)
                 message.orders.task.CopyFrom(self._task)
+            if self._roster.seats[n].role != "external":
+                message.orders.grant_rows = own.tobytes()
+            else:
+                message.orders.grants.extend(grant_message(Grant._make(row)) for row in own.tolist())
+                if message.orders.HasField("task"):
+                    message.orders.task.steps = int(own["steps"][0])
             self._send(n, message)
 
     def _listen(self) -> tuple[int, pb.Uplink] | None:
-        """Take one thing from the inbox. Receptions are kept; a control message is returned with its seat."""
-        peer, heard = self._roster.inbox.get()
+        """Take one thing from the inbox. Uploads are kept; a control message is returned with its seat."""
+        peer, item = self._roster.inbox.get()
         if self._stop.is_set():
             raise Interrupted
-        if callable(heard):
-            for reception in heard():
-                self._arrived[reception.grant.ticket] = reception
+        if callable(item):
+            if self._request:
+                self._request.keep(item())
             return None
-        self._raise_if_fatal(peer, heard)
+        self._raise_if_fatal(peer, item)
         if peer not in self._peers:
             return None
         n = self._peers.index(peer)
         name = self._roster.seats[n].name
-        if isinstance(heard, str):
-            raise NodeLost(f"{name} was lost: {heard}")
+        if isinstance(item, str):
+            raise NodeLost(f"{name} was lost: {item}")
         if self._roster.seats[n].peer is not peer:
             raise NodeLost(f"{name} joined again")
-        if heard.epoch != self._epoch:
+        if item.epoch != self._epoch:
             return None
-        if heard.HasField("trouble"):
-            raise NodeLost(f"{name} {heard.trouble.message}")
-        return n, heard
+        if item.HasField("error"):
+            raise NodeLost(f"{name} {item.error.message}")
+        return n, item
 
-    def _raise_if_fatal(self, peer: Peer | None, heard: object) -> None:
-        if isinstance(heard, pb.Uplink) and heard.trouble.fatal:
+    def _raise_if_fatal(self, peer: Peer | None, item: object) -> None:
+        if isinstance(item, pb.Uplink) and item.error.fatal:
             name = next((seat.name for seat in self._roster.seats if seat.peer is peer), "a node")
-            raise RunFailed(f"{name} failed {heard.trouble.message.rstrip()}")
+            raise RunFailed(f"{name} failed {item.error.message.rstrip()}")

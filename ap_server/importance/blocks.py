@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from airloom_core.arrays import Array, FloatArray, IntArray
+from airloom_core.needs import Feature, declares
 
 NOBODY = -1
 
@@ -56,6 +57,7 @@ def _by_the_paper(blocks: Blocks, owners: IntArray, weights: Array) -> Allocatio
     return Allocation(owners, blocks.samples if blocks.shares_band else weights)
 
 
+@declares()
 def weighted(blocks: Blocks) -> Allocation:
     """Plain FedAvg: device k has blocks k, k + K and so on to itself, and its size as its weight."""
     everyone = len(blocks.samples)
@@ -66,6 +68,7 @@ def weighted(blocks: Blocks) -> Allocation:
     return Allocation(np.tile(owners, blocks.count // everyone), blocks.samples)
 
 
+@declares(needs=[Feature.BLOCKS], removes=[Feature.MEAN_BY_SIZE])
 def equal(blocks: Blocks) -> Allocation:
     """N/K blocks each, and equal weights (eq. 2)."""
     each = blocks.count // len(blocks.devices)
@@ -73,12 +76,14 @@ def equal(blocks: Blocks) -> Allocation:
     return _by_the_paper(blocks, owners, np.ones(len(blocks.samples)))
 
 
+@declares(needs=[Feature.BLOCKS], removes=[Feature.MEAN_BY_SIZE])
 def largest(blocks: Blocks) -> Allocation:
     """All the blocks to the largest data set."""
     device = blocks.devices[blocks.samples[blocks.devices].argmax()]
     return _by_the_paper(blocks, np.full(blocks.count, device), np.ones(len(blocks.samples)))
 
 
+@declares(needs=[Feature.BLOCKS], removes=[Feature.MEAN_BY_SIZE])
 def importance(blocks: Blocks) -> Allocation:
     """Blocks by data-set size (eq. 3), and every copy with the same weight (eq. 4)."""
     samples = blocks.samples[blocks.devices]
@@ -103,6 +108,7 @@ def _at_least_one(samples: IntArray, budget: int) -> IntArray:
     return counts
 
 
+@declares(needs=[Feature.COPIES])
 def greedy(blocks: Blocks) -> Allocation:
     """A block each, best channel first; then each block where it takes most noise out of the average."""
     devices = blocks.devices

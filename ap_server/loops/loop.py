@@ -3,48 +3,23 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from airloom_core.arrays import Float32Array, IntArray
-from airloom_core.datasets.dataset import Dataset
+from airloom_core.arrays import Float32Array
 from airloom_core.errors import RunFailed
-from airloom_core.formats.records import Records, RoundRow, Transmission
-from airloom_core.learning.catalogue import Shape, build_model, initial_weights
+from airloom_core.formats.records import RoundRow, Transmission
+from airloom_core.learning.catalogue import initial_weights
 from airloom_core.learning.objective import evaluate
-from airloom_core.randomness import Purpose, uniform
-from airloom_core.scenario.schema import Scenario
-from airloom_core.world.world import World
-from ap_server.engine.exchange import Exchange
-
-IDLE_S = 1.0
-"""How long the AP waits, on the virtual clock, when it has nobody to listen to."""
+from ap_server.engine.context import Context
 
 _DIVERGED_LOSS_RATIO = 1e6
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What a loop is built on."""
-
-    scenario: Scenario
-    dataset: Dataset
-    """Without its training features: those reach the AP by radio or not at all."""
-    samples: IntArray
-    """D_k."""
-    labels: list[IntArray]
-    """The labels that each of the scenario's own devices holds."""
-    world: World
-    exchange: Exchange
-    records: Records
 
 
 class Loop(ABC):
     """A loop is built afresh for every epoch; a checkpoint then restores its `parts`."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting, self.scenario = setting, setting.scenario
-        self.model = build_model(self.scenario, Shape.of(setting.dataset))
+    def __init__(self, context: Context) -> None:
+        self.context, self.scenario, self.model = context, context.scenario, context.model
 
     @property
     @abstractmethod
@@ -68,16 +43,16 @@ class Loop(ABC):
         """Write any files of this loop's own, and give its entries of the summary."""
         return {}
 
-    def uav_is_out(self, round: int) -> bool:
-        faults = self.scenario.faults
-        if faults.uav_outage_rounds and faults.uav_outage_rounds[0] <= round <= faults.uav_outage_rounds[1]:
-            return True
-        return bool(
-            faults.uav_outage and uniform(self.scenario.seed, Purpose.OUTAGE, 0, round)[0] < faults.uav_outage
-        )
+    def battery_notes(self, last: RoundRow) -> list[str]:
+        batteries_j = self.context.world.batteries.devices_j
+        if not (empty := int((batteries_j == 0).sum())):
+            return []
+        if empty == len(batteries_j):
+            return [f"the run ended after round {last.round}, as every battery was empty"]
+        return [f"the batteries of {empty} of {len(batteries_j)} devices ran empty"]
 
     def evaluate(self, row: RoundRow) -> None:
-        dataset = self.setting.dataset
+        dataset = self.context.dataset
         held_out = dataset.test if self.scenario.evaluation.split == "test" else dataset.validation
         assert held_out is not None
         accuracy, loss = evaluate(self.model, self.weights, held_out)

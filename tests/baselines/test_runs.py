@@ -61,10 +61,10 @@ def test_the_bits_sent_set_airtime_and_energy(tmp_path, changes, bits):
     assert result.radio_energy_j == pytest.approx(30 * 0.1 * seconds)
 
 
-def test_noise_does_not_pile_up_in_scaffolds_control_variate(tmp_path):
+def test_forgetting_keeps_noise_from_piling_up_in_scaffolds_control_variate(tmp_path):
     noisy = {"channel.uplink": "analog", "channel.snr_db": 10, "data.partition": "shards"}
     noisy |= {"training.rounds": 100, "training.eval_every": 0}
-    assert run(tmp_path, noisy | SCAFFOLD).loss < run(tmp_path, noisy).loss
+    assert run(tmp_path, noisy | SCAFFOLD | {"training.forgetting": 0.1}).loss < run(tmp_path, noisy).loss
 
 
 def test_robust_rules_withstand_a_device_that_sends_noise(tmp_path):
@@ -95,12 +95,15 @@ def test_update_aware_picks_the_largest_updates_and_everyone_pays_for_training(t
         ({"channel.uplink": "aircomp", "aggregation.rule": "median"}, "hears only the sum"),
         ({"channel.uplink": "analog", "compression.method": "top_k"}, "not bits"),
         ({"model.kind": "svm", "training.algorithm": "fedprox"}, "fitted exactly"),
-        (SCAFFOLD | {"aggregation.rule": "trimmed_mean"}, "control variate from the mean"),
-        (SCAFFOLD | {"channel.uplink": "analog", "allocation.policy": "equal"}, "weighs them otherwise"),
-        ({"training.algorithm": "surrogate", "scheduling.policy": "update_aware"}, "has none before"),
+        (SCAFFOLD | {"aggregation.rule": "trimmed_mean"}, "weighted by data-set size; aggregation.rule"),
+        (
+            SCAFFOLD | {"channel.uplink": "analog", "allocation.policy": "equal"},
+            "weighted by data-set size; allocation.policy",
+        ),
+        ({"training.algorithm": "surrogate", "scheduling.policy": "update_aware"}, "before it picks"),
         ({"loop": "centralized", "scheduling.policy": "random"}, "belongs to the federated loop"),
         ({"scheduling.policy": "random", "scheduling.per_round": 11}, "only 10 devices"),
-        ({"twin.deadline_s": 10, "channel.uplink": "aircomp"}, "a twin trades"),
+        ({"twin.deadline_s": 10, "channel.uplink": "aircomp"}, "a twin needs digital"),
         ({"scheduling.policy": "roundrobin"}, "did you mean round_robin"),
     ],
 )

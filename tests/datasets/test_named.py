@@ -12,9 +12,9 @@ import pytest
 from sklearn.datasets import load_digits
 
 from airloom_core.datasets import download
-from airloom_core.datasets.cache import cached
 from airloom_core.datasets.loading import fetch, load
 from airloom_core.errors import BadInput
+from airloom_core.files.cache import cached
 from airloom_core.scenario.schema import Scenario
 from tests import needs
 from tests.datasets.files import leaf_bytes, loaded, mnist_files, write
@@ -117,7 +117,7 @@ def test_a_truncated_file_is_named(server, tmp_path, cut):
 
 
 def test_the_cache_follows_its_source_and_heals(tmp_path, monkeypatch):
-    monkeypatch.setattr("airloom_core.datasets.cache.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("airloom_core.files.cache.user_cache_path", lambda _: tmp_path / "cache")
     source, parsed = tmp_path / "source", []
 
     def size():
@@ -132,7 +132,7 @@ def test_the_cache_follows_its_source_and_heals(tmp_path, monkeypatch):
     (copy,) = tmp_path.rglob("x.npy")
     copy.write_bytes(copy.read_bytes()[:1000])
     assert (size(), len(parsed)) == (3_000_000, 3)
-    monkeypatch.setattr("airloom_core.datasets.cache.user_cache_path", lambda _: source)
+    monkeypatch.setattr("airloom_core.files.cache.user_cache_path", lambda _: source)
     assert size() == 3_000_000
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from airloom_core.datasets import limits
 from airloom_core.datasets.encoding import Encoding
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
 from tests import needs
 from tests.datasets.files import idx_bytes, leaf_bytes, loaded, mnist_files, write
 

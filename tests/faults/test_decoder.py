@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airloom.loading import load_scenario
-from airloom_core.channel.gate import Gate
-from airloom_core.channel.medium import DELIVERED, Medium
+from airloom_core.rows import new_grants
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import read_messages
+from airloom_core.wire.gate import Gate
+from airloom_core.wire.medium import Medium
 from airloom_core.wire.states import read_states
 from airloom_core.wire.tensors import Malformed, read_tensor
 
@@ -90,12 +91,12 @@ def test_broken_chunks_are_refused_at_once(stream, message):
 def test_each_grant_lets_in_one_upload_of_its_device_whatever_that_holds(uplink, frames):
     medium = Medium(load_scenario({"channel.uplink": uplink}), Gate(), at_uav=False)
     medium.reset(1, 1000)
-    radio = {"values": 4, "snr": 10, "gain": 1, "bandwidth_hz": 1e6, "seconds_per_sample": 1e-6}
-    medium.gate.permit([("own", pb.Grant(ticket=n + 1, device=n, **radio)) for n in (0, 1)])
+    medium.gate.permit(new_grants(np.arange(2), ticket=[1, 2], values=4, inverse_variance=10), ["own"] * 2)
     with np.errstate(all="ignore"):
         assert not any(medium.admit("other", frame) for frame in frames)
-        arrivals = filter(None, (medium.admit("own", frame) for frame in frames))
-        receptions = [reception for arrival in arrivals for reception in arrival()]
+        received = [arrival() for arrival in filter(None, (medium.admit("own", frame) for frame in frames))]
     sent = {(upload.ticket, upload.device) for frame in frames for upload in frame.frame.uploads}
-    assert sorted((r.grant.ticket, r.grant.device) for r in receptions) == sorted(sent & {(1, 0), (2, 1)})
-    assert all(bool(r.payload) == (r.outcome == DELIVERED) for r in receptions)
+    let_in = [pair for each in received for pair in each.grants[["ticket", "device"]].tolist()]
+    assert sorted(let_in) == sorted(sent & {(1, 0), (2, 1)})
+    for each in received:
+        assert not any(each.payloads[row] for row in np.flatnonzero(each.reports["malformed"]))

@@ -21,7 +21,7 @@ from airloom_core.formats.migrations import FIRST_COLUMNS, Parts
 from airloom_core.formats.reader import NUMBER, Tail, read_frame, rounds_of
 from airloom_core.formats.records import Records, RoundRow, Transmission
 from airloom_core.formats.summary import processor, versions
-from airloom_core.formats.writer import Table
+from airloom_core.formats.writer import TableWriter
 from airloom_core.provenance import NUMERIC_LIBRARIES
 from ap_server.control.scheduling.round_robin import RoundRobin
 from tests.faults.helpers import play, resume, summary
@@ -85,13 +85,13 @@ def test_only_a_scenario_of_format_1_keeps_its_defaults():
 @given(st.integers(0, 700), st.integers(0, 5), st.booleans())
 def test_a_checkpoints_mark_survives_new_columns(tmp_path_factory, kept, later, replays):
     path = tmp_path_factory.mktemp("marks") / "own.csv"
-    table = Table(path, ["n", "text"], None, replays=False)
+    table = TableWriter(path, ["n", "text"], None, replays=False)
     table.append([[n, "a,b"] for n in range(kept)])
     mark = json.loads(json.dumps(table.sync()))
     table.append([[n, "c"] for n in range(later)])
     table.close()
     for _ in range(2):  # as after a crash that came before the next checkpoint
-        table = Table(path, ["n", "new", "text"], mark, replays)
+        table = TableWriter(path, ["n", "new", "text"], mark, replays)
         table.append([[n, None, "c"] for n in range(later)] + [[9, 1, "d"]])
         table.check_replayed()
         table.close()

@@ -9,6 +9,7 @@ import pytest
 import airloom
 from airloom_core.learning import catalogue
 from airloom_core.learning.linear import Logistic
+from airloom_core.rows import Grant
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.tensors import write_tensor
 from device_node import undo
@@ -33,14 +34,14 @@ def trainer(monkeypatch, train=None, model=Logistic, devices=1, features=4, **ch
     return made
 
 
-def begin(made, round, size, steps=STEPS):
-    task = pb.Task(kind=pb.Task.UPDATE, round=round, steps=steps)
+def begin(made, round, size):
+    task = pb.Task(kind=pb.Task.UPDATE, round=round)
     write_tensor(task.weights, np.zeros(size, np.float32))
     made.begin(task)
 
 
 def charged(made):
-    return made.answer(pb.Grant(device=0))[1].processed
+    return made.answer(Grant(steps=STEPS))[0].processed
 
 
 def trains(local, **changes):
@@ -86,7 +87,7 @@ def test_training_leaves_an_algorithm_the_weights_that_it_started_from(monkeypat
     def halved(local):
         return local.weights + (trains(local) - local.weights) / 2
 
-    full, half = (trainer(monkeypatch, train).answer(pb.Grant())[0][0] for train in (None, halved))
+    full, half = (trainer(monkeypatch, train).answer(Grant(steps=STEPS))[1][0] for train in (None, halved))
     assert full.any() and np.array_equal(half, full / 2)
 
 
@@ -138,7 +139,7 @@ def test_device_memory_is_held_once_and_can_be_taken_back(monkeypatch):
     for round in (1, 2, 3):
         begin(made, round, 10)
         for device in range(100):
-            made.answer(pb.Grant(device=device))
+            made.answer(Grant(device=device, steps=STEPS))
         made.take_back(round)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import airloom
+from airloom_core.effect import idle_keys
 from airloom_core.scenario.declarations import value_of
-from airloom_core.scenario.effect import idle_keys
 from airloom_core.scenario.files import to_tables, with_changes
 from airloom_core.scenario.keys import KEYS, TABLES
 from ap_server.checks import check, check_keys

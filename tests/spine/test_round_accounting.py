@@ -84,3 +84,37 @@ def test_dynamic_control_makes_up_for_uploads_that_fades_prolong(tmp_path):
 def test_pairs_that_would_defeat_each_other_are_refused(tmp_path, changes, reason):
     with pytest.raises(airloom.BadInput, match=reason):
         run(tmp_path, changes)
+
+
+def test_devices_that_train_for_a_scheduler_pay_even_if_it_picks_nobody(tmp_path):
+    result = run(tmp_path, {"scheduling.policy": "controllers:asks_and_picks_nobody"})
+    assert result.compute_energy_j == pytest.approx(30 * COMPUTING_J) and result.radio_energy_j == 0
+    assert set(result.table("devices").status) == {"unused"}
+
+
+@pytest.mark.parametrize("uplink", [{}, ANALOG, AIRCOMP, {"channel.access": "tdma"}], ids=str)
+def test_every_uplink_waits_for_the_work_that_an_algorithm_really_does(tmp_path, uplink):
+    own = run(tmp_path, uplink | {"training.algorithm": "controllers:TwiceTheSteps"})
+    ordered = run(tmp_path, uplink | {"training.local_steps": 20})
+    assert (own.virtual_time_s, own.energy_j) == pytest.approx((ordered.virtual_time_s, ordered.energy_j))
+
+
+def test_an_aggregator_may_change_the_arrays_that_it_is_given(tmp_path):
+    changes = {"devices.count": 2, "data.sizes": [100, 100]}
+    own = run(tmp_path, changes | {"aggregation.rule": "controllers:halved"})
+    assert own.loss == pytest.approx(run(tmp_path, changes).loss)
+
+
+@pytest.mark.parametrize("channel", [{"channel.snr_db": 10}, {}], ids=["steady", "moving"])
+def test_active_selection_is_charged_for_the_samples_that_it_scores(tmp_path, channel):
+    changes = {
+        "loop": "centralized",
+        "channel.uplink": "analog",
+        "allocation.policy": "active",
+        "devices.count": 1,
+    }
+    result = run(
+        tmp_path, changes | channel | {"allocation.blocks": 250}
+    )  # two broadcasts, and all classes after each
+    assert result.compute_energy_j == pytest.approx(2 * 1437 * 1e-28 * 7000 * 4e18)
+    assert result.virtual_time_s == pytest.approx(2 * 1437 * 7000 / 2e9 + 250 * 64e-6, rel=0.05)

@@ -106,7 +106,7 @@ def test_a_combination_that_cannot_run_fails_alone(tmp_path):
     )
     assert result.cells.status.tolist() == ["completed"] * 3 + ["failed"]
     assert result.means.missing.tolist() == [0, 0, 0, 1]
-    with pytest.raises(airloom.RunFailed, match="greedy spends copies"):
+    with pytest.raises(airloom.RunFailed, match="greedy needs an uplink with time slots"):
         result.raise_if_failed()
 
 

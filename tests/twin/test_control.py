@@ -80,10 +80,14 @@ def test_a_target_out_of_reach_in_the_time_is_missed_flat_out(tmp_path):
     assert (table(result, "vehicles").cpu_hz == 2e9).all()
 
 
-def test_a_missed_deadline_is_reported_and_the_formulas_rounds_still_run(tmp_path):
-    result = twin(tmp_path, FEW_ROUNDS | {"twin.control": "static", "faults.stragglers": 0.5})
-    assert result.deadline_met is False and result.virtual_time_s > 1 and result.rounds > 4
-    assert table(result, "rounds").deadline_slack_s.iloc[-1] == pytest.approx(1 - result.virtual_time_s)
+@pytest.mark.parametrize("control", ["static", "dynamic", "adaptive"])
+def test_nothing_runs_on_past_the_deadline_and_the_miss_is_reported(tmp_path, control):
+    slow = {"twin.control": control, "faults.stragglers": 0.3, "faults.slowdown": 10_000}
+    result = twin(tmp_path, FEW_ROUNDS | slow)
+    sent = table(result, "transmissions")
+    assert result.deadline_met is False and result.virtual_time_s == pytest.approx(1)
+    assert (sent.start_s + sent.airtime_s)[sent.airtime_s > 0].max() <= 1 and "cut_off" in set(sent.status)
+    assert table(result, "vehicles").groupby("device").compute_s.sum().max() <= 1
 
 
 @pytest.mark.parametrize("control", ["static", "adaptive"])
@@ -128,10 +132,19 @@ def test_the_target_is_not_claimed_from_some_of_the_vehicles(tmp_path):
     assert (table(result, "vehicles").status == "unscheduled").sum() == result.rounds
 
 
-@pytest.mark.parametrize("changes", [{"faults.dropout": 1.0}, {"channel.snr_db": -60}])
-def test_a_twin_that_hears_nobody_ends_at_its_deadline(tmp_path, changes):
-    result = twin(tmp_path, changes | {"twin.control": "static"})
-    assert result.target_met is False and result.energy_j == 0 and 10 <= result.virtual_time_s <= 10.11
+def test_a_twin_that_hears_nobody_ends_at_its_deadline(tmp_path):
+    result = twin(tmp_path, {"faults.dropout": 1.0, "twin.control": "static"})
+    assert (result.target_met, result.deadline_met, result.energy_j) == (False, False, 0)
+    assert result.virtual_time_s == pytest.approx(10)
+
+
+def test_a_twin_in_which_nobody_could_ever_send_is_infeasible(tmp_path):
+    done = running.cli("run", "demo", "--set", "channel.snr_db=-25", "--out", tmp_path / "run", "--no-report")
+    assert done.returncode == 3 and "no vehicle could send" in done.stderr
+
+
+def test_a_twin_without_the_uav_is_charged_no_hovering(tmp_path):
+    assert twin(tmp_path, {"twin.method": "bs_only", "training.rounds": 2}).hover_energy_j is None
 
 
 def test_sumo_vehicles_sit_out_the_rounds_that_they_are_away(tmp_path):

@@ -44,7 +44,8 @@ class GlobalRound:
     weights: Float32Array
     update: Float32Array
     """The aggregate of the devices' changes to `weights`."""
-    local_steps: int
+    local_steps: float
+    """Of the devices that delivered; their mean by data-set size, if their orders differed."""
     share_heard: float
     """The share of all samples that belongs to the devices that delivered."""
 

@@ -15,8 +15,10 @@ import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound, LocalRound
+from airloom_core.needs import Feature, declares
 
 
+@declares(needs=[Feature.MEAN_BY_SIZE])
 class Scaffold(FedAvg):
     """Device k steps along ∇F_k − c_k + c, where c is the mean of all c_k, weighted by samples."""
 

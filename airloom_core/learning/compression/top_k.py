@@ -10,8 +10,10 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.compression.bits import pack, unpack
 from airloom_core.learning.compression.compressor import Compressor
+from airloom_core.needs import Feature, declares
 
 
+@declares(needs=[Feature.BITS], removes=[Feature.DENSE_UPDATES])
 class TopK(Compressor):
     """Sends the k largest of n values, and their places: ⌈log₂ n⌉ bits each, or a mask if that is shorter."""
 

@@ -6,8 +6,10 @@ from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning.model import LocalWork, Model
 from airloom_core.learning.svm.voting import OneVsOne
+from airloom_core.needs import Feature, declares
 
 
+@declares(removes=[Feature.GRADIENT_STEPS])
 class Svm(Model):
     """One-vs-one linear hinge classifiers with an unregularised bias; `OneVsOne`'s weights, flattened."""
 

@@ -1,21 +1,13 @@
 """The weighted mean, and what any rule gets: an iterator of `Update`, never empty, in device order."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from airloom_core.arrays import Float32Array
+from airloom_core.needs import declares
+from ap_server.engine.decoding import Update
 
 
-class Update(NamedTuple):
-    """A device's change to the model, as the AP received it."""
-
-    device: int
-    """-1 for a sum over the air."""
-    values: Float32Array
-    weight: float
-    """Above 0, and not normalised."""
-
-
+@declares()
 def mean(updates: Iterator[Update]) -> Float32Array:
     """Holds one update at a time."""
     _, values, total_weight = next(updates)

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from airloom_core.arrays import Float32Array
-from ap_server.control.aggregation.mean import Update
+from airloom_core.needs import Feature, declares
+from ap_server.engine.decoding import Update
 
 
+@declares(needs=[Feature.SINGLE_UPDATES, Feature.DENSE_UPDATES], removes=[Feature.MEAN_BY_SIZE])
 def trimmed_mean(updates: Iterator[Update], trim: float) -> Float32Array:
     """Drops ⌈trim·n⌉ of the n values at each end, but never all. Holds all the updates at once."""
     values = np.stack([update.values for update in updates], axis=1)

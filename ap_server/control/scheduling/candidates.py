@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from airloom_core.arrays import FloatArray, IntArray
+from ap_server.control.observation import highest
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Candidates:
     mean_snr: FloatArray
     """Linear, without fading."""
     snr: FloatArray
-    """Linear, with the fade that the device's upload will start in."""
+    """Linear, with the fade that the device meets when it has computed and is ready to send."""
     update_norms: Callable[[], FloatArray]
     """Has every device in reach train first, at its cost in time and energy, and gives each update's norm."""
     rng: np.random.Generator
@@ -30,5 +31,4 @@ class Candidates:
 
     def best(self, scores: FloatArray) -> IntArray:
         """The `count` devices in reach with the highest scores; ties are drawn by lot."""
-        devices = self.rng.permutation(self.devices)
-        return devices[np.argsort(-np.asarray(scores, float)[devices], kind="stable")[: self.count]]
+        return highest(scores, self.devices, self.count, self.rng)

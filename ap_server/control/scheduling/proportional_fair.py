@@ -6,9 +6,11 @@ Viswanath, Tse and Laroia, "Opportunistic Beamforming Using Dumb Antennas", 2002
 import numpy as np
 
 from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.needs import Feature, declares
 from ap_server.control.scheduling.candidates import Candidates
 
 
+@declares(needs=[Feature.OWN_FADES])
 class ProportionalFair:
     """Picks by the rate log₂(1 + SNR) over the moving average of the rate that the device was given."""
 

@@ -7,7 +7,7 @@ from airloom_core import plugins
 from airloom_core.scenario.schema import Scenario
 from ap_server.control.twin.adaptive import adaptive
 from ap_server.control.twin.formula import Static, dynamic
-from ap_server.control.twin.situation import Controller
+from ap_server.control.twin.situation import Control
 from ap_server.control.twin.target import describe, is_provable
 
 CONTROLS: plugins.Builtins = {"static": Static, "dynamic": dynamic, "adaptive": adaptive}
@@ -20,8 +20,8 @@ def lacks_target(scenario: Scenario) -> bool:
     return scenario.twin.control == "adaptive" and describe(scenario) is None
 
 
-def build_controller(scenario: Scenario) -> Controller:
-    controller: Controller = plugins.build(
+def build_control(scenario: Scenario) -> Control:
+    control: Control = plugins.build(
         "twin.control",
         "dynamic" if lacks_target(scenario) else scenario.twin.control,
         CONTROLS,
@@ -31,7 +31,7 @@ def build_controller(scenario: Scenario) -> Controller:
         max_rounds=scenario.training.rounds or MAX_ROUNDS,
         highest_gap=1 / scenario.twin.epsilon if is_provable(scenario) else math.inf,
     )
-    return controller
+    return control
 
 
 def twin_faults(scenario: Scenario) -> Iterator[str]:
@@ -39,12 +39,10 @@ def twin_faults(scenario: Scenario) -> Iterator[str]:
     if not scenario.is_twin:
         return
     twin = scenario.twin
-    build_controller(scenario)
-    if scenario.channel.uplink != "digital":
-        yield 'channel.uplink: a twin trades power against airtime, which only "digital" can; or unset twin.deadline_s'
+    build_control(scenario)
     if twin.needs_validation and scenario.data.validation == 0:
         yield "data.validation: the twin's target is measured on validation rows; hold some out"
     if twin.stop_at_target and describe(scenario) is None:
         yield "twin.stop_at_target: there is no target; set twin.target_accuracy or twin.target_loss"
-    if twin.method == "uav_only" and twin.max_relayed == 0:
+    if twin.method == "uav_only" and (twin.max_relayed == 0 or not scenario.uses_relay):
         yield "twin.max_relayed: uav_only leaves no other route; allow at least one vehicle"

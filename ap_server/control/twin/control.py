@@ -1,42 +1,53 @@
-"""The twin's place in the federated loop: ask the controller, give its orders, and judge the outcome."""
+"""The twin as a controller: it plans power, CPU speed, steps and routes, and judges what came of them."""
 
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from airloom_core.arrays import Float32Array
 from airloom_core.channel.digital import HOPELESS_BITS_PER_S_PER_HZ
-from airloom_core.errors import BadInput, RunFailed
+from airloom_core.errors import BadInput, Infeasible, RunFailed
 from airloom_core.formats.records import RoundRow
-from airloom_core.learning.model import Model
-from ap_server.control.twin.checks import build_controller, lacks_target
-from ap_server.control.twin.ledger import COSTS, Ledger
+from airloom_core.links.transfers import Status
+from airloom_core.user_calls import calling
+from ap_server.control.controller import Controller
+from ap_server.control.observation import Observation
+from ap_server.control.policies import Policy
+from ap_server.control.twin.checks import build_control, lacks_target
+from ap_server.control.twin.ledger import COSTS, VehicleLedger
 from ap_server.control.twin.planner import Planner
 from ap_server.control.twin.progress import Progress
 from ap_server.control.twin.situation import Decision, Situation
 from ap_server.control.twin.target import describe
 from ap_server.energy import DeadlineTooShort
-from ap_server.loops.federated.control import Control
-from ap_server.loops.federated.gradients import Gradients
-from ap_server.loops.federated.round import Round
-from ap_server.loops.loop import Setting
+from ap_server.engine.context import Context
+from ap_server.engine.gradients import Gradients
+from ap_server.engine.meter import Outcome
+from ap_server.engine.orders import Orders
+from ap_server.engine.timeline import Timeline
+from ap_server.engine.workload import Workload
 
 _ROUNDING = 1 + 1e-9
 _IDLE_SHARE = 0.01  # of the deadline: the longest wait before looking for vehicles again
+_FIRST_ROUND_SHARE = 1 / 30  # of the deadline: how long a round is expected to last before any has
 
 
 @dataclass
 class _Memory:
     planned_j: float = 0.0
     fraction: float = 0.0
+    round_s: float = 0.0
+    """How long the last planned round lasted."""
+    out_of_time: bool = False
+    """Whether the deadline came before the target and before the plan's end."""
 
 
 @dataclass
-class _Orders:
+class _Planned:
     """The round in hand."""
 
     situation: Situation
@@ -44,120 +55,149 @@ class _Orders:
     wall_time_s: float
 
 
-class TwinControl(Control):
-    def __init__(self, setting: Setting, model: Model, weights: Float32Array) -> None:
-        self._scenario = scenario = setting.scenario
-        twin = scenario.twin
+class TwinController(Controller):
+    def __init__(self, context: Context, policy: Policy | None, workload: Workload) -> None:
+        super().__init__(context, policy)
+        scenario, twin = self.scenario, self.scenario.twin
         assert twin.deadline_s is not None
-        if twin.target_accuracy is not None and not setting.dataset.classification:
+        if twin.target_accuracy is not None and not context.dataset.classification:
             raise BadInput("twin.target_accuracy: the labels are numbers, not classes; set twin.target_loss")
-        self._deadline_s, self._target = twin.deadline_s, describe(scenario)
+        self._deadline_s, self._target, self._bits = twin.deadline_s, describe(scenario), workload.bits
         by_formula = twin.control in ("static", "dynamic") or lacks_target(scenario)
         usually = not by_formula and self._target is not None
         self._stops = usually if twin.stop_at_target is None else twin.stop_at_target
-        self._may_run_late = by_formula and not self._stops
-        self._controller, self._memory = build_controller(scenario), _Memory()
-        self._planner = Planner(scenario, setting.samples, weights.size, twin.deadline_s)
-        self._progress, self._ledger = Progress(setting, model), Ledger(setting)
-        self._in_reach = np.zeros(scenario.devices.count, bool)
-        self._orders: _Orders | None = None
+        self._control, self._memory = build_control(scenario), _Memory()
+        self._planner = Planner(context, workload, twin.deadline_s)
+        self._progress, self._ledger = Progress(context), VehicleLedger(context)
+        self._planned: _Planned | None = None
+        self.idle_s = min(self.idle_s, _IDLE_SHARE * twin.deadline_s)
+        # A plan without a reserve ends on the deadline itself, give or take rounding.
+        self.deadline_s = twin.deadline_s * (1 if self._planner.reserve_s else _ROUNDING)
 
     def parts(self) -> Mapping[str, object]:
-        return {
-            "twin": self._memory,
-            "twin.progress": self._progress.memory,
-            "twin.control": self._controller,
-        }
+        own = {"twin": self._memory, "twin.progress": self._progress.memory, "twin.control": self._control}
+        return {**super().parts(), **own}
 
-    def admit(self, round: Round, weights: Float32Array) -> None:
-        self._progress.begin(round, weights)
-        gains = self._planner.gains(round)
-        self._in_reach = np.asarray(gains.any(axis=0))
-        round.devices, round.paths.via_uav = np.flatnonzero(self._in_reach), gains[1] > gains[0]
-        round.idle_s = min(round.idle_s, _IDLE_SHARE * self._deadline_s)
+    def observe(self, seen: Observation, weights: Float32Array) -> Observation:
+        """Only vehicles with a route that can be planned on are available, and the better route is their own."""
+        self._progress.begin(seen.round, weights)
+        self._gains = self._planner.gains(seen, self._memory.round_s or _FIRST_ROUND_SHARE * self._deadline_s)
+        self._in_reach = devices = np.flatnonzero(self._gains.any(axis=0))
+        return replace(
+            seen, devices=devices, count=min(seen.count, len(devices)), station=self._gains.argmax(axis=0)
+        )
 
-    def plan(self, round: Round) -> None:
-        self._orders = None
-        if not round.devices.size:
-            return
-        began, devices, paths = time.perf_counter(), round.devices, round.paths
-        situation = self._planner.situation(round, self._progress.history())
-        try:
-            decision = _checked(self._controller(situation), situation)
-        except DeadlineTooShort as error:
-            shortest_s = round.start_s + error.shortest_deadline_s
-            raise DeadlineTooShort(self._deadline_s, shortest_s, int(devices[error.vehicle])) from None
-        self._orders, each = _Orders(situation, decision, time.perf_counter() - began), decision.vehicles
-        round.steps, round.cpu_hz[devices] = int(decision.local_steps), each.cpu_hz
-        paths.power_w[devices], paths.via_uav[devices] = each.power_w, each.via_uav
-        if round.cut_off_s == math.inf:  # the usual limit would cut off an upload that is slow by plan
-            hopeless_s = self._planner.bits / (HOPELESS_BITS_PER_S_PER_HZ * paths.bandwidth_hz[devices].min())
-            round.cut_off_s = (
-                round.start_s + hopeless_s + 2 * self._scenario.faults.slowdown * float(each.time_s)
+    def complete(self, seen: Observation, orders: Orders) -> Orders:
+        self._planned = None
+        if orders.devices.size:
+            began = time.perf_counter()
+            situation = self._planner.situation(seen, orders, self._gains, self._progress.history())
+            decision = self._decide(seen, situation, orders)
+            self._planned, each = (
+                _Planned(situation, decision, time.perf_counter() - began),
+                decision.vehicles,
             )
+            steps = np.full(len(orders.devices), int(decision.local_steps))
+            orders = replace(
+                orders,
+                local_steps=steps if orders.local_steps is None else orders.local_steps,
+                cpu_hz=each.cpu_hz,
+                power_w=each.power_w,
+                station=each.via_uav.astype(np.int64),
+            )
+            if not (orders.limit_s or self.scenario.training.round_limit_s):
+                # The link's usual limit would cut off an upload that is slow by plan.
+                hopeless_s = seen.payload_bits / (HOPELESS_BITS_PER_S_PER_HZ * orders.bandwidth_hz.min())
+                orders = replace(
+                    orders, limit_s=hopeless_s + 2 * self.scenario.faults.slowdown * float(each.time_s)
+                )
+        self._orders = super().complete(seen, orders)
+        return self._orders
 
-    def is_satisfied(self, round: Round, gradients: Gradients) -> bool:
-        self._progress.see_gradients(round, gradients)
+    def _decide(self, seen: Observation, situation: Situation, given: Orders) -> Decision:
+        """The decision of `twin.control`, with whatever `control.policy` has ordered in its place."""
+        try:
+            with calling("twin.control", self._control, seen.seed, round=seen.round):
+                decision = _checked(self._control(situation), situation)
+        except DeadlineTooShort as error:
+            shortest_s = seen.time_s + error.shortest_deadline_s
+            raise DeadlineTooShort(self._deadline_s, shortest_s, int(given.devices[error.vehicle])) from None
+        if given.local_steps is not None:
+            decision = situation.cheapest(int(given.local_steps.max()), decision.rounds_left)
+        ordered = given.cpu_hz, given.power_w, given.station
+        if all(values is None for values in ordered):
+            return decision
+        planned = decision.vehicles.cpu_hz, decision.vehicles.power_w, decision.vehicles.via_uav
+        merged = (plan if order is None else order for order, plan in zip(ordered, planned, strict=True))
+        return situation.given(decision.local_steps, decision.rounds_left, *merged)
+
+    def is_satisfied(self, gradients: Gradients) -> bool:
+        self._progress.see_gradients(gradients)
         return self._stops and self._progress.met
 
-    def settle(self, round: Round, row: RoundRow, weights: Float32Array) -> None:
-        progress, orders, time_left_s = self._progress, self._orders, self._deadline_s - round.end_s
+    def settle(self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array) -> None:
+        progress, memory, planned = self._progress, self._memory, self._planned
+        time_left_s = self._deadline_s - row.virtual_time_s
         row.target_gap = progress.gap
-        if orders and row.status == "updated":
-            progress.see_update(round, weights, float(orders.decision.vehicles.time_s))
-        rounds_left = orders.decision.rounds_left - (row.status != "no_update") if orders else math.inf
-        over = (
-            (self._stops and progress.met)
-            or rounds_left <= 0
-            or round.number == self._scenario.training.rounds
-            or (time_left_s <= 0 and (not self._may_run_late or row.status == "no_update"))
+        if planned and row.status == "updated":
+            overrun = outcome.duration_s / float(planned.decision.vehicles.time_s)
+            progress.see_update(weights, int(planned.decision.local_steps), overrun)
+            memory.round_s = outcome.duration_s
+        rounds_left = planned.decision.rounds_left - (row.status != "no_update") if planned else math.inf
+        finished = (
+            (self._stops and progress.met) or rounds_left <= 0 or row.round == self.scenario.training.rounds
         )
+        over = finished or time_left_s <= 0 or self.context.stops_early(row)
         if over:
-            progress.conclude(round, weights)
-        if over or self._scenario.twin.needs_validation:
+            progress.conclude(row.round, weights)
+        if time_left_s <= 0 and not progress.met:
+            was_cut = (timeline.all_transfers()["status"] == Status.CUT_OFF).any()
+            memory.out_of_time = bool(not finished or (was_cut and row.virtual_time_s >= self.deadline_s))
+        if over or self.scenario.twin.needs_validation:
             row.target_gap = progress.gap
         by_time, by_rounds = (
-            round.end_s / self._deadline_s,
-            round.number / (round.number + max(rounds_left, 1)),
+            row.virtual_time_s / self._deadline_s,
+            row.round / (row.round + max(rounds_left, 1)),
         )
-        self._memory.fraction = (
-            1.0 if over else max(self._memory.fraction, min(max(by_time, by_rounds), 0.99))
-        )
-
+        memory.fraction = 1.0 if over else max(memory.fraction, min(max(by_time, by_rounds), 0.99))
         row.deadline_slack_s = time_left_s
-        if orders:
-            row.optimiser_wall_time_s = orders.wall_time_s
+        if planned:
+            row.optimiser_wall_time_s = planned.wall_time_s
             if not over:
-                fastest = orders.situation.cheapest(round.steps, 1, 0.0).vehicles
+                fastest = planned.situation.cheapest(planned.decision.local_steps, 1, 0.0).vehicles
                 row.deadline_slack_s -= rounds_left * float(fastest.time_s)
-        self._account(round, row)
+        self._account(timeline, outcome, row)
 
-    def _account(self, round: Round, row: RoundRow) -> None:
-        count, planner = self._scenario.devices.count, self._planner
-        ordered, planned = np.zeros(count, bool), np.zeros((len(COSTS), count))
-        if self._orders:
-            devices, each = self._orders.situation.devices, self._orders.decision.vehicles
+    def _account(self, timeline: Timeline, outcome: Outcome, row: RoundRow) -> None:
+        costs = np.zeros((len(COSTS), self.scenario.devices.count))
+        if planned := self._planned:
+            devices, each = planned.situation.devices, planned.decision.vehicles
             computed = sent = np.ones(len(devices))
             if row.status == "stopped":  # only the gradients' part of the plan was ordered
-                problem = self._orders.situation.problem
-                computed = problem.cycles(1) / problem.cycles(round.steps)
-                sent = sent * planner.gradient_bits / planner.bits
+                problem = planned.situation.problem
+                computed = problem.cycles(1) / problem.cycles(planned.decision.local_steps)
+                sent = sent * self._bits["gradient"] / sum(self._bits.values())
             unsent_s = (1 - sent) * each.radio_j / each.power_w
-            ordered[devices] = True
-            planned[:, devices] = (
+            costs[:, devices] = (
                 *(each.compute_s * computed, each.radio_s - unsent_s),
                 *(each.compute_j * computed, each.radio_j * sent),
             )
-        self._memory.planned_j += float(planned[2:].sum())
+        self._memory.planned_j += float(costs[2:].sum())
         row.planned_energy_j = self._memory.planned_j
-        self._ledger.add(round, self._in_reach, ordered, planned)
+        self._ledger.add(timeline, self._in_reach, self._orders, outcome, costs)
 
     def fraction_done(self, last: RoundRow) -> float:
         return self._memory.fraction
 
+    def nobody_in_reach(self) -> Exception:
+        return Infeasible(
+            f"no vehicle could send before the deadline: none was ever in reach at {HOPELESS_BITS_PER_S_PER_HZ} "
+            "bit/s/Hz or more, even at full power; raise the SNR or devices.power_w"
+        )
+
     def summary(self, last: RoundRow) -> dict[str, Any]:
         over, notes = self._memory.fraction == 1, []
-        if lacks_target(self._scenario):
+        if lacks_target(self.scenario):
             notes.append(
                 "adaptive has no target to steer by, so it followed the formula as dynamic does; "
                 "set twin.target_accuracy or twin.target_loss"
@@ -168,10 +208,10 @@ class TwinControl(Control):
             )
         return {
             "planned_energy_j": last.planned_energy_j,
-            "deadline_met": last.virtual_time_s <= self._deadline_s * _ROUNDING if over else None,
+            "deadline_met": not self._memory.out_of_time if over else None,
             "target": self._target,
             "target_met": self._progress.met if over and self._target else None,
-            "notes": notes,
+            "notes": [*notes, *self.allocator.notes()],
         }
 
 

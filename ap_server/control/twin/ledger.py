@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from airloom_core.arrays import BoolArray, FloatArray
-from airloom_core.formats.records import ROUTES
-from ap_server.loops.federated.round import Round
-from ap_server.loops.loop import Setting
+from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.formats.records import route_of
+from ap_server.engine.context import Context
+from ap_server.engine.meter import Outcome
+from ap_server.engine.orders import Orders
+from ap_server.engine.timeline import Timeline
 
 COSTS = ("compute_s", "radio_s", "compute_j", "radio_j")
 COLUMNS = (
@@ -15,23 +17,33 @@ COLUMNS = (
 )
 
 
-class Ledger:
-    def __init__(self, setting: Setting) -> None:
-        self._world, self._table = setting.world, setting.records.table("vehicles", COLUMNS)
+class VehicleLedger:
+    def __init__(self, context: Context) -> None:
+        self._world, self._table = context.world, context.records.table("vehicles", COLUMNS)
 
-    def add(self, round: Round, in_reach: BoolArray, ordered: BoolArray, planned: FloatArray) -> None:
-        """`planned` has a row for each of `COSTS`, and like the masks a column for every device."""
-        status = np.where(ordered, "lost", np.where(in_reach, "unscheduled", "out_of_reach"))
-        status[round.devices] = "delivered"
-        xy_m, paths = self._world.positions(round.start_s), round.paths
-        orders = (np.take(ROUTES, paths.via_uav), round.cpu_hz, paths.power_w, paths.bandwidth_hz)
+    def add(
+        self, timeline: Timeline, in_reach: IntArray, orders: Orders, outcome: Outcome, planned: FloatArray
+    ) -> None:
+        """`planned` has a row for each of `COSTS`, and a column for every device."""
+        count, ordered = len(outcome.delivered), orders.devices
+        status = np.full(count, "out_of_reach")
+        status[in_reach], status[ordered], status[outcome.delivered] = "unscheduled", "lost", "delivered"
+        given = np.full((4, count), "", object)
+        given[0, ordered] = [route_of(station) for station in orders.station.tolist()]
+        given[1:, ordered] = orders.cpu_hz, orders.power_w, orders.bandwidth_hz
+        delay_s = np.zeros(
+            count
+        )  # of each vehicle's last upload: an earlier one travels while the vehicle goes on
+        for transfers in timeline.transfers.values():
+            delay_s[transfers["device"]] = transfers["delay_s"]
+        xy_m = self._world.positions(outcome.start_s)
         columns = (
-            np.full(len(status), round.number),
-            np.arange(len(status)),
+            np.full(count, outcome.round),
+            np.arange(count),
             status,
             *np.where(np.isnan(xy_m), "", xy_m.round(2).astype(object)).T,
-            *(np.where(ordered, values.astype(object), "") for values in orders),
+            *given,
             *planned,
-            *(round.compute_s, round.radio_s + round.delay_s, round.compute_j, round.radio_j),
+            *(outcome.compute_s, outcome.radio_s + delay_s, outcome.compute_j, outcome.radio_j),
         )
         self._table.append(list(zip(*(column.tolist() for column in columns), strict=True)))

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from airloom_core.arrays import Float32Array, IntArray
-from airloom_core.learning.model import Model
+from airloom_core.rows import new_grants
 from airloom_core.wire import airloom_pb2 as pb
 from ap_server.control.twin.situation import History
 from ap_server.control.twin.target import floor_of_optimum, is_provable, proved_gap, validation_gap
-from ap_server.loops.federated.gradients import Gradients
-from ap_server.loops.federated.round import Round
-from ap_server.loops.loop import Setting
+from ap_server.engine.context import Context
+from ap_server.engine.gradients import Gradients
 
 _LOSS_RESOLUTION = 1e-6  # a smaller relative fall is lost in float32 sums
 
@@ -35,11 +34,11 @@ class _Memory:
 
 
 class Progress:
-    def __init__(self, setting: Setting, model: Model) -> None:
-        self._setting, self._scenario, self._model = setting, setting.scenario, model
-        self._provable, self.memory = is_provable(setting.scenario), _Memory()
+    def __init__(self, context: Context) -> None:
+        self._context, self._scenario = context, context.scenario
+        self._provable, self.memory = is_provable(context.scenario), _Memory()
         self._weights = np.zeros(0, np.float32)
-        self._gradients: tuple[Gradients, IntArray] | None = None
+        self._gradients: Gradients | None = None
 
     @property
     def gap(self) -> float | None:
@@ -62,14 +61,14 @@ class Progress:
             )
         )
 
-    def begin(self, round: Round, weights: Float32Array) -> None:
+    def begin(self, round: int, weights: Float32Array) -> None:
         self._weights, self._gradients = weights, None
-        if self._provable and round.number == 1:
+        if self._provable and round == 1:
             self.memory.first_loss = self._training_loss(round, weights)
 
-    def see_gradients(self, round: Round, gradients: Gradients) -> None:
-        memory, self._gradients = self.memory, (gradients, round.devices)
-        same_loss = memory.heard is not None and np.array_equal(memory.heard, round.devices)
+    def see_gradients(self, gradients: Gradients) -> None:
+        memory, self._gradients = self.memory, gradients
+        same_loss = memory.heard is not None and np.array_equal(memory.heard, gradients.devices)
         if same_loss and abs(memory.foretold) > _LOSS_RESOLUTION * abs(memory.loss):
             memory.agreements[-1] = (memory.loss - gradients.loss) / abs(memory.foretold)
         if self._provable and gradients.everyone:
@@ -77,20 +76,19 @@ class Progress:
             memory.floor = max(memory.floor, floor)
             self._prove(gradients.loss)
 
-    def see_update(self, round: Round, weights: Float32Array, planned_s: float) -> None:
+    def see_update(self, weights: Float32Array, steps: int, overrun: float) -> None:
         memory = self.memory
         validated = self._scenario.twin.needs_validation
-        memory.gap = validation_gap(self._setting, self._model, weights) if validated else math.nan
-        memory.steps.append(round.steps)
+        memory.gap = validation_gap(self._context, weights) if validated else math.nan
+        memory.steps.append(steps)
         memory.gaps.append(memory.gap)
         memory.agreements.append(math.nan)
-        memory.overruns.append((round.end_s - round.start_s) / planned_s)
-        if self._gradients:
-            gradients, memory.heard = self._gradients
-            memory.loss = gradients.loss
+        memory.overruns.append(overrun)
+        if gradients := self._gradients:
+            memory.heard, memory.loss = gradients.devices, gradients.loss
             memory.foretold = float(gradients.gradient.astype(float) @ (self._weights - weights))
 
-    def conclude(self, round: Round, weights: Float32Array) -> None:
+    def conclude(self, round: int, weights: Float32Array) -> None:
         """Judge the final model, if the last update came after the last proof."""
         if self._provable and self.gap is None and not self.never_heard_everyone:
             self._prove(self._training_loss(round, weights))
@@ -101,9 +99,11 @@ class Progress:
         if memory.gaps:
             memory.gaps[-1] = memory.gap
 
-    def _training_loss(self, round: Round, weights: Float32Array) -> float:
+    def _training_loss(self, round: int, weights: Float32Array) -> float:
         """F over every vehicle's data. Like the test score it is an evaluation: off the radio, and free."""
-        exchange, samples = self._setting.exchange, self._setting.samples
-        exchange.begin(pb.Task(kind=pb.Task.GRADIENT, round=round.number), weights)
-        grants = [pb.Grant(device=device, side_only=True) for device in range(len(samples))]
-        return float(np.average([each.side.loss for each in exchange.receive(grants)], weights=samples))
+        exchange, samples = self._context.exchange, self._context.samples
+        exchange.begin(pb.Task(kind=pb.Task.GRADIENT, round=round), weights)
+        fetched = exchange.fetch(new_grants(np.arange(len(samples)), round=round, side_only=True))
+        return float(
+            np.average(np.concatenate([batch.reports["loss"] for batch in fetched]), weights=samples)
+        )

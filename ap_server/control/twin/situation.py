@@ -75,4 +75,4 @@ class Situation:
         return Decision(local_steps, rounds_left, vehicles)
 
 
-Controller = Callable[[Situation], Decision]
+Control = Callable[[Situation], Decision]

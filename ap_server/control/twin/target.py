@@ -4,10 +4,9 @@ import math
 
 from airloom_core.arrays import Float32Array
 from airloom_core.learning.catalogue import build_algorithm
-from airloom_core.learning.model import Model
 from airloom_core.learning.objective import evaluate
 from airloom_core.scenario.schema import Scenario
-from ap_server.loops.loop import Setting
+from ap_server.engine.context import Context
 
 
 def is_provable(scenario: Scenario) -> bool:
@@ -49,11 +48,11 @@ def proved_gap(loss: float, first_loss: float, floor: float, epsilon: float) -> 
     )
 
 
-def validation_gap(setting: Setting, model: Model, weights: Float32Array) -> float:
+def validation_gap(context: Context, weights: Float32Array) -> float:
     """The validation loss over its target, or the share of wrong answers over the share allowed."""
-    twin, held_out = setting.scenario.twin, setting.dataset.validation
+    twin, held_out = context.scenario.twin, context.dataset.validation
     assert held_out is not None
-    accuracy, loss = evaluate(model, weights, held_out)
+    accuracy, loss = evaluate(context.model, weights, held_out)
     if twin.target_loss is not None:
         return loss / twin.target_loss
     assert accuracy is not None and twin.target_accuracy is not None

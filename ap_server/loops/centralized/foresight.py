@@ -10,22 +10,23 @@ import numpy as np
 
 from airloom_core.arrays import FloatArray, IntArray
 from airloom_core.channel.analog import Combiner
-from airloom_core.scenario.radio import Allocation
-from airloom_core.scenario.schema import Scenario
-from airloom_core.world.world import World
+from airloom_core.needs import Feature
+from airloom_core.scenario.allocation import Allocation
+from ap_server.engine.context import Context
 from ap_server.importance.samples import from_db
 
 _NO_VALUES = np.zeros(0, np.float32)
 
 
-def can_foresee(scenario: Scenario, world: World) -> bool:
+def can_foresee(context: Context) -> bool:
     """Whether the grants follow from the fades and the judgements alone, and the fades from the block alone."""
-    faults = scenario.faults
+    scenario, faults, world = context.scenario, context.scenario.faults, context.world
     return (
         scenario.allocation.policy in (None, "importance", "equal", "uncertainty")
-        and scenario.channel.uplink == "analog"
-        and world.at(0.0) is world.at(1.0)
-        and not (scenario.channel.doppler_hz or scenario.training.converged_after)
+        and Feature.COPIES in context.link.gives
+        and context.air.ignores_time
+        and world.everyone_stays
+        and not (world.has_batteries or scenario.training.converged_after)
         and not (faults.dropout or faults.uav_outage or faults.uav_outage_rounds or faults.garbage_devices)
     )
 

@@ -12,17 +12,21 @@ from airloom_core.channel.analog import Combiner
 from airloom_core.errors import RunFailed
 from airloom_core.formats.records import RoundRow, Transmission
 from airloom_core.learning.catalogue import Shape
+from airloom_core.user_calls import calling
 from airloom_core.wire import airloom_pb2 as pb
+from ap_server.control.controller import nobody_in_reach
 from ap_server.control.policies import build_sample_policy
+from ap_server.engine.context import IDLE_S, Context
 from ap_server.importance.samples import Received
 from ap_server.importance.turns import Opening
 from ap_server.loops.centralized.budgets import Budgets
 from ap_server.loops.centralized.foresight import can_foresee, certain_blocks, next_in_turn
 from ap_server.loops.centralized.gallery import Gallery
 from ap_server.loops.centralized.learner import Learner
-from ap_server.loops.centralized.link import Copy, SampleLink
-from ap_server.loops.loop import IDLE_S, Loop, Setting
+from ap_server.loops.centralized.radio import Copy, SampleRadio, Wanted
+from ap_server.loops.loop import Loop
 
+_KEY = "allocation.policy"
 _DEFAULT_BLOCKS = 4000
 _DEFAULT_EVAL_EVERY = 250
 _MOST_BLOCKS_AHEAD = 64
@@ -38,24 +42,25 @@ class _Memory:
     unchanged_for: int = 0
     idle_for: int = 0
     last_recorded: int = 0
+    broadcasts: int = 0
     gallery: Gallery = field(default_factory=Gallery)
 
 
 class CentralizedLoop(Loop):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        scenario, shape = self.scenario, Shape.of(setting.dataset)
+    def __init__(self, context: Context, class_counts: IntArray) -> None:
+        super().__init__(context)
+        scenario, shape = self.scenario, Shape.of(context.dataset)
         self._budget = scenario.allocation.blocks or _DEFAULT_BLOCKS
         self._policy = build_sample_policy(scenario)
         self._learner = Learner(shape, scenario.model.c, scenario.allocation.receiver_processing)
-        self._link = SampleLink(setting)
-        self._foresees = can_foresee(scenario, setting.world)
+        self._radio = SampleRadio(context)
+        self._foresees = can_foresee(context)
         self._also_at = set(scenario.allocation.also_at)
         if self._also_at:
-            self._budgets = Budgets(setting.records)
-        self._memory = _Memory(
-            np.array([np.bincount(labels, minlength=shape.outputs) for labels in setting.labels])
-        )
+            self._budgets = Budgets(context.records)
+        self._memory = _Memory(class_counts)
+        self._important: bool | None = None
+        """The judgement of the round's sample."""
 
     @property
     def weights(self) -> Float32Array:
@@ -70,120 +75,134 @@ class CentralizedLoop(Loop):
 
     def fraction_done(self, last: RoundRow) -> float:
         converged = self._memory.unchanged_for >= (self.scenario.training.converged_after or math.inf)
-        over = converged or not self._left.any() or self._memory.idle_for >= _MOST_IDLE_ROUNDS
+        over = (
+            converged
+            or self.context.stops_early(last)
+            or not self._left.any()
+            or self._memory.idle_for >= _MOST_IDLE_ROUNDS
+        )
         return 1.0 if over else min(1.0, last.blocks_used / self._budget)
 
     def finish(self, last: RoundRow) -> dict[str, Any]:
-        self._memory.gallery.save(self.setting.records.folder / "samples.npz")
-        if last.blocks_used >= self._budget or self.fraction_done(last) < 1:
-            return {}
+        self._memory.gallery.save(self.context.records.folder / "samples.npz")
+        notes = self.battery_notes(last)
+        if last.blocks_used >= self._budget or self.fraction_done(last) < 1 or self.context.stops_early(last):
+            return {"notes": notes}
         if self._memory.idle_for:
             cause = "no device with samples came within reach"
         else:
             cause = "the model converged" if self._left.any() else "the devices had no samples left"
-        return {"notes": [f"the run ended after {last.blocks_used} of {self._budget} blocks: {cause}"]}
+        return {
+            "notes": [*notes, f"the run ended after {last.blocks_used} of {self._budget} blocks: {cause}"]
+        }
 
     def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Transmission]]:
+        radio, self._before, self._important = self._radio, last, None
         row = RoundRow(
             last.round + 1,
-            status="no_update",
-            uav_out=int(self.uav_is_out(last.round + 1)),
+            "no_update",
             blocks_used=last.blocks_used,
             samples_received=last.samples_received or 0,
-            radio_energy_j=last.radio_energy_j,
-            virtual_time_s=last.virtual_time_s,
         )
-        self._link.open_round(row)
-        devices = np.flatnonzero(self._link.in_reach & (self._left > 0))
+        radio.open_round(row)
+        devices = np.flatnonzero(radio.available & (self._left > 0))
+        row.available = len(devices)
         if devices.size:
             self._memory.idle_for = 0
             self._learn_one(row, devices)
         else:
             self._memory.idle_for += 1
-            row.virtual_time_s += IDLE_S
-        every = self.scenario.training.eval_every
+            self.context.events.now_s += IDLE_S
+        transmissions = radio.close_round(last, self._important)
+        every, over = self.scenario.training.eval_every, self.fraction_done(row) == 1
         every = _DEFAULT_EVAL_EVERY if every is None else every
-        if (every and row.blocks_used // every > last.blocks_used // every) or self.fraction_done(row) == 1:
+        if over and not row.blocks_used:
+            raise nobody_in_reach()
+        if over or (every and row.blocks_used // every > last.blocks_used // every):
             self.evaluate(row)
         self._is_spent(row)
-        return row, self._link.transmissions
+        return row, transmissions
 
     def _is_spent(self, row: RoundRow) -> bool:
         """Whether the blocks have run out. Where they would have under a smaller N, that result is recorded."""
         if row.blocks_used in self._also_at and row.blocks_used > self._memory.last_recorded:
+            self._radio.bring_up_to_date(self._before)
             self._memory.last_recorded, then = row.blocks_used, replace(row)
             self.evaluate(then)
             self._budgets.add(then, self.weights)
         return row.blocks_used >= self._budget
 
     def _learn_one(self, row: RoundRow, devices: IntArray) -> None:
-        link, learner, memory = self._link, self._learner, self._memory
-        grant = self._choose(row, devices)
+        radio, learner, memory = self._radio, self._learner, self._memory
+        wanted = self._choose(row, devices)
         if self._is_spent(row):
             return
-        row.scheduled, row.relayed = 1, int(link.via_uav[grant.device])
-        if link.drops_out(grant.device):
+        row.scheduled, row.relayed = 1, int(radio.station[wanted.device] > 0)
+        if radio.drops_out(wanted.device):
             return
-        label = grant.label if grant.HasField("label") else int(self.setting.labels[grant.device][grant.item])
-        memory.unsent[grant.device, label] -= 1
-        self._left[grant.device] -= 1
-        if not (copy := self._receive(row, grant)):
+        self._left[wanted.device] -= 1
+        copy = self._receive(row, wanted)
+        label, wanted = copy.label, Wanted(wanted.device, copy.item)
+        memory.unsent[wanted.device, label] -= 1
+        if copy.values is None:
             return
-
-        important = learner.predict(copy.values) != label
-        link.mark(important)
+        self._important = important = learner.predict(copy.values) != label
         first = sample = Received(copy.values, label, copy.snr, 1, important, learner)
         copies = Combiner(self.scenario.allocation.combining == "mrc", copy.values, copy.snr)
-        while sample.snr < self._policy(sample):
-            if self._is_spent(row) or not (
-                copy := self._receive(row, pb.Grant(device=grant.device, item=copy.item), (copies, important))
+        while sample.snr < self._needed_snr(row, sample):
+            if (
+                self._is_spent(row)
+                or (copy := self._receive(row, wanted, (copies, important))).values is None
             ):
                 return
-            link.mark(important)
             copies.add(copy.values, copy.snr)
             sample = Received(copies.values, label, copies.snr, copies.copies, important, learner)
-
         changed = learner.add(sample.values, label, sample.snr)
         memory.unchanged_for = 0 if changed else memory.unchanged_for + 1
         memory.gallery.offer(first, sample)
         row.status, row.delivered, row.samples_received = "updated", 1, (row.samples_received or 0) + 1
 
-    def _receive(
-        self, row: RoundRow, grant: pb.Grant, so_far: tuple[Combiner, bool] | None = None
-    ) -> Copy | None:
-        link = self._link
-        if self._foresees and not link.granted:
-            blocks = range(row.blocks_used, min(row.blocks_used + _MOST_BLOCKS_AHEAD, self._budget))
-            request, left = (grant.device, grant.item), self._left * link.in_reach
-            owners = certain_blocks(
-                self.scenario.allocation, link.snr_in, blocks, request, so_far, left, self.setting.samples
-            )
-            link.grant(pb.Grant(device=device, item=item) for device, item in owners)
-        return link.receive(grant)
+    def _needed_snr(self, row: RoundRow, sample: Received) -> float:
+        with calling(_KEY, self._policy, self.scenario.seed, round=row.round, block=sample.copies):
+            return float(self._policy(sample))
 
-    def _choose(self, row: RoundRow, devices: IntArray) -> pb.Grant:
+    def _receive(self, row: RoundRow, wanted: Wanted, so_far: tuple[Combiner, bool] | None = None) -> Copy:
+        radio = self._radio
+        if self._foresees and not radio.has_granted:
+            blocks = range(row.blocks_used, min(row.blocks_used + _MOST_BLOCKS_AHEAD, self._budget))
+            request, left = (wanted.device, wanted.item), self._left * radio.available
+            owners = certain_blocks(
+                self.scenario.allocation, radio.snr_in, blocks, request, so_far, left, self.context.samples
+            )
+            radio.grant([Wanted(device, item) for device, item in owners])
+        return radio.receive(wanted)
+
+    def _choose(self, row: RoundRow, devices: IntArray) -> Wanted:
         memory = self._memory
         if not hasattr(self._policy, "choose"):
             device = memory.last_device = next_in_turn(devices, memory.last_device)
-            return pb.Grant(device=device, item=int(self.setting.samples[device] - self._left[device]))
+            return Wanted(device, int(self.context.samples[device] - self._left[device]))
         unsent = memory.unsent.view()
         unsent.flags.writeable = False
-        device, label, broadcast = self._policy.choose(
-            Opening(row.round, row.blocks_used, devices, unsent, self._link.fades)
-        )
+        with calling(_KEY, self._policy, self.scenario.seed, round=row.round):
+            opening = Opening(row.round, row.blocks_used, devices, unsent, self._radio.fades)
+            device, label, broadcast = self._policy.choose(opening)
         if device not in devices or not 0 <= label < unsent.shape[1] or not unsent[device, label]:
             raise RunFailed(
                 f"allocation.policy asked device {device} for class {label}, which it cannot send"
             )
         if broadcast:
             memory.broadcast = self.weights.copy()
+            memory.broadcasts += 1
             self._announce()
             if self.scenario.allocation.charge_broadcasts:
-                for _ in range(math.ceil(self.weights.size / self.setting.dataset.features)):
-                    self._link.pass_blocks(1)
+                for _ in range(math.ceil(self.weights.size / self.context.dataset.features)):
+                    self._radio.pass_block()
                     if self._is_spent(row):
                         break
-        return pb.Grant(device=device, label=label)
+        return Wanted(int(device), label=int(label))
 
     def _announce(self) -> None:
-        self.setting.exchange.begin(pb.Task(kind=pb.Task.SAMPLE), self._memory.broadcast)
+        self.context.exchange.begin(
+            pb.Task(kind=pb.Task.SAMPLE, round=self._memory.broadcasts), self._memory.broadcast
+        )

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from airloom_core.arrays import Array
-from airloom_core.datasets import limits
 from airloom_core.errors import BadInput
+from airloom_core.files import limits
 
 _TRY_LOADMAT = "import io, sys, scipy.io; scipy.io.loadmat(io.BytesIO(sys.stdin.buffer.read()))"
 

@@ -1,0 +1,1 @@
+"""What every reader of users' files shares: size limits, a cache of what was parsed, and array files."""

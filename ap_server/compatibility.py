@@ -1,0 +1,78 @@
+"""The one check that the components of a federated run fit together, by what each needs, gives and removes."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from airloom_core import plugins
+from airloom_core.learning.algorithms.fedavg import FedAvg
+from airloom_core.learning.catalogue import COMPRESSORS, MODELS, build_algorithm, build_compressor
+from airloom_core.links.catalogue import KEY, build_link
+from airloom_core.needs import FROM_LINKS, Feature
+from airloom_core.scenario.schema import Scenario
+from ap_server.control import policies
+
+
+class Component(NamedTuple):
+    key: str
+    name: str
+    needs: frozenset[Feature] = frozenset()
+    removes: frozenset[Feature] = frozenset()
+
+
+def conflicts(scenario: Scenario) -> Iterator[str]:
+    """Building the components also refuses names that lead nowhere, and settings that they do not take."""
+    gives = build_link(scenario).gives
+    components = [
+        Component(KEY, scenario.channel.uplink, removes=FROM_LINKS - gives),
+        *_components(scenario, gives),
+    ]
+    for one in components:
+        for other in components:
+            for feature in sorted(one.needs & other.removes, key=lambda feature: feature.name)[:1]:
+                yield f"{one.key}: {one.name} needs {feature.value}; {other.key} = {other.name} rules that out"
+
+
+def _components(scenario: Scenario, gives: frozenset[Feature]) -> Iterator[Component]:
+    algorithm, allocation, kind = build_algorithm(scenario), scenario.allocation, scenario.model.kind
+    yield _declared("scheduling.policy", scenario.scheduling.policy, policies.build_scheduler(scenario))
+    yield _declared("control.policy", scenario.control.policy, policies.build_policy(scenario))
+    yield _declared("model.kind", kind, kind and plugins.find("model.kind", kind, MODELS))
+    yield _declared(
+        "aggregation.rule",
+        scenario.aggregation.rule,
+        policies.build_aggregator(scenario),
+        Feature.SINGLE_UPDATES,
+    )
+    if build_compressor(scenario):
+        key, method = "compression.method", scenario.compression.method
+        yield _declared(key, method, plugins.find(key, method, COMPRESSORS), Feature.BITS)
+    own = _declared("training.algorithm", scenario.training.algorithm, algorithm)
+    yield own._replace(
+        needs=own.needs | _if(type(algorithm).train is not FedAvg.train, Feature.GRADIENT_STEPS),
+        removes=own.removes | _if(algorithm.exchanges_gradients, Feature.EARLY_UPDATES),
+    )
+    # What a block policy does to the weights and to the fades, it does in time slots only.
+    in_slots, channel = Feature.COPIES in gives, scenario.channel
+    policy = _declared(
+        "allocation.policy", allocation.policy, policies.build_block_policy(scenario), Feature.BLOCKS
+    )
+    yield policy._replace(removes=policy.removes if in_slots else frozenset())
+    if in_slots and channel.fading != "none" and not channel.doppler_hz:
+        moves = frozenset({Feature.OWN_FADES})
+        if allocation.policy not in (None, "weighted"):
+            yield Component(policy.key, policy.name, removes=moves)
+        elif (allocation.blocks or scenario.devices.count) < scenario.devices.count:
+            yield Component("allocation.blocks", str(allocation.blocks), removes=moves)
+    if scenario.is_twin:
+        needs = frozenset({Feature.OWN_BANDS, Feature.GRADIENT_STEPS})
+        yield Component("twin.deadline_s", "a twin", needs, frozenset({Feature.EARLY_UPDATES}))
+
+
+def _if(condition: bool, feature: Feature) -> frozenset[Feature]:
+    return frozenset([feature] * condition)
+
+
+def _declared(key: str, name: str | None, component: Any, *usually_needs: Feature) -> Component:
+    target = getattr(component, "func", component)  # a function with its settings
+    needs, removes = getattr(target, "needs", usually_needs), getattr(target, "removes", ())
+    return Component(key, str(name), frozenset(needs), frozenset(removes))

@@ -1,0 +1,112 @@
+"""What a controller knows when it decides a round."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.randomness import Purpose, generator
+from ap_server.engine.meter import Outcome
+
+LOOKED_UP = ("xy_m", "mean_snr", "snr")
+"""What is worked out only if a policy asks for it."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Arrays other than `devices` and `uav_m` have an entry for every device of the scenario, and are read-only."""
+
+    round: int
+    """Counted from 1."""
+    time_s: float
+    devices: IntArray
+    """Those available: in reach, online, and with some battery left."""
+    count: int
+    """How many a scheduler would pick: `scheduling.per_round`, or half of all, and no more than are available."""
+    total_bandwidth_hz: float
+    divides_band: bool
+    """Whether devices send side by side, so that their bands add up. Otherwise each may have the whole band."""
+    noise_w_per_hz: float
+    payload_bits: int
+    """What a device uploads in a round."""
+    samples: IntArray
+    gain: FloatArray
+    """The mean power gain now, with a row for each station. It is 0 where a station is out of reach."""
+    station: IntArray
+    """Where each device sends unless its orders say otherwise."""
+    max_power_w: FloatArray
+    max_cpu_hz: FloatArray
+    cycles_per_sample: FloatArray
+    kappa: FloatArray
+    battery_j: FloatArray
+    """Infinite for a device without a battery."""
+    local_steps: IntArray
+    """What each device takes unless its orders say otherwise."""
+    samples_per_round: IntArray
+    """How many samples each device processes in those steps."""
+    samples_per_step: IntArray
+    """How many more it processes for each further step."""
+    uav_m: FloatArray
+    """The [x, y] of each UAV."""
+    last: Outcome | None
+    """The last round's outcome; None in the first round."""
+    seed: int
+    _look_up: Mapping[str, Callable[["Observation"], FloatArray]] = field(repr=False)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Keyed by the seed and the round."""
+        return generator(self.seed, Purpose.CONTROL, 0, self.round)
+
+    @cached_property
+    def xy_m(self) -> FloatArray:
+        """(K, 2); NaN for a device without a vehicle."""
+        return self._look_up["xy_m"](self)
+
+    @cached_property
+    def mean_snr(self) -> FloatArray:
+        """Linear and without fading: to the device's own `station`, at full power and on an equal share of the band."""
+        return self._look_up["mean_snr"](self)
+
+    @cached_property
+    def snr(self) -> FloatArray:
+        """The same with the fade, as it will be when the device has computed at full speed and is ready to send."""
+        return self._look_up["snr"](self)
+
+    @property
+    def own_gain(self) -> FloatArray:
+        """The gain to each device's own `station`."""
+        return self.gain[self.station, np.arange(len(self.station))]
+
+    def cycles(self, local_steps: ArrayLike | None = None) -> FloatArray:
+        """What a round of this many steps takes of each device's processor."""
+        further = 0 if local_steps is None else np.subtract(local_steps, self.local_steps)
+        return np.asarray(self.cycles_per_sample * (self.samples_per_round + further * self.samples_per_step))
+
+    def compute_s(self, cpu_hz: ArrayLike | None = None, local_steps: ArrayLike | None = None) -> FloatArray:
+        """How long each device would compute; by default at full speed."""
+        return np.asarray(
+            self.cycles(local_steps) / (self.max_cpu_hz if cpu_hz is None else np.asarray(cpu_hz))
+        )
+
+    def upload_s(self, bandwidth_hz: ArrayLike, power_w: ArrayLike | None = None) -> FloatArray:
+        """How long each device's digital upload would take at its mean gain; by default at full power."""
+        band_hz, power = (
+            np.asarray(bandwidth_hz),
+            self.max_power_w if power_w is None else np.asarray(power_w),
+        )
+        with np.errstate(divide="ignore"):
+            rate = band_hz * np.log1p(power * self.own_gain / (self.noise_w_per_hz * band_hz)) / np.log(2)
+            return np.asarray(self.payload_bits / rate)
+
+    def best(self, scores: ArrayLike, count: int | None = None) -> IntArray:
+        """The available devices with the highest scores, `self.count` by default. Ties are drawn by lot."""
+        return highest(scores, self.devices, self.count if count is None else count, self.rng)
+
+
+def highest(scores: ArrayLike, devices: IntArray, count: int, rng: np.random.Generator) -> IntArray:
+    shuffled = rng.permutation(devices)
+    return shuffled[np.argsort(-np.asarray(scores, float)[shuffled], kind="stable")[:count]]

@@ -1,0 +1,99 @@
+"""Making the observation of a round out of the world as it is."""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+
+from airloom_core.arrays import Array, BoolArray, FloatArray, IntArray
+from airloom_core.links.transfers import new_transfers
+from airloom_core.needs import Feature
+from ap_server.control.observation import Observation
+from ap_server.engine.context import Context
+from ap_server.engine.meter import Outcome
+from ap_server.engine.workload import Workload
+
+_AnyArray = TypeVar("_AnyArray", bound=Array)
+
+
+def _read_only(array: _AnyArray) -> _AnyArray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def own_stations(context: Context, stations_out: BoolArray) -> IntArray:
+    """The station that the scenario gives each device. While that one is out, it is the base station."""
+    station = np.zeros(len(context.samples), np.int64)
+    station[context.scenario.relayed_devices] = 1
+    return np.where(stations_out[station], 0, station) if stations_out.any() else station
+
+
+class Observer:
+    def __init__(self, context: Context, workload: Workload) -> None:
+        self._context, self._workload = context, workload
+        fleet = context.world.fleet
+        self._everyone = np.arange(len(context.samples))
+        self._fixed = {
+            "divides_band": context.link.divides_band,
+            "noise_w_per_hz": context.air.noise_w_per_hz,
+            "payload_bits": sum(workload.bits.values()),
+            "samples": _read_only(context.samples),
+            "max_power_w": fleet.power_w,
+            "max_cpu_hz": fleet.cpu_hz,
+            "cycles_per_sample": fleet.cycles_per_sample,
+            "kappa": fleet.kappa,
+            "local_steps": _read_only(workload.local_steps),
+            "samples_per_round": _read_only(workload.samples_per_round),
+            "samples_per_step": _read_only(workload.samples_per_step),
+            "seed": context.scenario.seed,
+            "_look_up": {"xy_m": self._xy_m, "mean_snr": self._mean_snr, "snr": self._snr},
+        }
+
+    def observe(self, round: int, stations_out: BoolArray, last: Outcome | None) -> Observation:
+        context, world, time_s = self._context, self._context.world, self._context.events.now_s
+        gain = world.at(time_s).gain[: len(stations_out)]
+        if stations_out.any():
+            gain = _read_only(gain * ~stations_out[:, None])
+        devices = np.flatnonzero(gain.any(axis=0) & (world.batteries.devices_j > 0))
+        per_round = context.scenario.scheduling.per_round
+        return Observation(
+            round=round,
+            time_s=time_s,
+            devices=_read_only(devices),
+            count=min(per_round or math.ceil(len(self._everyone) / 2), len(devices)),
+            total_bandwidth_hz=context.link.total_bandwidth_hz(min(per_round or len(devices), len(devices))),
+            gain=gain,
+            station=_read_only(own_stations(context, stations_out)),
+            battery_j=_read_only(world.batteries.devices_j),
+            uav_m=world.flights.positions(time_s)[: len(stations_out) - 1],
+            last=last,
+            **self._fixed,  # type: ignore[arg-type]
+        )
+
+    def _xy_m(self, seen: Observation) -> FloatArray:
+        return self._context.world.positions(seen.time_s)
+
+    def _plain_transfers(self, seen: Observation) -> Array:
+        """What each device would be ordered, if a scheduler picked it and nothing else were decided."""
+        link, count = self._context.link, max(seen.count, 1)
+        return new_transfers(
+            self._everyone,
+            station=seen.station,
+            power_w=seen.max_power_w,
+            bandwidth_hz=link.total_bandwidth_hz(count) / (count if link.divides_band else 1),
+            slot=self._everyone if Feature.COPIES in link.gives else 0,
+        )
+
+    def _mean_snr(self, seen: Observation) -> FloatArray:
+        noise_w = seen.noise_w_per_hz * self._plain_transfers(seen)["bandwidth_hz"]
+        return np.asarray(seen.max_power_w * seen.own_gain / noise_w)
+
+    def _snr(self, seen: Observation) -> FloatArray:
+        air, transfers = self._context.air, self._plain_transfers(seen)
+        first = seen.samples if self._workload.exchanges_gradients else seen.samples_per_round
+        ready_s = seen.time_s + first * (seen.cycles_per_sample / seen.max_cpu_hz)
+        mean_snr = (
+            seen.mean_snr if air.world.is_steady else air.mean_snr(transfers, ready_s) * (seen.own_gain > 0)
+        )
+        return np.asarray(mean_snr * air.fade(transfers, seen.round, ready_s)[0])

@@ -1,0 +1,117 @@
+"""From the payloads that arrive to updates: expanding, checking, and combining copies or a sum."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
+from airloom_core.channel.analog import Combiner
+from airloom_core.links.catalogue import KEY
+from airloom_core.links.transfers import Status
+from airloom_core.needs import Feature
+from airloom_core.user_calls import calling
+from airloom_core.wire.medium import is_vector
+from ap_server.engine.context import Context
+from ap_server.engine.workload import Workload
+
+
+class Update(NamedTuple):
+    """A device's change to the model, as the AP received it."""
+
+    device: int
+    """-1 for a sum of several devices' changes."""
+    values: Float32Array
+    weight: float
+    """Above 0, and not normalised."""
+
+
+class Decoder:
+    """It marks in `transfers` what it rejects. A payload that the link lost goes no further than this.
+
+    `weights` has an entry for each transfer.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        workload: Workload,
+        payload: str,
+        round: int,
+        transfers: Array,
+        weights: FloatArray,
+    ) -> None:
+        self._scenario, self._link, self._round = context.scenario, context.link, round
+        self._values, self._transfers = workload.values, transfers
+        self._compressor = workload.compressor if payload == "update" else None
+        self._exact = Feature.BITS in context.link.gives
+        self._weights = weights
+        self._pending: tuple[int, Combiner, float] | None = None
+        """The last device's copies, of which more may come."""
+        self._sum: Float32Array | None = None
+        self.heard: list[int] = []
+
+    def updates(self, rows: IntArray, reports: Array, payloads: list[list[Array]]) -> Iterator[Update]:
+        """Those that are complete once the transfers `rows` have come."""
+        transfers = self._transfers
+        own = transfers.take(rows)
+        if self._scenario.relay.backhaul_snr_db is not None and not self._exact:
+            noisier = reports["inverse_variance"] < own["inverse_variance"]
+            transfers["snr"][rows[noisier]] *= (reports["inverse_variance"] / own["inverse_variance"])[
+                noisier
+            ]
+        malformed = reports["malformed"] | (reports["bits"] > own["bits"]) & self._exact
+        columns = rows, own["status"], own["summed"], malformed, self._weights[rows]
+        told = reports[["device", "scale", "inverse_variance"]].tolist()
+        payloads.reverse()
+        for row, status, summed, broken, weight, (device, scale, snr) in zip(
+            *(column.tolist() for column in columns), told, strict=True
+        ):
+            payload = payloads.pop()  # so that a large one is freed as soon as it is used
+            if summed and payload:
+                self._sum = payload[0]
+            if status != Status.DELIVERED or (summed and not broken):
+                continue
+            if broken or (values := self._decode(payload, device, scale)) is None:
+                transfers["status"][row] = Status.REJECTED
+            elif self._pending and self._pending[0] == device:
+                self._pending[1].add(values, snr)
+            elif weight:
+                yield from self._flush()
+                self._pending = (
+                    device,
+                    Combiner(self._scenario.allocation.combining == "mrc", values, snr),
+                    weight,
+                )
+                if self._exact:
+                    yield from self._flush()
+
+    def rest(self) -> Iterator[Update]:
+        yield from self._flush()
+        transfers = self._transfers
+        heard = transfers["summed"] & (transfers["status"] == Status.DELIVERED)
+        if self._sum is not None and (weight := float(self._weights[heard].sum())):
+            self.heard = sorted({*self.heard, *transfers["device"][heard].tolist()})
+            with calling(KEY, self._link, self._scenario.seed, round=self._round):
+                values = self._link.decode_sum(
+                    self._sum, weight / float(self._weights[transfers["summed"]].sum())
+                )
+            yield Update(-1, np.asarray(values, np.float32), weight)
+
+    def _flush(self) -> Iterator[Update]:
+        if self._pending:
+            (device, copies, weight), self._pending = self._pending, None
+            self.heard.append(device)
+            yield Update(device, copies.values, weight)
+
+    def _decode(self, payload: list[Array], device: int, scale: float) -> Float32Array | None:
+        seed = self._scenario.seed
+        if self._compressor:
+            try:
+                payload = [np.asarray(self._compressor.expand(payload, self._values), np.float32)]
+            except (ValueError, IndexError):
+                return None
+        elif not self._exact and payload:
+            with calling(KEY, self._link, seed, round=self._round, device=device):
+                payload = [np.asarray(self._link.decode(payload[0], scale), np.float32)]
+        return payload[0] if is_vector(payload, self._values) and np.isfinite(payload[0]).all() else None

@@ -1,0 +1,48 @@
+"""What the AP learns from a round's gradients."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from airloom_core.arrays import Float32Array, IntArray
+from ap_server.engine.decoding import Update
+from ap_server.engine.phase import Phase
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """At the broadcast weights, over the devices that were heard, weighted by their samples."""
+
+    devices: IntArray
+    gradient: Float32Array
+    """∇F."""
+    loss: float
+    """F, with the L2 penalty."""
+    dissimilarity: float | None
+    """√((1/K)·Σ‖∇F − ∇F_k‖²); None where only their sum is heard."""
+    everyone: bool
+    """Whether every device of the scenario was heard."""
+
+
+def gather(received: Iterator[Update], phase: Phase, samples: IntArray, size: int) -> Gradients | None:
+    """Sum gradients of `size` values up as they arrive. None if none did."""
+    weighted, plain, squares, total, summed = np.zeros(size), np.zeros(size), 0.0, 0.0, False
+    for device, values, weight in received:
+        exact, summed = values.astype(float), summed or device < 0
+        share = weight if device < 0 else float(samples[device])
+        weighted += exact * share
+        plain += exact
+        squares += exact @ exact
+        total += share
+    if not (heard := phase.heard).size:
+        return None
+    gradient = weighted / total
+    spread = float((squares - 2 * gradient @ plain) / len(heard) + gradient @ gradient)
+    return Gradients(
+        heard,
+        gradient.astype(np.float32),
+        float(np.average(phase.reports["loss"][heard], weights=samples[heard])),
+        None if summed else float(np.sqrt(max(spread, 0.0))),
+        len(heard) == len(samples),
+    )

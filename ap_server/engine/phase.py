@@ -1,0 +1,258 @@
+"""One payload from each of a round's devices: they compute it, and the link carries it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from airloom_core.arrays import Array, BoolArray, FloatArray, IntArray
+from airloom_core.links.transfers import Status, Uploads, ends_s, new_transfers
+from airloom_core.needs import Feature
+from airloom_core.rows import REPORT, new_grants
+from airloom_core.user_calls import paused
+from ap_server.engine import faults
+from ap_server.engine.context import Context
+from ap_server.engine.decoding import Decoder, Update
+from ap_server.engine.endings import cut_off
+from ap_server.engine.exchange import Fetched
+from ap_server.engine.meter import COMPUTING, computing_j
+from ap_server.engine.orders import Orders
+from ap_server.engine.planning import plan
+from ap_server.engine.timeline import Timeline
+from ap_server.engine.workload import Workload
+
+_GRADIENT_SLOTS = 1 << 32  # gradients meet fades of their own
+
+SlotAllocator = Callable[["Phase", Orders], tuple[IntArray, FloatArray]]
+"""Gives the device of each time slot, and the weight of each of the orders' devices."""
+
+
+class _Work(NamedTuple):
+    """Of some devices, as far as nothing but their own leaving or battery stops them."""
+
+    seconds_per_sample: FloatArray
+    done_s: FloatArray
+    stops_s: FloatArray
+    status: IntArray
+    left_j: FloatArray
+
+
+class Phase:
+    """The task must be set at the exchange before any device is asked. Arrays have an entry for every device."""
+
+    def __init__(self, context: Context, workload: Workload, timeline: Timeline, payload: str) -> None:
+        self._context, self._workload, self._timeline, self.payload = context, workload, timeline, payload
+        count = len(context.samples)
+        self.first_slot = _GRADIENT_SLOTS * (payload == "gradient")
+        self.reports = np.zeros(count, REPORT)
+        """What each device has reported, or else what is expected of it."""
+        self._cpu_hz, self._steps = np.zeros(count), np.zeros(count, np.int64)
+        self._works, self._reported, self._awaited = np.zeros((3, count), bool)
+        """Who computes; who has reported; and whose report a policy has waited for."""
+        self.heard: IntArray = np.zeros(0, np.int64)
+        """The devices whose payload was used, once `collect` is over."""
+
+    def assign(self, orders: Orders) -> None:
+        """Set the work of the devices that have not done it yet."""
+        if self._reported[orders.devices].any():
+            orders = orders.only(~self._reported[orders.devices])
+        devices = orders.devices
+        self._cpu_hz[devices], self._steps[devices] = orders.cpu_hz, orders.local_steps
+        self.reports["processed"][devices] = self._workload.samples(self.payload, devices, orders.local_steps)
+        self.reports["bits"][devices] = self._workload.bits[self.payload]
+
+    def scales(self, devices: IntArray) -> FloatArray:
+        """For a policy: have `devices` do their work, and give the root mean square of each payload.
+
+        Those that will drop out report too, as no policy may foresee that.
+        """
+        with paused():
+            self._ask(devices)
+        self._awaited[devices] = True
+        return self._scales(np.arange(len(self.reports)))
+
+    def uploads(self, orders: Orders) -> Uploads:
+        """What the link is to carry. Where its timing hangs on reports that may surprise, they are asked for."""
+        link, devices = self._context.link, orders.devices
+        if link.reads_scales or not (self._workload.is_certain or self._needs_no_reports(orders)):
+            self._ask(devices[~self._silent(devices)])
+        timeline, work = self._timeline, self._work(devices)
+        awaited = np.flatnonzero(self._awaited)
+        reporting = self._work(awaited) if awaited.size else None
+        ordered = new_transfers(
+            devices,
+            station=orders.station,
+            power_w=orders.power_w,
+            bandwidth_hz=orders.bandwidth_hz,
+            status=work.status,
+            slot=self.first_slot,
+        )
+        if timeline.devices_may_stop:
+            ordered["end_s"] = np.where(work.status >= Status.OUT_OF_REACH, work.stops_s, -math.inf)
+        return Uploads(
+            self._context.air,
+            timeline.round,
+            self._workload.values,
+            float(timeline.ready_s[devices].min()),
+            timeline.cut_off_s,
+            ordered,
+            work.done_s,
+            timeline.leaves_s[devices],
+            work.left_j,
+            self.reports["bits"][devices],
+            self._scales(devices) if link.reads_scales else np.ones(len(devices)),
+            self._weights(orders),
+            reporting.done_s[reporting.status == Status.DELIVERED] if reporting else np.zeros(0),
+        )
+
+    def collect(self, orders: Orders, allocate: SlotAllocator) -> Iterator[Update]:
+        """What the devices get through, in device order. Read it to the end."""
+        context, devices = self._context, orders.devices
+        self.assign(orders)
+        self._works[devices] |= ~self._silent(devices)
+        if self._needs_no_reports(orders):  # then the hosts work while the link plans
+            rows = np.flatnonzero(~self._silent(devices))
+            fetched = self._fetch(devices[rows], station=orders.station[rows], power_w=orders.power_w[rows])
+            transfers = self._plan(self.uploads(orders))
+        else:
+            slots = None
+            if Feature.COPIES in context.link.gives:
+                slots, weight = allocate(self, orders)
+                orders = replace(orders, weight=weight)
+                self._works[devices] &= self._reported[devices] | np.isin(devices, slots)
+            transfers = self._plan(replace(self.uploads(orders), slots=slots))
+            self._keep_first(transfers, orders.keep)
+            rows = np.flatnonzero(transfers["status"] == Status.DELIVERED)
+            fetched = self._fetch_planned(transfers.take(rows))
+        weights = self._weights(orders)[devices.searchsorted(transfers["device"])]
+        decoder = Decoder(context, self._workload, self.payload, self._timeline.round, transfers, weights)
+        for batch in fetched:
+            own = rows[batch.rows]
+            if self._note(batch.reports) and self._needs_no_reports(orders):
+                transfers[own] = self._plan(self.uploads(orders.only(own)))
+            yield from decoder.updates(own, batch.reports, batch.payloads)
+        yield from decoder.rest()
+        self.heard = np.array(decoder.heard, np.int64)
+        self._timeline.transfers[self.payload] = transfers
+
+    def close(self) -> None:
+        """Put the phase on the timeline, wait for its end, and have unheard devices take their work back."""
+        context, timeline, heard = self._context, self._timeline, self.heard
+        workers = np.flatnonzero(self._works | self._reported)
+        work, began_s = self._work(workers), timeline.ready_s[workers]
+        time_s = np.maximum(np.minimum(work.stops_s, timeline.cut_off_s) - began_s, 0)
+        computing = np.zeros(len(workers), COMPUTING)
+        computing["device"], computing["cpu_hz"] = workers, self._cpu_hz[workers]
+        computing["samples"] = np.minimum(
+            self.reports["processed"][workers], time_s / work.seconds_per_sample
+        )
+        computing["seconds"] = computing["samples"] * work.seconds_per_sample
+        timeline.computing.append(computing)
+        if (awaited := self._awaited[workers] & (work.status == Status.DELIVERED)).any():
+            reported_s = work.done_s[awaited]
+            context.events.wait_until(float(reported_s[reported_s <= timeline.cut_off_s].max(initial=0)))
+        if (transfers := timeline.transfers.get(self.payload)) is not None:
+            context.events.push(np.minimum(ends_s(transfers), timeline.cut_off_s), transfers["device"])
+            context.events.pop()
+            own_s = transfers["start_s"] + transfers["airtime_s"]
+            timeline.ready_s[transfers["device"]] = (
+                own_s if context.link.independent else context.events.now_s
+            )
+        timeline.loss[heard], timeline.loss_rms[heard] = (
+            self.reports[name][heard] for name in ("loss", "loss_rms")
+        )
+        if self.payload == "update" and np.count_nonzero(self._reported) > len(heard):
+            context.exchange.tell_unheard(np.setdiff1d(np.flatnonzero(self._reported), heard))
+
+    def _needs_no_reports(self, orders: Orders) -> bool:
+        """Whether each upload can be timed by itself once it has come."""
+        link = self._context.link
+        return link.independent and Feature.BITS in link.gives and orders.keep is None
+
+    def _weights(self, orders: Orders) -> FloatArray:
+        weights = self._context.samples[orders.devices] if orders.weight is None else orders.weight
+        return np.asarray(weights, float)
+
+    def _silent(self, devices: IntArray) -> BoolArray:
+        return faults.drop_out(self._context.scenario, devices, self._timeline.round)
+
+    def _scales(self, devices: IntArray) -> FloatArray:
+        """Garbage counts as 0."""
+        scales = self.reports["scale"][devices]
+        return np.where(np.isfinite(scales), np.abs(scales), 0.0)
+
+    def _work(self, devices: IntArray) -> _Work:
+        scenario, world, timeline = self._context.scenario, self._context.world, self._timeline
+        cpu_hz, samples, began_s = (
+            self._cpu_hz[devices],
+            self.reports["processed"][devices],
+            timeline.ready_s[devices],
+        )
+        per_sample_s = (
+            world.fleet.cycles_per_sample[devices]
+            / cpu_hz
+            * faults.slowdown(scenario, devices, timeline.round)
+        )
+        done_s, stops_s = began_s + samples * per_sample_s, timeline.leaves_s[devices]
+        status, left_j = self._silent(devices) * int(Status.DROPOUT), world.batteries.devices_j[devices]
+        if timeline.devices_may_stop:
+            if timeline.transfers:
+                costs = timeline.costs(world)
+                left_j = left_j - (costs.compute_j + costs.radio_j)[devices]
+            per_sample_j = computing_j(world.fleet, devices, np.ones(len(devices)), cpu_hz)
+            empty_s = began_s + np.maximum(left_j, 0) / per_sample_j * per_sample_s
+            cause = np.where(empty_s < stops_s, Status.EMPTY, Status.OUT_OF_REACH)
+            stops_s, left_j = np.minimum(stops_s, empty_s), np.maximum(left_j - samples * per_sample_j, 0)
+            stopped = (stops_s <= np.minimum(done_s, timeline.cut_off_s)) & (status == Status.DELIVERED)
+            status = np.where(stopped, cause, status)
+        return _Work(per_sample_s, done_s, stops_s, status, left_j)
+
+    def _plan(self, uploads: Uploads) -> Array:
+        return plan(self._context.link, uploads, self._timeline.devices_may_stop)
+
+    def _keep_first(self, transfers: Array, count: int | None) -> None:
+        """Close the round when `count` devices have delivered."""
+        if count is None or self.payload != "update":
+            return
+        events, delivered = self._context.events, transfers[transfers["status"] == Status.DELIVERED]
+        last_of_each = delivered[np.append(np.diff(delivered["device"]) != 0, True)[: len(delivered)]]
+        if len(last_of_each) >= count:
+            events.push(ends_s(last_of_each), last_of_each["device"])
+            events.pop(count)
+            self._timeline.cut_off_s = events.now_s
+            events.clear()
+            cut_off(transfers, events.now_s)
+
+    def _ask(self, devices: IntArray) -> None:
+        """Have `devices` do their work and report on it. They keep the payload until it is fetched."""
+        for batch in self._fetch(devices[~self._reported[devices]], side_only=True, more=True):
+            self._note(batch.reports)
+
+    def _fetch(self, devices: IntArray, **columns: object) -> Iterator[Fetched]:
+        values = 0 if columns.get("side_only") else self._workload.values
+        grants = new_grants(
+            devices, round=self._timeline.round, values=values, steps=self._steps[devices], **columns
+        )
+        return self._context.exchange.fetch(grants)
+
+    def _fetch_planned(self, transfers: Array) -> Iterator[Fetched]:
+        devices, summed = transfers["device"], transfers["summed"]
+        return self._fetch(
+            devices,
+            **{name: transfers[name] for name in ("station", "power_w", "slot", "gain", "inverse_variance")},
+            more=np.append(devices[1:] == devices[:-1], False)[: len(devices)],
+            sum_index=summed.cumsum() - 1,
+            sum_size=summed * np.count_nonzero(summed),
+        )
+
+    def _note(self, reports: Array) -> bool:
+        """Keep the reports, and say whether any gives another amount of work or of bits than was expected."""
+        devices = reports["device"]
+        expected = self.reports.take(devices)
+        reports["bits"] = np.where(reports["bits"] > 0, reports["bits"], expected["bits"])
+        self.reports[devices], self._reported[devices] = reports, True
+        return bool(
+            ((reports["processed"] != expected["processed"]) | (reports["bits"] != expected["bits"])).any()
+        )

@@ -1,0 +1,53 @@
+"""What the AP expects a federated round to take of each device, before the device has reported."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from airloom_core.arrays import IntArray
+from airloom_core.learning.algorithms.fedavg import FedAvg
+from airloom_core.learning.catalogue import COMPRESSORS, build_compressor, work_is_known
+from airloom_core.needs import Feature
+from airloom_core.randomness import Purpose, generator
+from ap_server.engine.context import Context
+
+
+class Workload:
+    def __init__(self, context: Context, algorithm: FedAvg, values: int) -> None:
+        scenario, self._model, self._samples = context.scenario, context.model, context.samples
+        self._batch_size = scenario.training.batch_size
+        self.values, self.exchanges_gradients = values, algorithm.exchanges_gradients
+        self.compressor = compressor = build_compressor(scenario)
+        self.bits = {"gradient": 32 * values * self.exchanges_gradients, "update": 32 * values}
+        own_compressor = compressor and scenario.compression.method not in COMPRESSORS
+        if compressor and (
+            scenario.is_twin or scenario.control.policy or not own_compressor
+        ):  # those plan on it
+            rng = generator(scenario.seed, Purpose.COMPRESSION)
+            arrays = compressor.compress(rng.standard_normal(values, np.float32), rng)
+            self.bits["update"] = 8 * sum(np.asarray(array).nbytes for array in arrays)
+        sizes_vary = bool(scenario.faults.garbage_devices or own_compressor)
+        self.is_certain = (
+            work_is_known(context.model, algorithm)
+            and not scenario.devices.external
+            and not (sizes_vary and Feature.BITS in context.link.gives)
+        )
+        """Whether no report can differ from what is expected."""
+        self.local_steps = np.full(len(self._samples), scenario.training.local_steps)
+        """Of each device, unless its orders say otherwise."""
+        everyone = np.arange(len(self._samples))
+        self.samples_per_step = self.samples("update", everyone, 2) - self.samples("update", everyone, 1)
+        self.samples_per_round = self.samples("update", everyone, self.local_steps)
+        self.samples_per_round += self._samples * self.exchanges_gradients
+
+    def samples(self, payload: str, devices: IntArray, steps: ArrayLike) -> IntArray:
+        """How many each of `devices` processes for a payload. A gradient counts as the first of the steps."""
+        held = self._samples[devices]
+        if payload == "gradient":
+            return held
+        steps = np.broadcast_to(steps, held.shape) - self.exchanges_gradients
+        samples = np.zeros(len(held), np.int64)
+        for count in set(steps.tolist()):
+            samples[steps == count] = self._model.samples_processed(
+                held[steps == count], count, self._batch_size
+            )
+        return samples

@@ -1,0 +1,199 @@
+"""The radio of the centralized loop: one block at a time, on the same link and meter as a federated round."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from airloom_core.arrays import Array, BoolArray, Float32Array, FloatArray, IntArray
+from airloom_core.formats.records import RoundRow, Transmission
+from airloom_core.links.analog import AnalogLink
+from airloom_core.links.ideal import IdealLink
+from airloom_core.links.transfers import TRANSFER, Status, new_transfers
+from airloom_core.rows import NONE, Report, join_rows, new_grants
+from airloom_core.wire.medium import is_vector
+from ap_server.control.observer import own_stations
+from ap_server.engine import faults
+from ap_server.engine.context import Context
+from ap_server.engine.endings import mark_unsent, stop_devices
+from ap_server.engine.meter import COMPUTING, Computing, Costs, computing_j, meter
+from ap_server.engine.timeline import drain_batteries, rows_of
+
+
+class Wanted(NamedTuple):
+    """A device's sample: this `item`, or else its best unsent one of the class `label`."""
+
+    device: int
+    item: int = NONE
+    label: int = NONE
+
+
+class Copy(NamedTuple):
+    values: Float32Array | None
+    """None if nothing usable came."""
+    snr: float
+    item: int
+    label: int
+
+
+class SampleRadio:
+    """Fades are keyed by the block's number in the run, so every policy meets the same ones."""
+
+    def __init__(self, context: Context) -> None:
+        assert isinstance(context.link, AnalogLink | IdealLink)
+        self._context, self._link, self._world, self._clock = (
+            context,
+            context.link,
+            context.world,
+            context.events,
+        )
+        self._values, self._everyone = context.dataset.features, np.arange(len(context.samples))
+        self._band_hz = context.link.total_bandwidth_hz(1)
+        self._block_s = self._values / self._band_hz if isinstance(context.link, AnalogLink) else 0.0
+        self._may_stop = context.world.has_batteries or not context.world.everyone_stays
+        self._granted: list[Wanted] = []
+        """The next blocks, last first, where their grants have gone out already."""
+        self._coming: Iterator[tuple[Array, Report, list[Array]]] = iter(())
+        self._out: bytes | None = None
+
+    @property
+    def has_granted(self) -> bool:
+        return bool(self._granted)
+
+    def open_round(self, row: RoundRow) -> None:
+        context, out = self._context, faults.stations_out(self._context.scenario, row.round)
+        self._row, self._start_s, row.uav_out = row, self._clock.now_s, int(out.any())
+        self._transfers: list[Array] = []
+        self._computing: list[Computing] = []
+        if out.tobytes() != self._out or self._may_stop or not self._world.is_steady:
+            self._out, self.station = out.tobytes(), own_stations(context, out)
+            gain = self._world.at(self._start_s).gain[self.station, self._everyone]
+            self.available: BoolArray = (gain > 0) & (self._world.batteries.devices_j > 0)
+            self._plain = self._new_transfers(self._everyone)
+
+    def close_round(self, last: RoundRow, important: bool | None) -> list[Transmission]:
+        transfers = self.bring_up_to_date(last)
+        drain_batteries(self._world, self._costs)
+        return rows_of(self._row.round, "sample", transfers, None if important is None else int(important))
+
+    def bring_up_to_date(self, last: RoundRow) -> Array:
+        """Put the round's time and energy so far in its row, and give its transfers."""
+        row, transfers = self._row, self._meter()
+        row.compute_energy_j = last.compute_energy_j + float(self._costs.compute_j.sum())
+        row.radio_energy_j = last.radio_energy_j + float(self._costs.radio_j.sum())
+        row.virtual_time_s = self._clock.now_s
+        return transfers
+
+    def fades(self) -> FloatArray:
+        self._plain["slot"] = self._row.blocks_used
+        return self._context.air.fade(self._plain, 0, self._clock.now_s)[0]
+
+    def snr_in(self, block: int) -> FloatArray:
+        assert isinstance(self._link, AnalogLink)
+        self._plain["slot"] = block
+        return self._link.snr_at_ap(self._context.air, 0, self._plain, self._clock.now_s)
+
+    def pass_block(self) -> None:
+        self._row.blocks_used += 1
+        self._clock.now_s += self._block_s
+
+    def drops_out(self, device: int) -> bool:
+        """Whether the device stays silent this round, which wastes a block."""
+        scenario, devices = self._context.scenario, np.array([device])
+        if not (scenario.faults.dropout and faults.drop_out(scenario, devices, self._row.round)[0]):
+            return False
+        self._transfers.append(
+            self._new_transfers(devices, status=Status.DROPOUT, block=self._row.blocks_used)
+        )
+        self.pass_block()
+        return True
+
+    def grant(self, wanted: list[Wanted]) -> None:
+        """Give the next blocks to these samples. Several at once need a channel that time does not change."""
+        devices, items, labels = np.array(wanted).T
+        blocks = self._row.blocks_used + np.arange(len(wanted))
+        transfers = self._new_transfers(devices, slot=blocks, block=blocks, start_s=self._clock.now_s)
+        self._link.carry(self._context.air, 0, self._values, transfers)
+        columns = {name: transfers[name] for name in ("station", "slot", "gain", "inverse_variance")}
+        columns["inverse_variance"] = np.where(transfers["status"], np.inf, transfers["inverse_variance"])
+        grants = new_grants(devices, values=self._values, item=items, label=labels, **columns)
+        self._granted = wanted[::-1]
+        self._coming = (
+            (transfers[row : row + 1], Report._make(report), payload)
+            for batch in self._context.exchange.fetch(grants)
+            for row, (report, payload) in enumerate(
+                zip(batch.reports.tolist(), batch.payloads, strict=True), batch.rows.start
+            )
+        )
+
+    def receive(self, wanted: Wanted) -> Copy:
+        """Spend a block on the sample."""
+        if (
+            self._granted and self._granted[-1] != wanted
+        ):  # a device broke its sample off, so these grants are void
+            list(islice(self._coming, len(self._granted)))
+            self._granted = []
+        if (
+            wanted.item == NONE and not self._context.air.ignores_time
+        ):  # the channel is that of after the choice
+            (chosen,) = self._context.exchange.fetch(
+                new_grants(np.array([wanted.device]), label=wanted.label, side_only=True)
+            )
+            self._compute(wanted.device, float(chosen.reports["processed"][0]))
+            wanted = Wanted(wanted.device, int(chosen.reports["item"][0]))
+        if not self._granted:
+            self.grant([wanted])
+        self._granted.pop()
+        transfer, report, payload = next(self._coming)
+        self._compute(wanted.device, report.processed)
+        self._send(
+            transfer, report, sound=is_vector(payload, self._values) and bool(np.isfinite(payload[0]).all())
+        )
+        values = None if transfer["status"][0] else payload[0]
+        return Copy(values, report.inverse_variance, report.item, report.label)
+
+    def _send(self, transfer: Array, report: Report, *, sound: bool) -> None:
+        row, clock = self._row, self._clock
+        transfer["start_s"], transfer["snr"] = clock.now_s, report.inverse_variance
+        clock.now_s = clock.now_s + self._block_s + float(transfer["delay_s"][0])
+        if transfer["status"][0]:
+            mark_unsent(transfer, np.ones(1, bool))
+        elif self._may_stop:
+            devices = transfer["device"]
+            stop_devices(
+                transfer, self._world.leaves_s(devices, self._start_s), self._left_j(devices), np.inf
+            )
+        if not (sound or transfer["status"][0]):
+            transfer["status"] = Status.REJECTED
+            row.rejected += 1
+        self._transfers.append(transfer)
+        row.blocks_used += 1
+
+    def _compute(self, device: int, samples: float) -> None:
+        """A device scores samples to choose one, as far as its battery lasts."""
+        if samples:
+            fleet, devices = self._world.fleet, np.array([device])
+            cpu_hz = fleet.cpu_hz[devices]
+            samples = min(
+                samples, float((self._left_j(devices) / computing_j(fleet, devices, np.ones(1), cpu_hz))[0])
+            )
+            seconds = samples * float(fleet.cycles_per_sample[device] / cpu_hz[0])
+            self._computing.append(Computing(device, float(cpu_hz[0]), samples, seconds))
+            self._clock.now_s += seconds
+
+    def _left_j(self, devices: IntArray) -> FloatArray:
+        self._meter()
+        spent_j = self._costs.compute_j + self._costs.radio_j
+        return np.maximum(self._world.batteries.devices_j - spent_j, 0.0)[devices]
+
+    def _meter(self) -> Array:
+        transfers = join_rows(self._transfers, TRANSFER)
+        self._costs: Costs = meter(self._world.fleet, np.array(self._computing, COMPUTING), transfers)
+        return transfers
+
+    def _new_transfers(self, devices: IntArray, **columns: object) -> Array:
+        power_w = self._world.fleet.power_w[devices]
+        return new_transfers(
+            devices, station=self.station[devices], power_w=power_w, bandwidth_hz=self._band_hz, **columns
+        )

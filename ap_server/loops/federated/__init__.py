@@ -1,1 +1,0 @@
-"""The federated loop: models go up."""

@@ -1,0 +1,65 @@
+"""Aggregating the updates that arrive, and stepping the global model by them."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from airloom_core.arrays import Float32Array, IntArray
+from airloom_core.errors import RunFailed
+from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound
+from airloom_core.user_calls import calling, is_built_in, paused
+from ap_server.control.policies import build_aggregator
+from ap_server.engine.context import Context
+from ap_server.engine.decoding import Update
+from ap_server.loops.loop import diverged
+
+
+class Stepper:
+    def __init__(self, context: Context, algorithm: FedAvg) -> None:
+        self._context, self._seed, self._algorithm = context, context.scenario.seed, algorithm
+        self.aggregator = build_aggregator(context.scenario)
+
+    def aggregate(self, updates: Iterator[Update], round: int, size: int) -> Float32Array | None:
+        """None if there are no updates. All of them are read, even if the rule stops early."""
+        if (first := next(updates, None)) is None:
+            return None
+        given = chain([first], updates)
+        del first
+        with calling("aggregation.rule", self.aggregator, self._seed, round=round):
+            update = self.aggregator(given if is_built_in(self.aggregator) else _own_copies(given))
+        for _ in updates:
+            pass
+        return _as_model("aggregation.rule", update, size)
+
+    def step(
+        self, weights: Float32Array, update: Float32Array, round: int, heard: IntArray, steps: IntArray
+    ) -> Float32Array:
+        """The next global weights. `steps` has the local steps of each device that was `heard`."""
+        samples = self._context.samples
+        mean_steps = float(np.average(steps, weights=samples[heard])) if np.ptp(steps) else int(steps[0])
+        known = GlobalRound(weights.copy(), update, mean_steps, float(samples[heard].sum() / samples.sum()))
+        with calling("training.algorithm", self._algorithm, self._seed, round=round, block=1):
+            stepped = _as_model("training.algorithm", self._algorithm.step(known), len(weights))
+        if buffers := self._context.model.buffers:  # statistics are averaged, whatever the AP's optimiser
+            stepped = np.concatenate([stepped[:-buffers], weights[-buffers:] + update[-buffers:]])
+        if not np.isfinite(stepped).all():
+            raise diverged(round, "its weights are not finite")
+        return stepped
+
+
+def _own_copies(updates: Iterator[Update]) -> Iterator[Update]:
+    """For a user's rule, which may change the arrays, and must not hold up other threads while it waits."""
+    while True:
+        with paused():
+            update = next(updates, None)
+        if update is None:
+            return
+        yield update if update.values.flags.writeable else update._replace(values=update.values.copy())
+
+
+def _as_model(key: str, values: Any, size: int) -> Float32Array:
+    if np.shape(values) != (size,):
+        raise RunFailed(f"{key} returned shape {np.shape(values)}, but the weights have {(size,)}")
+    return np.asarray(values, np.float32)

@@ -1,0 +1,62 @@
+import numpy as np
+
+import airloom
+
+
+def fixed(seen, **orders):
+    return airloom.Orders(**orders)
+
+
+def adaptive(seen):
+    """Uses nearly all that an observation holds, so that any difference between two of them shows in the model."""
+    last = seen.last
+    scores = seen.snr * seen.rng.random(len(seen.samples)) * (1 + np.abs(seen.xy_m).sum(axis=1))
+    if last:
+        scores = scores * (1 + np.nan_to_num(last.loss) + last.accuracy + last.duration_s + last.energy_j)
+    picked = seen.best(scores, 4)
+    return airloom.Orders(
+        devices=picked,
+        bandwidth_hz=seen.total_bandwidth_hz / 4,
+        power_w=seen.max_power_w[picked] / 2,
+        cpu_hz=seen.max_cpu_hz[picked] * 0.8,
+        local_steps=2 + (seen.battery_j[picked] * 1e6).astype(int) % 5,
+        station=seen.gain[:, picked].argmax(axis=0),
+        log={"first": picked[0], "note": "=text"},
+    )
+
+
+def tells_what_it_saw(seen):
+    last = seen.last
+    log = {"snr_db": 10 * np.log10(seen.snr[1])}
+    if last:
+        log |= {"seen_accuracy": last.accuracy, "seen_s": last.duration_s, "seen_j": last.energy_j.sum()}
+        log |= {"seen_loss": last.loss[1], "seen_rms": last.loss_rms[1], "unheard": np.isnan(last.loss).sum()}
+    return airloom.Orders(devices=[1], log=log)
+
+
+def global_draws(seen):
+    return airloom.Orders(devices=np.random.choice(seen.devices, 3, replace=False))  # noqa: NPY002
+
+
+def asks_and_picks_nobody(candidates):
+    candidates.update_norms()
+    return candidates.devices[:0]
+
+
+def halved(updates):
+    total = next(updates).values
+    for update in updates:
+        total += update.values
+    return total / 2
+
+
+@airloom.declares(needs=[airloom.Feature.COPIES])
+def needs_copies(seen):
+    return airloom.Orders()
+
+
+class TwiceTheSteps(airloom.FedAvg):
+    def train(self, local):
+        return local.model.train(
+            local.model.train(local.weights, local.shard, local.work), local.shard, local.work
+        )
