@@ -14,7 +14,8 @@ import tomli
 
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.fleet import Devices
-from airloom_core.scenario.radio import Channel, Relay
+from airloom_core.scenario.radio import Channel
+from airloom_core.scenario.relay import Relay
 from airloom_core.scenario.section import MAX_DEVICES
 from airloom_core.scenario.twin import Twin
 from ap_server.energy import Plan, Problem, solve

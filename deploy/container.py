@@ -56,7 +56,6 @@ def set_up() -> None:
 
 def make_plan() -> dict[str, Any]:
     from airloom.commands.options import changes
-    from airloom.launcher import relay_count
     from airloom.loading import load_scenario, name_of
     from airloom.running import Options
     from airloom_core.errors import BadInput
@@ -70,7 +69,7 @@ def make_plan() -> dict[str, Any]:
     Options(hosts=hosts, realtime=speed or None)
     assignments += [f"relay.count={uavs}"] if uavs > 1 else []
     scenario = load_scenario(name, changes(assignments))
-    if (needed := relay_count(scenario)) > uavs:
+    if (needed := scenario.uav_count) > uavs:
         raise BadInput(f"the scenario has {needed} UAVs; set AIRLOOM_UAVS={needed}")
     out = RUNS / (variable("OUT") or f"{name_of(name, scenario)}-{time.strftime('%Y%m%d-%H%M%S')}")
 
