@@ -19,6 +19,7 @@ class Feature(Enum):
     COPIES = "an uplink with time slots, whose noisy copies can be combined"
     BLOCKS = "an uplink with blocks to allocate"
     OWN_BANDS = "digital uploads on a band each, whose airtime depends on their own power alone"
+    RESOURCE_BLOCKS = 'resource blocks (channel.access = "blocks")'
     # There unless a component removes them.
     DENSE_UPDATES = "updates with a value for every weight, and not with most values 0"
     MEAN_BY_SIZE = "the mean of the updates, weighted by data-set size"
@@ -28,7 +29,14 @@ class Feature(Enum):
 
 
 FROM_LINKS = frozenset(
-    {Feature.SINGLE_UPDATES, Feature.BITS, Feature.COPIES, Feature.BLOCKS, Feature.OWN_BANDS}
+    {
+        Feature.SINGLE_UPDATES,
+        Feature.BITS,
+        Feature.COPIES,
+        Feature.BLOCKS,
+        Feature.OWN_BANDS,
+        Feature.RESOURCE_BLOCKS,
+    }
 )
 
 

@@ -18,6 +18,32 @@ class Airtime(NamedTuple):
     mean_snr: FloatArray
 
 
+class Modulation(NamedTuple):
+    """What real modulation and coding lose against Shannon's rate."""
+
+    snr_gap: float = 1.0
+    max_bits_per_s_per_hz: float = math.inf
+
+    def usable(self, snr: FloatArray) -> FloatArray:
+        """The SNR at which Shannon's rate equals the real one."""
+        if self == (1, math.inf):
+            return snr
+        return np.asarray(np.minimum(snr / self.snr_gap, 2**self.max_bits_per_s_per_hz - 1))
+
+
+def outage(mean_sinr: FloatArray, min_sinr: float, scattered_share: float) -> FloatArray:
+    """The chance that a Rician fade takes the SINR below `min_sinr`. Rayleigh's is 1 − exp(−min/mean)."""
+    with np.errstate(divide="ignore"):
+        least_fade = min_sinr / mean_sinr
+    if scattered_share == 1:
+        return np.asarray(-np.expm1(-least_fade))
+    if scattered_share < 1e-9:
+        return np.asarray(least_fade > 1, float)
+    from scipy.special import chndtr
+
+    return np.asarray(chndtr(2 * np.minimum(least_fade, 1e3) / scattered_share, 2, 2 / scattered_share - 2))
+
+
 def resent(bits: int, packet_bits: int, error_rate: float, rng: np.random.Generator) -> tuple[int, int]:
     """How many packets, and how many bits, are sent again. The last packet may be short."""
     whole, rest = divmod(bits, packet_bits)

@@ -32,8 +32,8 @@ class Fading:
     def __init__(self, channel: Channel, seed: int) -> None:
         self._channel, self._seed = channel, seed
         k_factor = 10 ** (channel.rician_k_db / 10)
-        self._scattered = {"none": 0.0, "rayleigh": 1.0, "rician": 1 / (1 + k_factor)}[channel.fading]
-        self.error_power = self._scattered * channel.estimate_error
+        self.scattered_share = {"none": 0.0, "rayleigh": 1.0, "rician": 1 / (1 + k_factor)}[channel.fading]
+        self.error_power = self.scattered_share * channel.estimate_error
         """E|h − ĥ|²."""
 
     def coefficients(
@@ -49,7 +49,7 @@ class Fading:
         if error := self._channel.estimate_error:
             noise = complex_normal(self._seed, Purpose.ESTIMATE, device, round, link + block)
             estimate = (1 - error) * scatter + np.sqrt(error * (1 - error)) * noise
-        direct, spread = np.sqrt(1 - self._scattered), np.sqrt(self._scattered)
+        direct, spread = np.sqrt(1 - self.scattered_share), np.sqrt(self.scattered_share)
         return direct + spread * scatter, direct + spread * estimate
 
     def state(

@@ -3,7 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 
-from airloom_core.arrays import Array, Float32Array
+import numpy as np
+
+from airloom_core.arrays import Array, Float32Array, FloatArray
 from airloom_core.links.transfers import Uploads
 from airloom_core.needs import Feature
 from airloom_core.rows import Grant
@@ -36,6 +38,15 @@ class Link(ABC):
         return channel.total_bandwidth_hz or channel.bandwidth_hz * (
             devices if Feature.BITS in self.gives else 1
         )
+
+    def equal_share_hz(self, devices: int) -> float:
+        """The band on which each of this many devices sends, unless its orders say otherwise."""
+        return self.total_bandwidth_hz(devices) / (devices if self.divides_band else 1)
+
+    @property
+    def interference_w(self) -> FloatArray:
+        """On a link that gives `RESOURCE_BLOCKS`: what other cells put on each block."""
+        return np.zeros(0)
 
     @property
     def divides_band(self) -> bool:

@@ -20,14 +20,16 @@ class Status(IntEnum):
     """It arrived, and was not finite or had the wrong shape."""
     CUT_OFF = 2
     """Its time ran out."""
-    DROPOUT = 3
-    LATE = 4
+    LOST = 3
+    """Its SINR was too low to decode it."""
+    DROPOUT = 4
+    LATE = 5
     """The device was not ready in time for a shared transmission."""
-    TRUNCATED = 5
+    TRUNCATED = 6
     """Its fade was too deep to invert."""
-    OUT_OF_REACH = 6
+    OUT_OF_REACH = 7
     """The device left, or went offline."""
-    EMPTY = 7
+    EMPTY = 8
     """Its battery ran out."""
 
 

@@ -11,6 +11,7 @@ UAV = Condition(
 
 NOT_IDEAL = other_than("channel.uplink", "ideal")
 DIGITAL = (one_of("channel.uplink", "digital") | own("channel.uplink")).worded('channel.uplink = "digital"')
+RESOURCE_BLOCKS = FEDERATED & DIGITAL & one_of("channel.access", "blocks")
 CONTROLLED = is_set("control.policy")
 
 CHOOSES_SAMPLES = CENTRALIZED & (one_of("allocation.policy", "active") | own("allocation.policy"))

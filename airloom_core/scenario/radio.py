@@ -25,6 +25,7 @@ from airloom_core.scenario.declarations import (
     other_than,
     own,
 )
+from airloom_core.scenario.digital import DigitalKeys
 from airloom_core.scenario.section import (
     MOST,
     Count,
@@ -38,7 +39,7 @@ Hertz = Annotated[float, Field(ge=1, le=1e15)]
 _FADING = RADIO & other_than("channel.fading", "none")
 
 
-class Channel(Pluggable):
+class Channel(DigitalKeys, Pluggable):
     """The uplink. The downlink is free and error-free."""
 
     uplink: Annotated[str, ALWAYS] = "digital"

@@ -145,8 +145,7 @@ class Controller:
         link, count = self.context.link, len(orders.devices)
         if link.divides_band and Feature.BLOCKS in link.gives:
             return self.allocator.share_band(seen.round, orders)
-        each_hz = link.total_bandwidth_hz(count) / (count if link.divides_band else 1)
-        return replace(orders, bandwidth_hz=np.full(count, each_hz))
+        return replace(orders, bandwidth_hz=np.full(count, link.equal_share_hz(count)))
 
 
 def _for_each(orders: Orders, devices: IntArray) -> Orders:

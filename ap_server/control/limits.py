@@ -14,7 +14,7 @@ from ap_server.control.observation import Observation
 from ap_server.engine.orders import PER_DEVICE, Orders
 
 _ROUNDING = 1 + 1e-9
-_WHOLE = ("local_steps", "station")
+_WHOLE = ("local_steps", "station", "block")
 
 
 class BadOrders(RunFailed):
@@ -46,18 +46,23 @@ def checked(orders: object, seen: Observation) -> Orders:
 def check_limits(orders: Orders, seen: Observation) -> None:
     """For orders whose devices are known, and whose given values are arrays."""
     devices = orders.devices
+    if orders.block is not None and not seen.interference_w.size:
+        raise BadOrders(seen, 'block needs resource blocks; set channel.access = "blocks"')
+    if orders.bandwidth_hz is not None and seen.interference_w.size:
+        raise BadOrders(seen, "each resource block has a fixed band; give block in place of bandwidth_hz")
     limits = {
         "bandwidth_hz": (seen.total_bandwidth_hz, "the round's band"),
         "power_w": (seen.max_power_w[devices], "its devices.power_w"),
         "cpu_hz": (seen.max_cpu_hz[devices], "its devices.cpu_hz"),
         "local_steps": (MAX_LOCAL_STEPS, "the limit"),
         "station": (len(seen.gain) - 1, "the number of UAVs (relay.count)"),
+        "block": (len(seen.interference_w) - 1, "the last of allocation.blocks"),
         "weight": (1e300, "the limit"),
     }
     for name, (most, whose) in limits.items():
         if (values := getattr(orders, name)) is None:
             continue
-        may_be_0 = name in ("station", "weight")
+        may_be_0 = name in ("station", "block", "weight")
         kept = ((values >= 0) if may_be_0 else (values > 0)) & (values <= np.multiply(most, _ROUNDING))
         for place in np.flatnonzero(~kept)[:1]:
             limit = np.broadcast_to(most, values.shape)[place]

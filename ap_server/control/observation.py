@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.channel.digital import Modulation, outage
+from airloom_core.errors import BadInput
 from airloom_core.randomness import Purpose, generator
 from ap_server.engine.meter import Outcome
 
@@ -30,6 +32,15 @@ class Observation:
     divides_band: bool
     """Whether devices send side by side, so that their bands add up. Otherwise each may have the whole band."""
     noise_w_per_hz: float
+    snr_gap: float
+    """Linear. A digital upload goes at log₂(1 + SNR/gap) bits a second and hertz, up to the next value."""
+    max_bits_per_s_per_hz: float
+    interference_w: FloatArray
+    """What other cells put on each resource block. It is empty unless the uplink has resource blocks."""
+    min_sinr: float
+    """Linear. An upload on a resource block is lost if its SINR is below this."""
+    scattered_share: float
+    """The share of the mean gain that fades: 1 for Rayleigh fading, 1/(1 + K) for Rician, and 0 for none."""
     payload_bits: int
     """What a device uploads in a round."""
     samples: IntArray
@@ -98,9 +109,36 @@ class Observation:
             np.asarray(bandwidth_hz),
             self.max_power_w if power_w is None else np.asarray(power_w),
         )
+        return self._airtime_s(band_hz, power * self.own_gain / (self.noise_w_per_hz * band_hz))
+
+    @property
+    def block_hz(self) -> float:
+        """The band of one resource block."""
+        if not self.interference_w.size:
+            raise BadInput('control.policy: the uplink has no resource blocks; set channel.access = "blocks"')
+        return self.total_bandwidth_hz / len(self.interference_w)
+
+    def block_sinr(self, power_w: ArrayLike | None = None) -> FloatArray:
+        """(devices, blocks): the SINR without fading of each device alone on each block; by default at full power.
+
+        `power_w` is one number, one for each device, or one for each device and block.
+        """
+        power = self.max_power_w if power_w is None else np.asarray(power_w)
+        received_w = (power if power.ndim == 2 else power[..., None]) * self.own_gain[:, None]
+        return np.asarray(received_w / (self.noise_w_per_hz * self.block_hz + self.interference_w))
+
+    def block_upload_s(self, power_w: ArrayLike | None = None) -> FloatArray:
+        """(devices, blocks): how long it takes to send the upload once."""
+        return self._airtime_s(self.block_hz, self.block_sinr(power_w))
+
+    def block_loss(self, power_w: ArrayLike | None = None) -> FloatArray:
+        """(devices, blocks): the chance that the upload is lost, each time that it is sent."""
+        return outage(self.block_sinr(power_w), self.min_sinr, self.scattered_share)
+
+    def _airtime_s(self, band_hz: FloatArray | float, snr: FloatArray) -> FloatArray:
+        usable = Modulation(self.snr_gap, self.max_bits_per_s_per_hz).usable(snr)
         with np.errstate(divide="ignore"):
-            rate = band_hz * np.log1p(power * self.own_gain / (self.noise_w_per_hz * band_hz)) / np.log(2)
-            return np.asarray(self.payload_bits / rate)
+            return np.asarray(self.payload_bits / (band_hz * np.log1p(usable) / np.log(2)))
 
     def best(self, scores: ArrayLike, count: int | None = None) -> IntArray:
         """The available devices with the highest scores, `self.count` by default. Ties are drawn by lot."""

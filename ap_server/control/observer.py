@@ -32,11 +32,16 @@ def own_stations(context: Context, stations_out: BoolArray) -> IntArray:
 class Observer:
     def __init__(self, context: Context, workload: Workload) -> None:
         self._context, self._workload = context, workload
-        fleet = context.world.fleet
+        fleet, channel = context.world.fleet, context.scenario.channel
         self._everyone = np.arange(len(context.samples))
         self._fixed = {
             "divides_band": context.link.divides_band,
             "noise_w_per_hz": context.air.noise_w_per_hz,
+            "snr_gap": 10 ** (channel.snr_gap_db / 10),
+            "max_bits_per_s_per_hz": channel.max_bits_per_s_per_hz or math.inf,
+            "interference_w": _read_only(context.link.interference_w),
+            "min_sinr": 10 ** (channel.min_sinr_db / 10),
+            "scattered_share": context.air.fading.scattered_share,
             "payload_bits": sum(workload.bits.values()),
             "samples": _read_only(context.samples),
             "max_power_w": fleet.power_w,
@@ -81,7 +86,7 @@ class Observer:
             self._everyone,
             station=seen.station,
             power_w=seen.max_power_w,
-            bandwidth_hz=link.total_bandwidth_hz(count) / (count if link.divides_band else 1),
+            bandwidth_hz=link.equal_share_hz(count),
             slot=self._everyone if Feature.COPIES in link.gives else 0,
         )
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from airloom_core.arrays import BoolArray, IntArray
 
-PER_DEVICE = ("bandwidth_hz", "power_w", "cpu_hz", "local_steps", "station", "weight")
+PER_DEVICE = ("bandwidth_hz", "power_w", "cpu_hz", "local_steps", "station", "block", "weight")
 
 
 @dataclass(frozen=True)
 class Orders:
     """Who sends in a round, and how. Whatever is left out is filled in as the scenario says.
 
-    Each of `bandwidth_hz` to `station`, and `weight`, is one number, or one for each of `devices` in that order.
+    Each of `bandwidth_hz` to `station`, `weight` and `block` is one number, or one for each of `devices` in that order.
     """
 
     devices: Any = None
@@ -36,6 +36,8 @@ class Orders:
     """End the round as soon as this many updates have arrived, and cut the others off."""
     log: Mapping[str, float | str | None] = field(default_factory=dict)
     """Figures of your own. Each becomes a column of rounds.csv."""
+    block: Any = None
+    """The resource block to send on, counted from 0. Devices that share one interfere with each other."""
 
     def only(self, which: BoolArray | IntArray) -> Self:
         """These orders for some of their devices, chosen by a mask or by their places in `devices`."""

@@ -89,6 +89,8 @@ class Phase:
             status=work.status,
             slot=self.first_slot,
         )
+        if orders.block is not None:
+            ordered["block"] = orders.block
         if timeline.devices_may_stop:
             ordered["end_s"] = np.where(work.status >= Status.OUT_OF_REACH, work.stops_s, -math.inf)
         return Uploads(
