@@ -87,6 +87,9 @@ def _parts_from_1(parts: Parts, keys: dict[str, Any]) -> None:
     parts.add("loop", "anyone_in_reach", value=True)
     for field in ("round_s", "out_of_time"):
         parts.add("twin", field)
+    if keys["twin.control"] == "static" and (orders := parts.take("twin.control", "orders")):
+        orders["dict"] = [["station" if name == "via_uav" else name, tree] for name, tree in orders["dict"]]
+        parts.add("twin.control", "orders", value=orders)
 
 
 def migrate_index(index: dict[str, Any]) -> dict[str, Any]:

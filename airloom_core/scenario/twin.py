@@ -67,7 +67,7 @@ class Twin(Pluggable):
     )
     """`adaptive`: the most local steps in a round. It starts from `training.local_steps`."""
     max_relayed: Annotated[DeviceNumber | None, TWIN] = None
-    """The most vehicles through the UAV in a round; no cap when unset."""
+    """The most vehicles through all UAVs together in a round; no cap when unset."""
     reserve: Annotated[float | None, TWIN] = Field(default=None, ge=0, lt=1)
     """The share of the deadline that plans leave free. Unset, it is 0 where airtime is certain, and otherwise
     2% or five coherence times."""

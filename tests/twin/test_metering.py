@@ -58,6 +58,39 @@ def test_every_round_of_a_parked_vehicle_costs_what_was_planned(tmp_path, change
         np.testing.assert_allclose(ledger.bandwidth_hz[:10], 1e7 * np.array(sizes) / sum(sizes), atol=2e5)
 
 
+UNLIKE = {
+    "channel.total_bandwidth_hz": 1e6,
+    "devices.cpu_hz": {"uniform": [1e9, 3e9]},
+    "devices.power_w": {"log_uniform": [0.02, 0.2]},
+    "devices.kappa": {"log_uniform": [3e-29, 3e-28]},
+    "twin.deadline_s": 3.0,
+}
+
+
+@pytest.mark.parametrize("control", ["static", "dynamic", "adaptive"])
+def test_unlike_vehicles_on_a_shared_band_cost_what_was_planned(tmp_path, control):
+    result = twin(tmp_path, PARKED | FEW_ROUNDS | UNLIKE | {"twin.control": control, "training.rounds": 6})
+    ledger = table(result, "vehicles")
+    assert result.deadline_met and (ledger.status == "delivered").all()
+    for cost in COSTS:
+        np.testing.assert_allclose(ledger[cost], ledger[f"planned_{cost}"], rtol=1e-6)
+    bands_hz = ledger.groupby("round").bandwidth_hz
+    np.testing.assert_allclose(bands_hz.sum(), 1e6, rtol=1e-6)
+    assert (bands_hz.max() > 1.5 * bands_hz.min()).all()
+
+
+def test_chosen_bands_cost_less_than_equal_ones_and_spare_a_weak_battery(tmp_path):
+    changes = PARKED | FEW_ROUNDS | UNLIKE | {"twin.control": "static"}
+    chosen, equal = twin(tmp_path, changes), twin(tmp_path, changes | {"allocation.policy": "equal"})
+    assert chosen.energy_j < equal.energy_j and (table(equal, "vehicles").bandwidth_hz == 1e5).all()
+    spent_j = table(chosen, "vehicles").eval("j = compute_j + radio_j").groupby("device").j.sum()
+    batteries_j = np.where(spent_j == spent_j.max(), 0.95 * spent_j, 1e3)
+    spared = twin(tmp_path, changes | {"devices.battery_j": batteries_j.tolist()})
+    assert (table(spared, "vehicles").status == "delivered").all() and spared.energy_j > chosen.energy_j
+    with pytest.raises(airloom.Infeasible, match=f"battery of vehicle {spent_j.argmax()}"):
+        twin(tmp_path, changes | {"devices.battery_j": np.where(batteries_j < 1e3, 1e-12, 1e3).tolist()})
+
+
 def test_jitter_and_resent_packets_come_out_of_the_budget(tmp_path):
     changes = {"twin.control": "dynamic", "channel.jitter_s": 0.05, "channel.packet_error_rate": 0.2}
     result = twin(tmp_path, PARKED | FEW_ROUNDS | changes | {"channel.packet_bits": 50})

@@ -21,7 +21,7 @@ from ap_server.control.twin.checks import build_control, lacks_target
 from ap_server.control.twin.ledger import COSTS, VehicleLedger
 from ap_server.control.twin.planner import Planner
 from ap_server.control.twin.progress import Progress
-from ap_server.control.twin.situation import Decision, Situation
+from ap_server.control.twin.situation import Decision, Situation, broken_rule
 from ap_server.control.twin.target import describe
 from ap_server.energy import DeadlineTooShort
 from ap_server.engine.context import Context
@@ -87,6 +87,12 @@ class TwinController(Controller):
             seen, devices=devices, count=min(seen.count, len(devices)), station=self._gains.argmax(axis=0)
         )
 
+    def _share_band(self, seen: Observation, orders: Orders) -> Orders:
+        """The parts of a shared band are left to the plan, unless `allocation.policy` sets them."""
+        orders, scenario = super()._share_band(seen, orders), self.scenario
+        planned = scenario.channel.total_bandwidth_hz and scenario.allocation.policy in (None, "weighted")
+        return replace(orders, bandwidth_hz=None) if planned else orders
+
     def complete(self, seen: Observation, orders: Orders) -> Orders:
         self._planned = None
         if orders.devices.size:
@@ -103,7 +109,8 @@ class TwinController(Controller):
                 local_steps=steps if orders.local_steps is None else orders.local_steps,
                 cpu_hz=each.cpu_hz,
                 power_w=each.power_w,
-                station=each.via_uav.astype(np.int64),
+                bandwidth_hz=each.bandwidth_hz,
+                station=each.station,
             )
             if not (orders.limit_s or self.scenario.training.round_limit_s):
                 # The link's usual limit would cut off an upload that is slow by plan.
@@ -121,15 +128,20 @@ class TwinController(Controller):
                 decision = _checked(self._control(situation), situation)
         except DeadlineTooShort as error:
             shortest_s = seen.time_s + error.shortest_deadline_s
-            raise DeadlineTooShort(self._deadline_s, shortest_s, int(given.devices[error.vehicle])) from None
+            vehicle = int(given.devices[error.vehicle])
+            raise DeadlineTooShort(self._deadline_s, shortest_s, vehicle, error.cause) from None
         if given.local_steps is not None:
             decision = situation.cheapest(int(given.local_steps.max()), decision.rounds_left)
         ordered = given.cpu_hz, given.power_w, given.station
         if all(values is None for values in ordered):
             return decision
-        planned = decision.vehicles.cpu_hz, decision.vehicles.power_w, decision.vehicles.via_uav
+        each = decision.vehicles
+        planned = each.cpu_hz, each.power_w, each.station
         merged = (plan if order is None else order for order, plan in zip(ordered, planned, strict=True))
-        return situation.given(decision.local_steps, decision.rounds_left, *merged)
+        cpu_hz, power_w, station = merged
+        return situation.given(
+            decision.local_steps, decision.rounds_left, cpu_hz, power_w, station, each.bandwidth_hz
+        )
 
     def is_satisfied(self, gradients: Gradients) -> bool:
         self._progress.see_gradients(gradients)
@@ -221,17 +233,6 @@ def _checked(decision: object, situation: Situation) -> Decision:
             f"twin.control returned a {type(decision).__name__}; "
             "return what situation.cheapest or situation.given gives"
         )
-    problem, each = situation.problem, decision.vehicles
-    counts = decision.local_steps, decision.rounds_left
-    rules = {
-        "whole numbers of local steps and rounds left, 1 or more": all(n >= 1 and n % 1 == 0 for n in counts),
-        "CPU speeds above 0 and up to devices.cpu_hz": (each.cpu_hz > 0) & (each.cpu_hz <= problem.f_max_hz),
-        "powers above 0 and up to devices.power_w": (each.power_w > 0) & (each.power_w <= problem.p_max_w),
-        "routes whose gain is above 0": np.where(each.via_uav, problem.gain_uav, problem.gain_bs) > 0,
-        "at most twin.max_relayed vehicles to the UAV": problem.max_relayed is None
-        or each.via_uav.sum() <= problem.max_relayed,
-    }
-    for rule, kept in rules.items():
-        if not np.all(kept):
-            raise RunFailed(f"twin.control must give {rule}, but did not in round {situation.round}")
+    if rule := broken_rule(decision, situation.problem):
+        raise RunFailed(f"twin.control must give {rule}, but did not in round {situation.round}")
     return decision

@@ -6,11 +6,12 @@ from dataclasses import fields, replace
 import numpy as np
 
 from airloom_core.arrays import Array
-from ap_server.control.twin.situation import Decision, Situation
+from ap_server.control.twin.situation import Decision, Situation, broken_rule
 from ap_server.energy import DeadlineTooShort, Plan, Problem, Round, solve
 from ap_server.energy.problem import LEAST_A, LN2, SMALLEST
+from ap_server.energy.routes import taken
 
-_PER_VEHICLE = [field.name for field in fields(Round) if field.name != "fits"]
+_PER_VEHICLE = [field.name for field in fields(Round) if field.name not in ("fits", "via_uav")]
 
 
 def _plan(situation: Situation, problem: Problem, method: str) -> Plan:
@@ -20,6 +21,8 @@ def _plan(situation: Situation, problem: Problem, method: str) -> Plan:
     except DeadlineTooShort as error:
         if situation.round == 1 and error.shortest_deadline_s > situation.time_left_s:
             raise
+        if problem.battery_j is not None:  # a battery that will not last must not set off a sprint
+            return _plan(situation, replace(problem, battery_j=None), method)
         return solve(replace(problem, deadline_s=error.shortest_deadline_s * (1 + 1e-9)), method)
 
 
@@ -41,7 +44,7 @@ class Static:
         self.method, self.steps, self.rounds, self.round_s = method, 0, 0, math.nan
         self.planned = np.zeros(vehicles, bool)
         self.orders: dict[str, Array] = {
-            name: np.zeros(vehicles, bool if name == "via_uav" else float) for name in _PER_VEHICLE
+            name: np.zeros(vehicles, np.int64 if name == "station" else float) for name in _PER_VEHICLE
         }
 
     def __call__(self, situation: Situation) -> Decision:
@@ -56,11 +59,12 @@ class Static:
         for name, values in self.orders.items():
             values[devices[new]] = getattr(fresh.vehicles, name)[new]
 
-        route_open = np.where(self.orders["via_uav"][devices], problem.gain_uav, problem.gain_bs) > 0
+        route_open = taken(problem.gains, self.orders["station"][devices].astype(np.int64)) > 0
         kept = {
             name: np.where(route_open, values[devices], getattr(fresh.vehicles, name))
             for name, values in self.orders.items()
         }
-        if problem.max_relayed is not None and kept["via_uav"].sum() > problem.max_relayed:
-            return fresh
-        return replace(fresh, vehicles=replace(fresh.vehicles, **kept))
+        if problem.total_bandwidth_hz is None:
+            kept["bandwidth_hz"] = fresh.vehicles.bandwidth_hz
+        first = replace(fresh, vehicles=replace(fresh.vehicles, **kept, via_uav=kept["station"] > 0))
+        return fresh if broken_rule(first, problem) else first

@@ -60,33 +60,39 @@ class Planner:
         self.reserve_s = reserve_s(self._scenario, deadline_s, not context.world.is_steady)
 
     def gains(self, seen: Observation, round_s: float) -> FloatArray:
-        """(2, K): the gains to plan on, 0 where a route is closed or hopeless even at full power.
+        """(S, K): the gains to plan on, 0 where a route is closed or hopeless even at full power.
 
         They are the mean in dB over the part of a round of `round_s` in which vehicles send, with every vehicle
         keeping its present speed and direction.
         """
         scenario, method = self._scenario, self._scenario.twin.method
-        gains = np.zeros((2, len(seen.samples)))
-        gains[: len(seen.gain)] = seen.gain[:2]
+        gains = np.zeros((max(len(seen.gain), 2), len(seen.samples)))
+        gains[: len(seen.gain)] = seen.gain
         if not self._world.is_steady:
             early, late = (
-                self._world.gain_ahead(seen.time_s, share * round_s)[:2]
+                self._world.gain_ahead(seen.time_s, share * round_s)[: len(gains)]
                 for share in ((0.2, 0.8) if self._sends_early else (0.6, 0.9))
             )
             gains = np.sqrt(early * late) * (gains > 0)
         gains *= self._discount * (seen.battery_j > 0)
-        snr = gains * seen.max_power_w / (seen.noise_w_per_hz * scenario.channel.bandwidth_hz)
+        channel = scenario.channel
+        band_hz = min(channel.bandwidth_hz, (channel.total_bandwidth_hz or math.inf) / len(seen.samples))
+        snr = gains * seen.max_power_w / (seen.noise_w_per_hz * band_hz)
         gains[(snr < 2**HOPELESS_BITS_PER_S_PER_HZ - 1) | (gains < SMALLEST)] = 0
         gains[0] *= method != "uav_only"
         if (places := scenario.twin.max_relayed) is not None:  # those with no other route take turns
-            dependent = np.flatnonzero((gains[0] == 0) & (gains[1] > 0))
-            gains[1, np.roll(dependent, -places * seen.round)[places:]] = 0
+            dependent = np.flatnonzero((gains[0] == 0) & gains.any(axis=0))
+            gains[1:, np.roll(dependent, -places * seen.round)[places:]] = 0
         return np.asarray(gains)
 
     def situation(self, seen: Observation, orders: Orders, gains: FloatArray, history: History) -> Situation:
+        """If the orders have no bands, the problem is one of a shared band."""
         scenario, devices = self._scenario, orders.devices
-        distance_m = self._world.at(seen.time_s).distance_m[:2, devices]
-        direct_s, relayed_s = steady_delays_s(scenario, [[0], [1]], distance_m)
+        distance_m = self._world.at(seen.time_s).distance_m[: len(gains), devices]
+        delays_s = steady_delays_s(scenario, np.arange(len(gains))[:, None], distance_m)
+        uavs = 1 if len(gains) == 2 else slice(1, None)
+        shared = orders.bandwidth_hz is None
+        band_hz = seen.total_bandwidth_hz if shared else orders.bandwidth_hz
         time_left_s = self._deadline_s - seen.time_s
         given = {
             "samples": self._batch[devices],
@@ -96,13 +102,15 @@ class Planner:
             "f_max_hz": seen.max_cpu_hz[devices],
             "p_max_w": seen.max_power_w[devices],
             "payload_bits": seen.payload_bits / (1 - scenario.channel.packet_error_rate),
-            "bandwidth_hz": orders.bandwidth_hz,
-            "noise_w": orders.bandwidth_hz * seen.noise_w_per_hz,
+            "total_bandwidth_hz" if shared else "bandwidth_hz": band_hz,
+            "noise_w": band_hz * seen.noise_w_per_hz,
             "gain_bs": gains[0, devices],
-            "gain_uav": gains[1, devices],
-            "latency_s": direct_s + scenario.channel.jitter_s,
-            "relay_delay_s": np.maximum(relayed_s - direct_s, 0),
+            "gain_uav": gains[uavs, devices],
+            "latency_s": delays_s[0] + scenario.channel.jitter_s,
+            "relay_delay_s": np.maximum(delays_s[uavs] - delays_s[0], 0),
         }
+        if self._world.has_batteries:
+            given["battery_j"] = seen.battery_j[devices]
         problem = Problem(
             deadline_s=max(time_left_s - self.reserve_s, SMALLEST),
             a=scenario.twin.a,

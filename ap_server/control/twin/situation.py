@@ -1,13 +1,15 @@
 """What a controller knows and what it answers. A controller takes a `Situation` and returns a `Decision`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from airloom_core.arrays import FloatArray, IntArray
 from ap_server.energy import Problem, Round, cheapest_round
 from ap_server.energy.round import priced_round
+from ap_server.energy.routes import taken
 from ap_server.energy.split import Splitter
 
 
@@ -19,7 +21,7 @@ class Decision:
     rounds_left: int
     """How many rounds the controller expects, this one included. 1 makes this the last."""
     vehicles: Round
-    """The CPU speed, power and route of each of the situation's devices, and their expected cost."""
+    """The CPU speed, power, band and station of each of the situation's devices, and their expected cost."""
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,51 @@ class Situation:
     def cheapest(self, local_steps: int, rounds_left: int, round_s: float | None = None) -> Decision:
         """The round of least energy within `round_s`, by default an even share of the problem's deadline.
 
-        If there is none, vehicles run flat out and `vehicles.fits` is false.
+        Each battery is to last for `rounds_left` such rounds. If that cannot be, `vehicles.fits` is false, and
+        the round keeps to the time alone. If that cannot be either, it is the fastest.
         """
-        round_s = self.problem.deadline_s / max(rounds_left, 1) if round_s is None else round_s
-        vehicles = cheapest_round(self.problem, local_steps, min(round_s, self.round_limit_s), self._splitter)
+        problem, rounds = self.problem, max(rounds_left, 1)
+        round_s = min(problem.deadline_s / rounds if round_s is None else round_s, self.round_limit_s)
+        vehicles = cheapest_round(problem, local_steps, round_s, self._splitter, rounds=rounds)
+        if not vehicles.fits and problem.battery_j is not None:
+            draining = cheapest_round(replace(problem, battery_j=None), local_steps, round_s, self._splitter)
+            vehicles = replace(draining, fits=vehicles.fits) if draining.fits else vehicles
         return Decision(local_steps, rounds_left, vehicles)
 
     def given(
-        self, local_steps: int, rounds_left: int, cpu_hz: ArrayLike, power_w: ArrayLike, via_uav: ArrayLike
+        self,
+        local_steps: int,
+        rounds_left: int,
+        cpu_hz: ArrayLike,
+        power_w: ArrayLike,
+        via_uav: ArrayLike,
+        bandwidth_hz: ArrayLike | None = None,
     ) -> Decision:
-        """A round with speeds, powers and routes of your own choice: one for all, or one for each."""
-        vehicles = priced_round(self.problem, local_steps, cpu_hz, power_w, via_uav)
+        """A round with speeds, powers and routes of your own choice: one for all, or one for each.
+
+        `via_uav` is true or false, or the number of a station. A shared band is split equally by default.
+        """
+        vehicles = priced_round(self.problem, local_steps, cpu_hz, power_w, via_uav, bandwidth_hz)
         return Decision(local_steps, rounds_left, vehicles)
 
 
 Control = Callable[[Situation], Decision]
+
+
+def broken_rule(decision: Decision, problem: Problem) -> str | None:
+    """The first thing that every decision must give and this one does not."""
+    each, counts = decision.vehicles, (decision.local_steps, decision.rounds_left)
+    rules = {
+        "whole numbers of local steps and rounds left, 1 or more": all(n >= 1 and n % 1 == 0 for n in counts),
+        "CPU speeds above 0 and up to devices.cpu_hz": (each.cpu_hz > 0) & (each.cpu_hz <= problem.f_max_hz),
+        "powers above 0 and up to devices.power_w": (each.power_w > 0) & (each.power_w <= problem.p_max_w),
+        "routes whose gain is above 0": taken(problem.gains, each.station) > 0,
+        "at most twin.max_relayed vehicles to the UAV": problem.max_relayed is None
+        or each.via_uav.sum() <= problem.max_relayed,
+    }
+    if (band_hz := problem.total_bandwidth_hz) is None:
+        rules["no bandwidth_hz, unless the band is shared"] = each.bandwidth_hz == problem.bandwidth_hz
+    else:
+        fits = (each.bandwidth_hz > 0) & (each.bandwidth_hz.sum() <= band_hz * (1 + 1e-9))
+        rules["bands above 0 that add up to at most channel.total_bandwidth_hz"] = fits
+    return next((rule for rule, kept in rules.items() if not np.all(kept)), None)
