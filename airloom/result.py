@@ -65,6 +65,10 @@ class Result:
         """Labels, or numbers in the label's units, for raw rows; see `TrainedModel.predict`."""
         return self.model.predict(rows)
 
+    def state_dict(self) -> dict[str, Any]:
+        """The trained PyTorch model's, which `load_state_dict` of your own module takes."""
+        return self.model.state_dict()
+
     @cached_property
     def charts(self) -> "dict[str, Chart]":
         """The report's charts by name. Each shows in a notebook, and has `save`."""

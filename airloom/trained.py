@@ -1,5 +1,6 @@
 """A run's trained model, on the user's own rows."""
 
+import copy
 import json
 import zipfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from airloom_core import own_code
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.encoding import Encoding
+from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import FORMAT_VERSION, check_version
 from airloom_core.scenario.schema import Scenario
@@ -72,19 +74,36 @@ class TrainedModel:
 
         `rows` is a data frame or a mapping with the training table's columns, a table's path, or an array.
         """
-        from airloom_core.learning.catalogue import Shape, build_model
-
         features = self.encoding.encode(Path(rows) if isinstance(rows, PathLike) else rows)
         batches = np.split(features, range(_BATCH_ROWS, len(features), _BATCH_ROWS))
-        scenario = own_code.as_it_ran(self._scenario, self._folder)
-        with own_code.importing(scenario):
-            self._model = self._model or build_model(scenario, Shape(**self._shape))
-            with calling("model.kind", self._model, scenario.seed):
-                outputs = np.concatenate([self._model.predict(self.weights, batch) for batch in batches])
+        with self._built(features) as model:
+            outputs = np.concatenate([model.predict(self.weights, batch) for batch in batches])
         if self.classes.size:
             return self.classes[outputs]  # type: ignore[no-any-return]
         numbers = self.encoding.decode(outputs)
         return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
+
+    def state_dict(self) -> dict[str, Any]:
+        """The trained PyTorch module's, for `load_state_dict`."""
+        with self._built(np.zeros((0, self.encoding.features), np.float32)) as model:
+            if not hasattr(model, "module"):
+                raise BadInput(f"{self._folder}: its model is not a PyTorch module; use model.weights")
+            module = model.load(self.weights)  # type: ignore[attr-defined]
+            return copy.deepcopy(module.state_dict())  # type: ignore[no-any-return]
+
+    @contextmanager
+    def _built(self, features: Float32Array) -> Iterator["Model"]:
+        """A run stores no rows, so a PyTorch module is tried on the given ones, among rows of 0 and 1."""
+        from airloom_core.learning.catalogue import Shape, build_model
+
+        scenario = own_code.as_it_ran(self._scenario, self._folder)
+        with own_code.importing(scenario):
+            if self._model is None:
+                plain = np.repeat(np.float32([[1], [0], [1]]), features.shape[1], axis=1)
+                examples = Samples(np.concatenate([features[:2], plain])[:3], np.zeros(3, np.int64))
+                self._model = build_model(scenario, Shape(**self._shape, examples=examples))
+            with calling("model.kind", self._model, scenario.seed):
+                yield self._model
 
     def __repr__(self) -> str:
         return f"<trained model of {self.weights.size:,} weights>"

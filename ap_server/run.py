@@ -12,7 +12,6 @@ import numpy as np
 from airloom_core.channel.air import Air
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import fingerprint, partition
-from airloom_core.datasets.samples import Samples
 from airloom_core.errors import RunFailed
 from airloom_core.events import Emit
 from airloom_core.formats.checkpoint import Checkpoint
@@ -22,6 +21,7 @@ from airloom_core.formats.identity import Identity
 from airloom_core.formats.records import Listener, Records, RoundRow
 from airloom_core.formats.summary import save_model, summarise, summarise_records, summary_as_left, versions
 from airloom_core.learning.catalogue import Shape, build_model
+from airloom_core.learning.shape import examples_of
 from airloom_core.links.catalogue import build_link
 from airloom_core.scenario.schema import Scenario
 from airloom_core.user_calls import is_built_in
@@ -93,10 +93,7 @@ class Run:
         shards = partition(dataset, scenario)
         self._fingerprint = data = fingerprint(dataset, shards)
         self._identity = Identity.of(scenario, data)
-        train = dataset.train
-        self._dataset = replace(
-            dataset, train=Samples(train.stored[:0].copy(), train.labels[:0].copy(), train.scale)
-        )
+        self._dataset = replace(dataset, train=examples_of(dataset))
         self._holdings_bytes = (
             8 * scenario.devices.count * (1 + dataset.outputs * (scenario.loop == "centralized"))
         )

@@ -5,7 +5,6 @@ import json
 import platform
 import sys
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
 from typing import Any
 
@@ -79,7 +78,7 @@ def save_model(folder: RunFolder, weights: Float32Array, dataset: Dataset) -> st
     """Write the weights with what is needed to use them, and give their SHA-256."""
     about = {
         "format_version": FORMAT_VERSION,
-        "shape": asdict(Shape.of(dataset)),
+        "shape": Shape.of(dataset).arguments(),
         "classes": dataset.classes,
         "encoding": dataset.encoding.to_json(),
     }

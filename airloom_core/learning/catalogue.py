@@ -4,15 +4,13 @@ import functools
 import math
 import sys
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from airloom_core import plugins, user_calls
 from airloom_core.arrays import Float32Array
-from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
 from airloom_core.learning import attributes
 from airloom_core.learning.algorithms.fedadam import FedAdam
@@ -28,13 +26,17 @@ from airloom_core.learning.compression.top_k import TopK
 from airloom_core.learning.linear import Linear, Logistic
 from airloom_core.learning.mlp import Mlp
 from airloom_core.learning.model import MAX_PARAMETERS, Model
+from airloom_core.learning.shape import Shape as Shape
 from airloom_core.learning.svm.model import Svm
 from airloom_core.links.catalogue import build_link
 from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
+from airloom_core.scenario.learning import NETWORKS
 from airloom_core.scenario.schema import Scenario
 
-MODELS: plugins.Builtins = {"logistic": Logistic, "linear": Linear, "mlp": Mlp, "svm": Svm}
+MODELS: plugins.Builtins = {"logistic": Logistic, "linear": Linear, "mlp": Mlp, "svm": Svm} | {
+    name: f"airloom_core.learning.pytorch.networks:{name}" for name in NETWORKS
+}
 ALGORITHMS: plugins.Builtins = {
     "fedavg": FedAvg,
     "surrogate": Surrogate,
@@ -50,20 +52,6 @@ _REFERENCE_MULTIPLY_ADDS = 2 * (784 + 1) * 10
 """Logistic regression on MNIST, which sets the scale of every model's cycles."""
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What a model must know about the data."""
-
-    features: int
-    outputs: int
-    classification: bool
-    image_shape: tuple[int, ...] | None
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        return cls(dataset.features, dataset.outputs, dataset.classification, dataset.image_shape)
-
-
 def build_model(scenario: Scenario, shape: Shape) -> Model:
     usual = "svm" if scenario.loop == "centralized" else "logistic" if shape.classification else "linear"
     kind = scenario.model.kind or usual
@@ -72,14 +60,14 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
     if kind == "linear" and shape.classification:
         raise BadInput("model.kind: linear needs numbers as labels, but these are classes; use logistic")
     target = plugins.find("model.kind", kind, MODELS)
-    factory = plugins.bind("model.kind", target, scenario.model, **asdict(shape))
+    factory = plugins.bind("model.kind", target, scenario.model, **shape.arguments())
     seed = int(generator(scenario.seed, Purpose.INITIAL_MODEL).integers(2**63))
-    with nullcontext() if kind in MODELS else user_calls.calling_with_seed("model.kind", seed):
+    with nullcontext() if callable(MODELS.get(kind)) else user_calls.calling_with_seed("model.kind", seed):
         model = plugins.call_as_seeded("model.kind", factory)
         if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-            from airloom_core.learning.torch_model import TorchModel
+            from airloom_core.learning.pytorch.model import TorchModel
 
-            model = TorchModel(model, _is_lossy(scenario), **asdict(shape))
+            model = TorchModel(model, shape, scenario.model, _is_lossy(scenario))
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 

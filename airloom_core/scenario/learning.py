@@ -1,7 +1,7 @@
 """The tables of learning: the model, its training, and what is done with updates."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -25,6 +25,8 @@ from airloom_core.scenario.declarations import (
 from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable
 
 MAX_LOCAL_STEPS = 1_000_000
+NETWORKS = ("small_cnn", "large_cnn", "resnet18", "resnet20")
+_MODULE = FEDERATED & (one_of("model.kind", *NETWORKS) | own("model.kind")).worded("a PyTorch model.kind")
 _STEPS = FEDERATED & (other_than("model.kind", "svm") | own("training.algorithm")).worded(
     'model.kind other than "svm"'
 )
@@ -42,8 +44,15 @@ class ModelSettings(Pluggable):
     kind: Annotated[
         str | None, ALWAYS, Derived(lambda scenario: "svm" if CENTRALIZED.holds(scenario) else None)
     ] = None
-    """`logistic`, `linear`, `mlp`, `svm` or `module:name`. Unset, it is `logistic` for classes, `linear`
-    for numbers, and `svm` in the centralized loop."""
+    """`logistic`, `linear`, `mlp`, `svm`; with PyTorch, `small_cnn`, `large_cnn`, `resnet18` or `resnet20`; or
+    `module:name`. Unset, it is `logistic` for classes, `linear` for numbers, and `svm` in the centralized
+    loop."""
+    input_shape: Annotated[Annotated[list[Count], Field(max_length=16)] | None, _MODULE] = None
+    """The shape of one row as a PyTorch module gets it, such as `[1, 28, 28]`. Unset, the module gets flat
+    rows if it takes them, and otherwise images as (channels, height, width)."""
+    evaluation_batch: Annotated[Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] | None, _MODULE] = None
+    """The rows that a PyTorch module is evaluated on at a time. Set it to save memory, or to allow a module
+    whose scores for a row depend on the other rows of its batch."""
     hidden: Annotated[
         list[Annotated[int, Field(ge=1, le=10**7)]],
         FEDERATED,

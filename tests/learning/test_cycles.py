@@ -1,7 +1,9 @@
 """A model's cycles for one sample, against operations counted by hand."""
 
+import numpy as np
 import pytest
 
+from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput
 from airloom_core.learning.catalogue import cycles_per_sample
 from airloom_core.learning.linear import Linear, Logistic
@@ -36,10 +38,13 @@ def test_a_users_model_may_state_its_own_cost_as_a_positive_number(count):
 
 def test_torch_modules_cost_their_real_operations():
     nn = pytest.importorskip("torch.nn", reason="needs PyTorch")
-    from airloom_core.learning.torch_model import TorchModel
+    from airloom_core.learning.pytorch.model import TorchModel
+    from airloom_core.learning.shape import Shape
+    from airloom_core.scenario.learning import ModelSettings
 
     def of(*layers, features=64):
-        return cycles_per_sample(TorchModel(nn.Sequential(*layers), False, features, 10, True, None))
+        shape = Shape(features, 10, True, None, Samples(np.eye(3, features), np.arange(3)))
+        return cycles_per_sample(TorchModel(nn.Sequential(*layers), shape, ModelSettings()))
 
     class Last(nn.Module):
         def forward(self, outputs):

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,10 +27,15 @@ def torch():
     return torch
 
 
+def with_examples(shape):
+    rows = np.random.default_rng(0).random((3, shape.features), np.float32)
+    return replace(shape, examples=airloom.Samples(rows, np.zeros(3, int)))
+
+
 def build(name, shape=DIGITS, **changes):
     scenario = airloom.load_scenario({"code_dir": PLUGINS, "model.kind": f"baselines_torch:{name}"} | changes)
     with own_code.importing(scenario):
-        model = build_model(scenario, shape)
+        model = build_model(scenario, with_examples(shape))
     return model, initial_weights(model, scenario.seed)
 
 

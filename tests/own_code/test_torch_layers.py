@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import airloom
+from airloom_core.learning.shape import Shape
+from airloom_core.scenario.learning import ModelSettings
 from airloom_core.user_calls import seeded
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -48,14 +50,17 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_training_agrees_with_plain_pytorch(case):
-    from airloom_core.learning.torch_model import TorchModel
+    from airloom_core.learning.pytorch.model import TorchModel
 
     layers, shape = CASES[case]
     with seeded(0):
         plain = nn.Sequential(*layers())
-        model = TorchModel(copy.deepcopy(plain), False, 16, 3, True, (4, 4) if len(shape) == 4 else None)
     rng = np.random.default_rng(0)
     x, y = rng.integers(9, size=(shape[0], 16)).astype(np.float32), np.arange(shape[0]) % 3
+    data = Shape(
+        16, 3, True, (4, 4) if len(shape) == 4 else None, airloom.Samples(x, y).take(np.arange(3) % len(y))
+    )
+    model = TorchModel(copy.deepcopy(plain), data, ModelSettings())
     trained = model.train(model.initial(rng), airloom.Samples(x, y), airloom.LocalWork(3, 0, 0.01, rng))
 
     sgd = torch.optim.SGD(plain.parameters(), lr=0.01)

@@ -25,10 +25,11 @@ def trainer(monkeypatch, train=None, model=Logistic, devices=1, features=4, **ch
     algorithm = type("Own", (airloom.FedAvg,), {"train": staticmethod(train)}) if train else airloom.FedAvg
     monkeypatch.setitem(catalogue.ALGORITHMS, "fedavg", algorithm)
     monkeypatch.setitem(catalogue.MODELS, "logistic", model)
-    scenario, shape = airloom.load_scenario({}, changes), catalogue.Shape(features, 2, True, None)
+    scenario = airloom.load_scenario({}, changes)
     shard = airloom.Samples(
         np.random.default_rng(0).random((ROWS, features), np.float32), np.arange(ROWS) % 2
     )
+    shape = catalogue.Shape(features, 2, True, None, shard.take(slice(3)))
     made = Trainer(scenario, shape, dict.fromkeys(range(devices), shard))
     begin(made, 1, 2 * (features + 1))
     return made

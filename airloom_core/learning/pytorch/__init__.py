@@ -1,0 +1,1 @@
+"""PyTorch modules as models. Everything here imports PyTorch, so import it only when a run needs it."""

@@ -1,0 +1,200 @@
+"""Any `torch.nn.Module` as a model."""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from xxhash import xxh3_64_intdigest
+
+from airloom_core.arrays import Array, Float32Array, FloatArray
+from airloom_core.datasets.samples import Samples
+from airloom_core.learning.metering import count_pass
+from airloom_core.learning.model import LocalWork, Model
+from airloom_core.learning.pytorch import inputs, trial
+from airloom_core.learning.pytorch.layout import ChannelsLast
+from airloom_core.learning.pytorch.outputs import Outputs
+from airloom_core.learning.pytorch.steps import Stepper
+from airloom_core.learning.pytorch.weights import Weights, floats
+from airloom_core.learning.shape import Shape
+from airloom_core.scenario.learning import ModelSettings
+from airloom_core.user_calls import seeded
+
+_IMAGES_AT_A_TIME = 64
+"""More images take more memory, and are no faster."""
+_ROWS_AT_A_TIME = 256
+
+
+def _spare_single_values(layer: nn.Module, given: tuple[Any, ...]) -> None:
+    """One value in a channel has no variance, and PyTorch refuses it. The running statistics serve instead."""
+    if layer.training and given and given[0].ndim > 1 and given[0].numel() == given[0].shape[1]:
+        vars(layer).update(training=False, _spared=True)
+
+
+def _resume_training(layer: nn.Module, *_: Any) -> None:
+    if vars(layer).pop("_spared", False):
+        layer.training = True
+
+
+def _count_rows(_module: nn.Module, given: tuple[Any, ...], named: dict[str, Any]) -> None:
+    """For users' code that runs the module by itself."""
+    for value in (*given, *named.values()):
+        if isinstance(value, Tensor) and value.ndim:
+            count_pass(len(value), gradient=torch.is_grad_enabled())
+            return
+
+
+class TorchModel(Model):
+    """Make it inside `seeded`. `log_variances` is for links on which noise could make a variance negative."""
+
+    runs_users_code = True
+
+    def __init__(
+        self, module: nn.Module, data: Shape, settings: ModelSettings, log_variances: bool = False
+    ) -> None:
+        assert data.examples is not None
+        self.module, self.device = module.cpu().float(), torch.device("cpu")
+        self.outputs, examples = Outputs(module, data), data.examples.features()
+        self._examples = torch.from_numpy(examples)
+        forms, may_mix = inputs.forms(data, settings.input_shape, examples), bool(settings.evaluation_batch)
+        self.form = trial.choose_form(module, self.outputs, forms, self._examples, may_mix=may_mix)
+        self._layout: AbstractContextManager[Any] = nullcontext()
+        self._is_training: bool | None = None
+        self._evaluated: int | None = None
+        """The digest of the weights in the module, while nothing but evaluation has used it."""
+        with torch.no_grad():
+            self._try(training=False)  # makes the weights of lazy layers
+        for layer in module.modules():
+            if isinstance(layer, _BatchNorm):
+                layer.register_forward_pre_hook(_spare_single_values)
+                layer.register_forward_hook(_resume_training)
+        self.weights = Weights(module, self._training_trial, log_variances)
+        self.buffers = self.weights.buffers
+        convolves = any(isinstance(layer, nn.Conv2d) for layer in module.modules())
+        self._at_a_time = settings.evaluation_batch or (_IMAGES_AT_A_TIME if convolves else _ROWS_AT_A_TIME)
+        self._study_evaluation(convolves)
+        if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+            module.register_forward_pre_hook(_count_rows, with_kwargs=True)
+
+    def initial(self, rng: np.random.Generator) -> Float32Array:
+        return self.weights.initial.copy()
+
+    def multiply_adds(self) -> float:
+        from airloom_core.learning.pytorch.operations import multiply_adds
+
+        self.load(self.weights.initial)
+        rows, parameters = len(self._examples), self.weights.parameters
+        with seeded(0):
+            count = multiply_adds(lambda: self._try(training=True), parameters)
+        # The counter leaves out what acts value by value, such as biases and gains.
+        count += 2 * rows * sum(each.numel() for each in parameters if each.ndim < 2)
+        return count / rows or 2 * self.weights.trained
+
+    def looks_up_ids(self) -> bool:
+        return trial.looks_up_ids(self.load(self.weights.initial), self.form, self._examples)
+
+    def load(self, weights: Float32Array) -> nn.Module:
+        """The module with these weights, and with nothing left of the last device's turn."""
+        self.weights.load(weights)
+        self._evaluated = self._is_training = None
+        return self.module
+
+    def scores(self, weights: Float32Array, features: Float32Array) -> Float32Array:
+        """(rows, outputs): the logit of each class, or the regression targets."""
+        return _array(self.outputs.for_each_output(self._evaluate(weights, features)))
+
+    def predict(self, weights: Float32Array, features: Float32Array) -> Array:
+        return _array(self.outputs.predictions(self._evaluate(weights, features)))
+
+    def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
+        return self._loss(self._evaluate(weights, features), labels)
+
+    def loss_and_predictions(
+        self, weights: Float32Array, features: Float32Array, labels: Array
+    ) -> tuple[float, Array]:
+        scores = self._evaluate(weights, features)
+        return self._loss(scores, labels), _array(self.outputs.predictions(scores))
+
+    def row_losses(self, weights: Float32Array, features: Float32Array, labels: Array) -> FloatArray:
+        scores = self._evaluate(weights, features)
+        with torch.no_grad():
+            return _array(self.outputs.row_losses(scores, self.tensor(labels))).astype(float).ravel()
+
+    def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
+        self.load(weights)
+        with seeded(_digest(weights) >> 1):
+            loss = self._training_loss(features, labels)
+            slopes = torch.autograd.grad(loss, self.weights.parameters, materialize_grads=True)
+        return np.pad(_array(torch.cat([floats(slope.to_dense()) for slope in slopes])), (0, self.buffers))
+
+    def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
+        self.load(weights)
+        correction = None if work.correction is None else self.weights.split(work.correction)
+        with seeded(int(work.rng.integers(2**63))):
+            stepper = Stepper(self.weights.parameters, work, correction)
+            for features, labels in work.batches(shard):
+                stepper.step(self._training_loss(features, labels))
+        return self.weights.read()
+
+    def tensor(self, array: Array) -> Tensor:
+        """A copy, as a module may change its input in place."""
+        return torch.from_numpy(np.array(array, order="C")).to(self.device)
+
+    def _forward(self, rows: Tensor, *, training: bool) -> Tensor:
+        if training != self._is_training:
+            self.module.train(training)
+            self._is_training = training
+        batch = self.form(rows)
+        with self._layout:
+            output = inputs.run(self.module, batch)
+        return self.outputs.scores(output, len(rows))
+
+    def _training_loss(self, features: Float32Array, labels: Array) -> Tensor:
+        return self.outputs.loss(self._forward(self.tensor(features), training=True), self.tensor(labels))
+
+    def _loss(self, scores: Tensor, labels: Array) -> float:
+        with torch.no_grad():
+            return float(self.outputs.loss(scores, self.tensor(labels)))
+
+    def _evaluate(self, weights: Float32Array, features: Float32Array) -> Tensor:
+        if (digest := _digest(weights)) != self._evaluated:
+            self.load(weights)
+        with nullcontext() if self._is_pure else seeded(0), torch.no_grad():
+            parts = self.tensor(features).split(self._at_a_time)
+            scores = torch.cat([self._forward(rows, training=False) for rows in parts])
+        self._evaluated = digest if self._is_pure else None
+        return scores
+
+    def _try(self, *, training: bool) -> Tensor:
+        return self._forward(self._examples.to(self.device, copy=True), training=training)
+
+    def _training_trial(self) -> None:
+        self.outputs.note_last_operation(self._try(training=True))
+
+    def _study_evaluation(self, convolves: bool) -> None:
+        """Find out whether evaluation draws or remembers anything, and whether channels may come last."""
+        self.load(self.weights.initial)
+        with seeded(0), torch.no_grad():
+            plain = self._try(training=False)
+            self._is_pure = torch.equal(plain, self._try(training=False))
+        if convolves:
+            self._layout = ChannelsLast()
+            with suppress(Exception), seeded(0):
+                with torch.no_grad():
+                    agrees = trial.agree(plain, self._try(training=False))
+                torch.autograd.grad(
+                    self._try(training=True).sum(), self.weights.parameters, allow_unused=True
+                )
+                if agrees:
+                    return
+            self._layout = nullcontext()
+
+
+def _digest(weights: Float32Array) -> int:
+    return xxh3_64_intdigest(np.ascontiguousarray(weights).data)
+
+
+def _array(values: Tensor) -> Array:
+    return values.detach().cpu().numpy()
