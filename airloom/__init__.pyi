@@ -7,6 +7,7 @@ from .interfaces import Blocks as Blocks
 from .interfaces import Candidates as Candidates
 from .interfaces import Compressor as Compressor
 from .interfaces import Decision as Decision
+from .interfaces import Design as Design
 from .interfaces import DigitalLink as DigitalLink
 from .interfaces import Feature as Feature
 from .interfaces import FedAvg as FedAvg
@@ -27,11 +28,13 @@ from .interfaces import Request as Request
 from .interfaces import RunFailed as RunFailed
 from .interfaces import Samples as Samples
 from .interfaces import Scenario as Scenario
+from .interfaces import Senders as Senders
 from .interfaces import Situation as Situation
 from .interfaces import Status as Status
 from .interfaces import Update as Update
 from .interfaces import Uploads as Uploads
 from .interfaces import declares as declares
+from .interfaces import max_min_combiner as max_min_combiner
 from .loading import load_scenario as load_scenario
 from .optimizing import optimize as optimize
 from .result import Result as Result

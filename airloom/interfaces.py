@@ -1,5 +1,8 @@
 """The types that users' own code is written against, gathered from the layers below."""
 
+from airloom_core.channel.max_min import max_min_combiner as max_min_combiner
+from airloom_core.channel.transceivers import Design as Design
+from airloom_core.channel.transceivers import Senders as Senders
 from airloom_core.datasets.samples import Samples as Samples
 from airloom_core.errors import BadInput as BadInput
 from airloom_core.errors import Infeasible as Infeasible

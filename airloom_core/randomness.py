@@ -47,6 +47,11 @@ class Purpose(IntEnum):
     DOWNLINK_FADING = 44
     DOWNLINK_NOISE = 45
     BACKHAUL_SIGHT = 46
+    TRANSCEIVER = 65
+    SUBCHANNELS = 66
+    BEARING = 67
+    LINK = 68
+    PRIVACY = 69
 
 
 class _Key(ISeedSequence):

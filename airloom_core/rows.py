@@ -42,6 +42,8 @@ class Grant(NamedTuple):
     """The model in `Task.older_weights` that the device works from, if it has missed the broadcast."""
     downlink_snr: float = math.inf
     """Of the broadcast as this device gets it."""
+    amplitude: float = math.nan
+    """In a sum: what `gain` would be if nothing went wrong. NaN stands for `gain`."""
 
 
 class Report(NamedTuple):
@@ -63,6 +65,8 @@ class Report(NamedTuple):
     """Set by a receiver: the payload was not what was asked for."""
     inverse_variance: float = math.inf
     """Set by a receiver: of all the noise that was added to each value."""
+    sum_error: float = math.nan
+    """Set by a receiver, on the upload that carries a sum: its mean squared distance from the clean sum."""
 
 
 class Received(NamedTuple):

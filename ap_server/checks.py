@@ -133,6 +133,3 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
 def _federated(scenario: Scenario) -> Iterator[str]:
     if (scenario.scheduling.per_round or 0) > scenario.devices.count:
         yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
-    only_sums = Feature.SINGLE_UPDATES not in build_link(scenario).gives
-    if only_sums and 0 < len(set(scenario.relayed_devices)) < scenario.devices.count:
-        yield "relay.share: signals add up at one receiver; send all devices through the UAV, or none"

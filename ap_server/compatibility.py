@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from airloom_core import plugins
 from airloom_core.learning.algorithms.fedavg import FedAvg
 from airloom_core.learning.catalogue import COMPRESSORS, MODELS, build_algorithm, build_compressor
+from airloom_core.links.aircomp import TRANSCEIVER_KEY
+from airloom_core.links.broadband import BroadbandLink
 from airloom_core.links.catalogue import KEY, build_link
 from airloom_core.needs import FROM_LINKS, Feature
 from airloom_core.scenario.schema import Scenario
@@ -21,9 +23,14 @@ class Component(NamedTuple):
 
 def conflicts(scenario: Scenario) -> Iterator[str]:
     """Building the components also refuses names that lead nowhere, and settings that they do not take."""
-    gives = build_link(scenario).gives
+    link, channel = build_link(scenario), scenario.channel
+    gives = link.gives
     components = [
-        Component(KEY, scenario.channel.uplink, removes=FROM_LINKS - gives),
+        Component(KEY, channel.uplink, removes=FROM_LINKS - gives),
+        _declared(TRANSCEIVER_KEY, channel.transceiver, link)
+        if isinstance(link, BroadbandLink)
+        else _declared(KEY, channel.uplink, link),
+        _declared(TRANSCEIVER_KEY, channel.transceiver, getattr(link, "transceiver", None)),
         *_components(scenario, gives),
     ]
     for one in components:

@@ -219,7 +219,10 @@ class Run:
     def _users_parts(self, loop: Loop) -> dict[str, object]:
         """Those that can hold users' code."""
         link = loop.context.link
-        return {**loop.parts(), **({} if is_built_in(link) else {"channel.uplink": link})}
+        if not is_built_in(link):
+            return {**loop.parts(), "channel.uplink": link}
+        transceiver = getattr(link, "transceiver", None)
+        return {**loop.parts(), **({"channel.transceiver": transceiver} if transceiver else {})}
 
     def _play_rounds(
         self, loop: Loop, records: Records, pacer: Pacer | None, *, checkpoint_first: bool

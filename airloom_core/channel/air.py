@@ -17,7 +17,7 @@ class Air:
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.world, self.fading = world, Fading(scenario.channel, scenario.seed)
         self.noise_w_per_hz = scenario.channel.noise_w_per_hz
-        self._scenario = scenario
+        self._scenario, self.seed = scenario, scenario.seed
 
     @property
     def ignores_time(self) -> bool:
@@ -25,7 +25,7 @@ class Air:
         return self.world.is_steady and not self._scenario.channel.doppler_hz
 
     def gain(self, transfers: Array, time_s: ArrayLike) -> FloatArray:
-        """The mean power gain of each transfer's first hop."""
+        """The mean power gain of each transfer's first hop, to one antenna."""
         return self.world.gain_and_distance(transfers["device"], transfers["station"], time_s)[0]
 
     def mean_snr(self, transfers: Array, time_s: ArrayLike) -> FloatArray:
@@ -34,8 +34,16 @@ class Air:
         return np.asarray(transfers["power_w"] * self.gain(transfers, time_s) / noise_w)
 
     def fade(self, transfers: Array, round: int, time_s: ArrayLike) -> tuple[FloatArray, FloatArray]:
-        """|ĥ|² in each transfer's slot, and what equalising with that estimate multiplies the values by."""
+        """‖ĥ‖² in each transfer's slot, and what combining with that estimate multiplies the values by."""
         return self.fading.state(transfers["device"], transfers["station"], round, transfers["slot"], time_s)
+
+    def channels(self, transfers: Array, round: int, time_s: ArrayLike) -> tuple[Array, Array]:
+        """The true and the estimated √(mean gain) × fade, a row for each transfer and a column for each antenna."""
+        amplitude = np.sqrt(self.gain(transfers, time_s))[:, None]
+        fade, estimate = self.fading.vectors(
+            transfers["device"], transfers["station"], round, transfers["slot"], time_s
+        )
+        return amplitude * fade, amplitude * estimate
 
     def delay_s(self, transfers: Array, round: int, time_s: ArrayLike) -> FloatArray:
         """From the end of each transfer to its arrival at the AP."""

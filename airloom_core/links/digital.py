@@ -53,7 +53,9 @@ class DigitalLink(Link):
         air, channel, bits_per_hz = uploads.air, self.scenario.channel, bits / transfers["bandwidth_hz"]
         steady = air.world.is_steady
         if steady and channel.fading == "none":
-            return steady_airtime(bits_per_hz, air.mean_snr(transfers, uploads.start_s), limit_s)
+            return steady_airtime(
+                bits_per_hz, channel.antennas * air.mean_snr(transfers, uploads.start_s), limit_s
+            )
         steps_in_a_fade = 1 if steady else math.ceil(round(channel.coherence_s / GAIN_STEP_S, 9))
         step_s = channel.coherence_s / steps_in_a_fade
 
@@ -120,6 +122,6 @@ class DigitalLink(Link):
     def expected_airtime_s(self, uploads: Uploads, transfers: Array) -> FloatArray:
         bits_per_hz, snr = (
             transfers["bits"] / transfers["bandwidth_hz"],
-            uploads.air.mean_snr(transfers, uploads.start_s),
+            self.scenario.channel.antennas * uploads.air.mean_snr(transfers, uploads.start_s),
         )
         return steady_airtime(bits_per_hz, snr, bits_per_hz / HOPELESS_BITS_PER_S_PER_HZ).seconds

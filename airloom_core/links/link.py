@@ -27,6 +27,8 @@ class Link(ABC):
     """Whether each device has one transfer, which depends on no other's. Then it needs no report beforehand."""
     reads_scales = False
     """Whether `plan` needs `Uploads.scale`."""
+    counts_noise = False
+    """Whether the channel's noise counts towards privacy. `plan` then sets `best_snr`, and all scales are alike."""
 
     @abstractmethod
     def plan(self, uploads: Uploads) -> Array:
@@ -65,8 +67,11 @@ class Link(ABC):
         """The values that one received signal stands for."""
         return signal * scale
 
-    def decode_sum(self, signal: Float32Array, share_heard: float) -> Float32Array:
-        """The average that a received sum stands for, if this share of the planned weight is in it."""
+    def decode_sum(self, signal: Float32Array, share_heard: float, scale: float) -> Float32Array:
+        """The average that a received sum stands for, if this share of the planned weight is in it.
+
+        `scale` is the sum of the planned amplitudes.
+        """
         return signal * (1 / share_heard)
 
     def longest_delay_s(self, uploads: Uploads) -> float:

@@ -1,14 +1,16 @@
 """What a link is asked to carry, and the transfers that it plans."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from airloom_core.arrays import Array, BoolArray, FloatArray, IntArray
 from airloom_core.channel.air import Air
+from airloom_core.randomness import Purpose, generator
 from airloom_core.rows import NONE, dtype_of, new_rows
 
 
@@ -61,7 +63,11 @@ class Transfer(NamedTuple):
     inverse_variance: float = math.inf
     """Of the noise that the channel adds to each value."""
     summed: bool = False
-    """Whether its signal adds up with the others that have this set. The sum gets the noise once."""
+    """Whether its signal adds up with its station's others that have this set. The sum gets the noise once."""
+    amplitude: float = math.nan
+    """In a sum: what `gain` would be if nothing went wrong, which sets the sum's error. NaN stands for `gain`."""
+    best_snr: float = math.inf
+    """On a link that `counts_noise`: the highest SNR at which any receiver's design could hear this signal."""
 
 
 TRANSFER = dtype_of(Transfer)
@@ -107,6 +113,15 @@ class Uploads:
     """When the reports came that a policy saw before it chose; these may be of other devices too."""
     slots: IntArray | None = None
     """On a link that gives `COPIES`: the device of each time slot, or -1."""
+    payload: str = "update"
+    """Or `gradient`."""
+    log: dict[str, float] = field(default_factory=dict)
+    """Put figures of your own here. Each becomes a column of rounds.csv."""
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Keyed by the seed, the round and the payload."""
+        return generator(self.air.seed, Purpose.LINK, 0, self.round, self.payload != "update")
 
     @property
     def devices(self) -> IntArray:

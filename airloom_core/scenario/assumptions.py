@@ -15,6 +15,7 @@ def _band(scenario: Scenario) -> str:
         return "Band: none; the ideal uplink takes no time and no energy."
     band = f"{(channel.total_bandwidth_hz or channel.bandwidth_hz) / 1e6:g} MHz"
     fading = "no fading" if channel.fading == "none" else f"{channel.fading.capitalize()} fading"
+    fading += f" and {channel.antennas} receive antennas" * (channel.antennas > 1)
     if channel.uplink == "analog":
         return f"Band: devices take turns on one band of {band}, with {fading}."
     if channel.uplink == "aircomp":

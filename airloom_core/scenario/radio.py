@@ -15,17 +15,15 @@ from airloom_core.scenario.conditions import (
 from airloom_core.scenario.declarations import (
     ALWAYS,
     Derived,
-    Implies,
     Synonyms,
     above_zero,
     belongs_to,
     is_set,
     is_unset,
-    one_of,
     other_than,
-    own,
 )
 from airloom_core.scenario.digital import DigitalKeys
+from airloom_core.scenario.receiver import ReceiverKeys
 from airloom_core.scenario.section import (
     MOST,
     Count,
@@ -39,7 +37,7 @@ Hertz = Annotated[float, Field(ge=1, le=1e15)]
 _FADING = RADIO & other_than("channel.fading", "none")
 
 
-class Channel(DigitalKeys, Pluggable):
+class Channel(ReceiverKeys, DigitalKeys, Pluggable):
     """The uplink. The downlink is free and error-free."""
 
     uplink: Annotated[str, ALWAYS] = "digital"
@@ -101,13 +99,6 @@ class Channel(DigitalKeys, Pluggable):
     """Propagation delay. Unset, it is distance over the speed of light, or 0 where the SNR is given."""
     jitter_s: Annotated[Seconds, NOT_IDEAL] = 0.0
     """Each delivery is later by a uniform draw up to this."""
-    truncation_db: Annotated[
-        Decibels,
-        FEDERATED,
-        one_of("channel.uplink", "aircomp") | own("channel.uplink"),
-        Implies("channel.uplink", "aircomp"),
-    ] = -10.0
-    """Over the air, a device whose fade |h|² is below this stays silent."""
 
     @model_validator(mode="after")
     def _adds_no_fading_to_a_trace(self) -> Self:

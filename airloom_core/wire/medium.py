@@ -46,15 +46,16 @@ class Medium:
         self._scenario, self._at_uav, self._link = scenario, at_uav, build_link(scenario)
         self._exact = Feature.BITS in self._link.gives
         self._summing = threading.Lock()
-        self._waiting: dict[int, Received] = {}
+        self._waiting: dict[int, tuple[Received, list[Array]]] = {}
         self._next_summand = 0
-        self._sum: Float32Array | None = None
+        self._sums: Float32Array | None = None
+        """Two rows: the signals as the channel leaves them, and as they were meant to arrive."""
 
     def reset(self, epoch: int, max_message_bytes: int) -> None:
         with self._summing:
             self.gate.reset(epoch)
             self.max_message_bytes = max_message_bytes
-            self._waiting, self._next_summand, self._sum = {}, 0, None
+            self._waiting, self._next_summand, self._sums = {}, 0, None
 
     def admit(self, session: str, message: pb.Uplink) -> Arrival | None:
         """Let in the uploads of a frame that have a grant. None if there are none."""
@@ -72,17 +73,23 @@ class Medium:
 
     def _receive(self, epoch: int, received: Received) -> Received:
         grants, reports, payloads = received
+        sent = payloads.copy()
         if not self._exact:
             for row, grant in enumerate(map(Grant._make, grants.tolist())):
-                if not grant.side_only:
-                    hop = self._first_hop if self._at_uav or not grant.station else self._backhaul
-                    payloads[row] = hop(grant, reports[row], payloads[row])
+                if grant.side_only:
+                    continue
+                if self._at_uav or not grant.station:
+                    payloads[row] = self._first_hop(grant, reports[row], payloads[row])
+                elif not grant.sum_size:
+                    payloads[row] = self._backhaul(grant, reports[row], payloads[row])
         if not grants["sum_size"].any():
             return received
+        summed: list[Received] = []
         with self._summing:
-            rows = range(len(grants)) if epoch == self.gate.epoch else ()
-            singles = (Received(grants[n : n + 1], reports[n : n + 1], payloads[n : n + 1]) for n in rows)
-            summed = [each for single in singles for each in self._superpose(single)]
+            for n in range(len(grants)) if epoch == self.gate.epoch else ():
+                summed += self._superpose(
+                    Received(grants[n : n + 1], reports[n : n + 1], payloads[n : n + 1]), sent[n]
+                )
         return Received(
             join_rows([each.grants for each in summed], GRANT),
             join_rows([each.reports for each in summed], REPORT),
@@ -121,26 +128,39 @@ class Medium:
             values, snr, generator(self._scenario.seed, purpose, device, grant.round, grant.slot)
         )
 
-    def _superpose(self, upload: Received) -> list[Received]:
+    def _superpose(self, upload: Received, sent: list[Array]) -> list[Received]:
         """Add signals up in the order of their grants. Only the last upload keeps a payload: the noisy sum."""
         grant = Grant._make(upload.grants.item())
         if not grant.sum_size or (grant.station and not self._at_uav):
             return [upload]
-        self._waiting[grant.sum_index] = upload
+        self._waiting[grant.sum_index] = upload, sent
         summed = []
         while self._next_summand in self._waiting:
-            upload = self._waiting.pop(self._next_summand)
+            upload, sent = self._waiting.pop(self._next_summand)
             grant, payload = Grant._make(upload.grants.item()), upload.payloads[0]
-            if self._sum is None:
-                self._sum = np.zeros(grant.values, np.float32)
-            if is_vector(payload, grant.values) and np.isfinite(payload[0]).all():
-                self._sum += payload[0]
-            else:
+            if self._sums is None:
+                self._sums = np.zeros((2, grant.values), np.float32)
+            if not (is_vector(payload, grant.values) and np.isfinite(payload[0]).all()):
                 upload.reports["malformed"] = True
+            elif self._exact:
+                self._sums[0] += payload[0] * grant.gain
+            else:
+                self._sums[0] += payload[0]
+                self._sums[1] += sent[0] * (grant.gain if math.isnan(grant.amplitude) else grant.amplitude)
             upload.payloads[0] = []
             self._next_summand += 1
             if self._next_summand == grant.sum_size:
-                upload.payloads[0] = [self._noisy(self._sum, grant, grant.inverse_variance, Purpose.NOISE)]
-                self._sum, self._next_summand = None, 0
+                upload.payloads[0] = self._finish_sum(grant, upload.reports[0], *self._sums)
+                self._sums, self._next_summand = None, 0
             summed.append(upload)
         return summed
+
+    def _finish_sum(
+        self, grant: Grant, report: np.void, faded: Float32Array, clean: Float32Array
+    ) -> list[Array]:
+        """A UAV adds the second hop's noise to a sum too, so that the error is whole and no clean value leaves it."""
+        payload = [self._noisy(faded, grant, grant.inverse_variance, Purpose.NOISE)]
+        if not self._exact:
+            payload = self._backhaul(grant, report, payload) if self._at_uav else payload
+            report["sum_error"] = np.square(payload[0] - clean, dtype=float).mean()
+        return payload

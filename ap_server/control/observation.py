@@ -41,6 +41,8 @@ class Observation:
     """Linear. An upload on a resource block is lost if its SINR is below this."""
     scattered_share: float
     """The share of the mean gain that fades: 1 for Rayleigh fading, 1/(1 + K) for Rician, and 0 for none."""
+    antennas: int
+    """At each station. Combining them multiplies `gain`, which is to one antenna, by their number."""
     payload_bits: int
     """What a device uploads in a round."""
     samples: IntArray

@@ -42,6 +42,7 @@ class Observer:
             "interference_w": _read_only(context.link.interference_w),
             "min_sinr": 10 ** (channel.min_sinr_db / 10),
             "scattered_share": context.air.fading.scattered_share,
+            "antennas": context.scenario.channel.antennas,
             "payload_bits": sum(workload.bits.values()),
             "samples": _read_only(context.samples),
             "max_power_w": fleet.power_w,
@@ -92,13 +93,15 @@ class Observer:
 
     def _mean_snr(self, seen: Observation) -> FloatArray:
         noise_w = seen.noise_w_per_hz * self._plain_transfers(seen)["bandwidth_hz"]
-        return np.asarray(seen.max_power_w * seen.own_gain / noise_w)
+        return np.asarray(seen.antennas * seen.max_power_w * seen.own_gain / noise_w)
 
     def _snr(self, seen: Observation) -> FloatArray:
         air, transfers = self._context.air, self._plain_transfers(seen)
         first = seen.samples if self._workload.exchanges_gradients else seen.samples_per_round
         ready_s = seen.time_s + first * (seen.cycles_per_sample / seen.max_cpu_hz)
         mean_snr = (
-            seen.mean_snr if air.world.is_steady else air.mean_snr(transfers, ready_s) * (seen.own_gain > 0)
+            seen.mean_snr / seen.antennas
+            if air.world.is_steady
+            else air.mean_snr(transfers, ready_s) * (seen.own_gain > 0)
         )
         return np.asarray(mean_snr * air.fade(transfers, seen.round, ready_s)[0])

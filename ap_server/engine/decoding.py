@@ -48,7 +48,10 @@ class Decoder:
         self._weights = weights
         self._pending: tuple[int, Combiner, float] | None = None
         """The last device's copies, of which more may come."""
-        self._sum: Float32Array | None = None
+        self._sums: dict[int, tuple[Float32Array, float, float]] = {}
+        """By station: the sum, the variance of its noise and its error."""
+        self.measured: dict[str, float] = {}
+        """Columns of rounds.csv about the average of the sums, once `rest` is over."""
         self.heard: list[int] = []
 
     def updates(self, rows: IntArray, reports: Array, payloads: list[list[Array]]) -> Iterator[Update]:
@@ -62,14 +65,14 @@ class Decoder:
             ]
         malformed = reports["malformed"] | (reports["bits"] > own["bits"]) & self._exact
         columns = rows, own["status"], own["summed"], malformed, self._weights[rows]
-        told = reports[["device", "scale", "inverse_variance"]].tolist()
+        told = reports[["device", "scale", "inverse_variance", "sum_error"]].tolist()
         payloads.reverse()
-        for row, status, summed, broken, weight, (device, scale, snr) in zip(
+        for row, status, summed, broken, weight, (device, scale, snr, error) in zip(
             *(column.tolist() for column in columns), told, strict=True
         ):
             payload = payloads.pop()  # so that a large one is freed as soon as it is used
             if summed and payload:
-                self._sum = payload[0]
+                self._sums[int(transfers["station"][row])] = payload[0], 1 / snr, error
             if status != Status.DELIVERED or (summed and not broken):
                 continue
             if broken or (values := self._decode(payload, device, scale)) is None:
@@ -88,15 +91,24 @@ class Decoder:
 
     def rest(self) -> Iterator[Update]:
         yield from self._flush()
-        transfers = self._transfers
-        heard = transfers["summed"] & (transfers["status"] == Status.DELIVERED)
-        if self._sum is not None and (weight := float(self._weights[heard].sum())):
+        transfers, total, squares = self._transfers, 0.0, np.zeros(2)
+        for station, (signal, variance, error) in sorted(self._sums.items()):
+            planned = transfers["summed"] & (transfers["station"] == station)
+            heard = planned & (transfers["status"] == Status.DELIVERED)
+            if not (weight := float(self._weights[heard].sum())):
+                continue
             self.heard = sorted({*self.heard, *transfers["device"][heard].tolist()})
-            with calling(KEY, self._link, self._scenario.seed, round=self._round):
+            planned_weight = float(self._weights[planned].sum())
+            with calling(KEY, self._link, self._scenario.seed, round=self._round, block=station):
                 values = self._link.decode_sum(
-                    self._sum, weight / float(self._weights[transfers["summed"]].sum())
+                    signal, weight / planned_weight, float(transfers["amplitude"][planned].sum())
                 )
             yield Update(-1, np.asarray(values, np.float32), weight)
+            total, squares = total + weight, squares + np.array([variance, error]) * planned_weight**2
+        if total and not self._exact:
+            self.measured = dict(
+                zip(("noise_variance", "sum_error"), (squares / total**2).tolist(), strict=True)
+            )
 
     def _flush(self) -> Iterator[Update]:
         if self._pending:

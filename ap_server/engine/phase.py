@@ -107,6 +107,8 @@ class Phase:
             self._scales(devices) if link.reads_scales else np.ones(len(devices)),
             self._weights(orders),
             reporting.done_s[reporting.status == Status.DELIVERED] if reporting else np.zeros(0),
+            payload=self.payload,
+            log=timeline.logged,
         )
 
     def collect(self, orders: Orders, allocate: SlotAllocator) -> Iterator[Update]:
@@ -136,6 +138,7 @@ class Phase:
                 transfers[own] = self._plan(self.uploads(orders.only(own)))
             yield from decoder.updates(own, batch.reports, batch.payloads)
         yield from decoder.rest()
+        self._timeline.logged.update(decoder.measured)
         self.heard = np.array(decoder.heard, np.int64)
         self._timeline.transfers[self.payload] = transfers
 
@@ -241,12 +244,19 @@ class Phase:
 
     def _fetch_planned(self, transfers: Array) -> Iterator[Fetched]:
         devices, summed = transfers["device"], transfers["summed"]
+        index, size = np.zeros((2, len(devices)), np.int64)
+        for station in set(transfers["station"][summed].tolist()):
+            own = np.flatnonzero(summed & (transfers["station"] == station))
+            index[own], size[own] = np.arange(len(own)), len(own)
         return self._fetch(
             devices,
-            **{name: transfers[name] for name in ("station", "power_w", "slot", "gain", "inverse_variance")},
+            **{
+                name: transfers[name]
+                for name in ("station", "power_w", "slot", "gain", "amplitude", "inverse_variance")
+            },
             more=np.append(devices[1:] == devices[:-1], False)[: len(devices)],
-            sum_index=summed.cumsum() - 1,
-            sum_size=summed * np.count_nonzero(summed),
+            sum_index=index,
+            sum_size=size,
         )
 
     def _note(self, reports: Array) -> bool:

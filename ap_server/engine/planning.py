@@ -1,6 +1,7 @@
 """Asking a link for its plan, and holding that plan to what the devices can do."""
 
 import math
+from numbers import Real
 
 import numpy as np
 
@@ -46,6 +47,10 @@ def _check(link: Link, uploads: Uploads, transfers: Array) -> None:
         raise RunFailed(f"{KEY}: plan must give transfers of the uploads' devices only, in device order")
     if link.independent and len(devices) != len(uploads.devices):
         raise RunFailed(f"{KEY}: an independent link must give one transfer for each device")
+    for name, figure in uploads.log.items():
+        if not (isinstance(name, str) and isinstance(figure, Real)):
+            raise RunFailed(f"{KEY}: log must map names to single numbers, but has {name!r}: {figure!r:.80}")
+        uploads.log[name] = float(figure)
     owners = uploads.devices.searchsorted(devices)
     sent = (transfers["status"] < Status.DROPOUT) & uploads.sending[owners]
     rules = {

@@ -178,6 +178,7 @@ class FederatedLoop(Loop):
         row.compute_energy_j = last.compute_energy_j + float(costs.compute_j.sum())
         row.radio_energy_j = last.radio_energy_j + float(costs.radio_j.sum())
         row.virtual_time_s = context.events.now_s
+        row.logged.update(timeline.logged)
         self._ledger.add(orders, outcome, transfers)
         self._controller.settle(timeline, outcome, row, self.weights)
         over, every = self.fraction_done(row) == 1, self.scenario.training.eval_every

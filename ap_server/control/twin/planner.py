@@ -25,15 +25,31 @@ RESERVE_FADES = 5
 
 
 def fading_discount(channel: Channel) -> float:
-    """exp(E ln|ĥ|²). At the path gain times this, Shannon's rate bounds the mean rate from below."""
+    """exp(E ln‖ĥ‖²). At the path gain times this, Shannon's rate bounds the mean rate from below."""
+    antennas = channel.antennas
     if channel.fading == "none":
-        return 1.0
+        return float(antennas)
     if channel.fading == "rayleigh":
-        return math.exp(-np.euler_gamma) * (1 - channel.estimate_error)
+        digamma = sum(1 / n for n in range(1, antennas)) - np.euler_gamma
+        return math.exp(digamma) * (1 - channel.estimate_error)
     from scipy.special import exp1
 
     k_factor = 10 ** (channel.rician_k_db / 10)
-    return float(k_factor / (1 + k_factor) * math.exp(exp1(k_factor / (1 - channel.estimate_error))))
+    ratio = k_factor / (1 - channel.estimate_error)
+    if antennas == 1:
+        return float(k_factor / (1 + k_factor) * math.exp(exp1(ratio)))
+    from scipy.integrate import quad
+
+    def frullani(log_t: float) -> float:
+        """E ln x = ∫(e^−t − E e^−tx) d(ln t), here for x = ‖ĥ‖² over its mean."""
+        t = math.exp(log_t)
+        scattered = t / (antennas * (1 + ratio))
+        return math.exp(-t) - math.exp(
+            -antennas * (math.log1p(scattered) + ratio * scattered / (1 + scattered))
+        )
+
+    mean = antennas * (k_factor + 1 - channel.estimate_error) / (1 + k_factor)
+    return float(mean * math.exp(quad(frullani, -15, 15)[0]))
 
 
 def reserve_s(scenario: Scenario, deadline_s: float, gains_change: bool) -> float:
