@@ -31,17 +31,21 @@ class Modulation(NamedTuple):
         return np.asarray(np.minimum(snr / self.snr_gap, 2**self.max_bits_per_s_per_hz - 1))
 
 
-def outage(mean_sinr: FloatArray, min_sinr: float, scattered_share: float) -> FloatArray:
-    """The chance that a Rician fade takes the SINR below `min_sinr`. Rayleigh's is 1 − exp(−min/mean)."""
+def outage(mean_sinr: FloatArray, min_sinr: float, scattered_share: float, antennas: int = 1) -> FloatArray:
+    """The chance that a Rician fade takes the SINR below `min_sinr`. Rayleigh's is 1 − exp(−min/mean).
+
+    `mean_sinr` is that of all the antennas combined.
+    """
     with np.errstate(divide="ignore"):
         least_fade = min_sinr / mean_sinr
-    if scattered_share == 1:
+    if scattered_share == 1 and antennas == 1:
         return np.asarray(-np.expm1(-least_fade))
     if scattered_share < 1e-9:
         return np.asarray(least_fade > 1, float)
     from scipy.special import chndtr
 
-    return np.asarray(chndtr(2 * np.minimum(least_fade, 1e3) / scattered_share, 2, 2 / scattered_share - 2))
+    spread = 2 * antennas / scattered_share
+    return np.asarray(chndtr(spread * np.minimum(least_fade, 1e3), 2 * antennas, spread - 2 * antennas))
 
 
 def resent(bits: int, packet_bits: int, error_rate: float, rng: np.random.Generator) -> tuple[int, int]:

@@ -94,6 +94,11 @@ class Observation:
         """The gain to each device's own `station`."""
         return self.gain[self.station, np.arange(len(self.station))]
 
+    @property
+    def combined_gain(self) -> FloatArray:
+        """`own_gain` after the station has combined its antennas."""
+        return self.antennas * self.own_gain
+
     def cycles(self, local_steps: ArrayLike | None = None) -> FloatArray:
         """What a round of this many steps takes of each device's processor."""
         further = 0 if local_steps is None else np.subtract(local_steps, self.local_steps)
@@ -111,7 +116,7 @@ class Observation:
             np.asarray(bandwidth_hz),
             self.max_power_w if power_w is None else np.asarray(power_w),
         )
-        return self._airtime_s(band_hz, power * self.own_gain / (self.noise_w_per_hz * band_hz))
+        return self._airtime_s(band_hz, power * self.combined_gain / (self.noise_w_per_hz * band_hz))
 
     @property
     def block_hz(self) -> float:
@@ -126,7 +131,7 @@ class Observation:
         `power_w` is one number, one for each device, or one for each device and block.
         """
         power = self.max_power_w if power_w is None else np.asarray(power_w)
-        received_w = (power if power.ndim == 2 else power[..., None]) * self.own_gain[:, None]
+        received_w = (power if power.ndim == 2 else power[..., None]) * self.combined_gain[:, None]
         return np.asarray(received_w / (self.noise_w_per_hz * self.block_hz + self.interference_w))
 
     def block_upload_s(self, power_w: ArrayLike | None = None) -> FloatArray:
@@ -135,7 +140,7 @@ class Observation:
 
     def block_loss(self, power_w: ArrayLike | None = None) -> FloatArray:
         """(devices, blocks): the chance that the upload is lost, each time that it is sent."""
-        return outage(self.block_sinr(power_w), self.min_sinr, self.scattered_share)
+        return outage(self.block_sinr(power_w), self.min_sinr, self.scattered_share, self.antennas)
 
     def _airtime_s(self, band_hz: FloatArray | float, snr: FloatArray) -> FloatArray:
         usable = Modulation(self.snr_gap, self.max_bits_per_s_per_hz).usable(snr)

@@ -93,7 +93,7 @@ class Observer:
 
     def _mean_snr(self, seen: Observation) -> FloatArray:
         noise_w = seen.noise_w_per_hz * self._plain_transfers(seen)["bandwidth_hz"]
-        return np.asarray(seen.antennas * seen.max_power_w * seen.own_gain / noise_w)
+        return np.asarray(seen.max_power_w * seen.combined_gain / noise_w)
 
     def _snr(self, seen: Observation) -> FloatArray:
         air, transfers = self._context.air, self._plain_transfers(seen)
