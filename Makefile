@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# The slowest tests go first, so that neither worker is left alone with one of them at the end.
+SLOW_TESTS := tests/compose/ tests/on_ray/ tests/test_docs.py tests/test_examples.py tests/sweeps/ tests/faults/
+TESTS := $(sort $(dir $(wildcard tests/*/test_*.py)) $(wildcard tests/test_*.py))
 
 .PHONY: demo test lint generate bench
 
@@ -8,7 +11,7 @@ demo: .venv/.installed
 	$(BIN)/airloom run demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(SLOW_TESTS) $(filter-out $(SLOW_TESTS),$(TESTS))
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -16,25 +19,33 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: .venv/.installed-dev
-	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
+generate: .venv/.installed-dev .venv-protoc/.installed
+	.venv-protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
 	$(BIN)/python tools/scenario_reference.py > docs/scenario.md
 
 bench: .venv/.installed-dev .venv-flower/.installed
 	$(BIN)/python -m benchmarks.versus_flower $(BENCH)
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
-
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+# An environment is made afresh if its Python is unsuitable, or if its first install did not finish.
+.venv/.installed: pyproject.toml constraints.txt
+	@if [ -e .venv/.unfinished ] || [ ! -e $(BIN)/pip ] || ! $(BIN)/python tools/check_python.py 2>/dev/null; then \
+		$(PYTHON) tools/check_python.py && $(PYTHON) -m venv --clear .venv && touch .venv/.unfinished; \
+	fi
 	$(INSTALL) --editable .
+	@rm -f .venv/.unfinished
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
-.venv-flower/.installed: benchmarks/versus_flower/requirements.txt
-	$(PYTHON) -m venv .venv-flower
+.venv-flower/.installed: benchmarks/versus_flower/requirements.txt | .venv/.installed
+	$(BIN)/python -m venv --clear .venv-flower
 	.venv-flower/bin/pip install --quiet --requirement $<
+	touch $@
+
+# Stubs load in the protobuf that they were generated for, and in newer ones. This has wheels up to Python 3.12.
+.venv-protoc/.installed:
+	$(PYTHON) -m venv --clear .venv-protoc
+	.venv-protoc/bin/pip install --quiet --only-binary :all: grpcio-tools==1.62.3
 	touch $@

@@ -2,8 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -176,7 +175,7 @@ class States(_message.Message):
     LAST_FIELD_NUMBER: _ClassVar[int]
     devices: _containers.RepeatedCompositeFieldContainer[States.Device]
     last: bool
-    def __init__(self, devices: _Optional[_Iterable[_Union[States.Device, _Mapping]]] = ..., last: _Optional[bool] = ...) -> None: ...
+    def __init__(self, devices: _Optional[_Iterable[_Union[States.Device, _Mapping]]] = ..., last: bool = ...) -> None: ...
 
 class NodeError(_message.Message):
     __slots__ = ("message", "fatal")
@@ -184,7 +183,7 @@ class NodeError(_message.Message):
     FATAL_FIELD_NUMBER: _ClassVar[int]
     message: str
     fatal: bool
-    def __init__(self, message: _Optional[str] = ..., fatal: _Optional[bool] = ...) -> None: ...
+    def __init__(self, message: _Optional[str] = ..., fatal: bool = ...) -> None: ...
 
 class Downlink(_message.Message):
     __slots__ = ("epoch", "welcome", "reset", "states", "orders", "permits", "save_states", "finish", "chunk")
@@ -276,7 +275,7 @@ class Task(_message.Message):
     extras: _containers.MessageMap[str, Tensor]
     report_loss: bool
     older_weights: _containers.MessageMap[int, Tensor]
-    def __init__(self, kind: _Optional[_Union[Task.Kind, str]] = ..., round: _Optional[int] = ..., steps: _Optional[int] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., report_loss: _Optional[bool] = ..., older_weights: _Optional[_Mapping[int, Tensor]] = ...) -> None: ...
+    def __init__(self, kind: _Optional[_Union[Task.Kind, str]] = ..., round: _Optional[int] = ..., steps: _Optional[int] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., report_loss: bool = ..., older_weights: _Optional[_Mapping[int, Tensor]] = ...) -> None: ...
 
 class Grant(_message.Message):
     __slots__ = ("ticket", "device", "via_uav", "side_only", "more", "values", "item", "label", "power_w", "round", "station")
@@ -302,7 +301,7 @@ class Grant(_message.Message):
     power_w: float
     round: int
     station: int
-    def __init__(self, ticket: _Optional[int] = ..., device: _Optional[int] = ..., via_uav: _Optional[bool] = ..., side_only: _Optional[bool] = ..., more: _Optional[bool] = ..., values: _Optional[int] = ..., item: _Optional[int] = ..., label: _Optional[int] = ..., power_w: _Optional[float] = ..., round: _Optional[int] = ..., station: _Optional[int] = ...) -> None: ...
+    def __init__(self, ticket: _Optional[int] = ..., device: _Optional[int] = ..., via_uav: bool = ..., side_only: bool = ..., more: bool = ..., values: _Optional[int] = ..., item: _Optional[int] = ..., label: _Optional[int] = ..., power_w: _Optional[float] = ..., round: _Optional[int] = ..., station: _Optional[int] = ...) -> None: ...
 
 class Permits(_message.Message):
     __slots__ = ("grant_rows", "sessions")

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from itertools import islice
@@ -10,6 +11,7 @@ from hypothesis.extra import numpy as arrays
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import CHUNK_BYTES, Outbox, read_messages
 from airloom_core.wire.tensors import read_tensor, write_tensor
+from tests import needs
 from tests.needs import ROOT
 
 DTYPES = (
@@ -18,12 +20,18 @@ DTYPES = (
 
 
 def test_the_generated_stubs_are_those_of_the_proto_file(tmp_path):
-    command = ["-Iproto", f"--python_out={tmp_path}", f"--pyi_out={tmp_path}", "proto/airloom.proto"]
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *command], cwd=ROOT, check=True)
-    for name in ("airloom_pb2.py", "airloom_pb2.pyi"):
-        assert (ROOT / "airloom_core/wire" / name).read_text() == (tmp_path / name).read_text(), (
-            "run make generate"
-        )
+    needs.module("grpc_tools")
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", "-Iproto", f"--python_out={tmp_path}"]
+    subprocess.run([*protoc, "proto/airloom.proto"], cwd=ROOT, check=True)
+    show = "import sys, airloom_pb2; sys.stdout.buffer.write(airloom_pb2.DESCRIPTOR.serialized_pb)"
+    fresh = subprocess.check_output([sys.executable, "-c", show], cwd=tmp_path)
+    assert fresh == pb.DESCRIPTOR.serialized_pb, "run make generate"
+
+
+def test_the_stubs_are_generated_for_the_oldest_protobuf_that_is_allowed():
+    [floor] = re.findall(r'"protobuf>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())
+    stubs = (ROOT / "airloom_core/wire/airloom_pb2.py").read_text()
+    assert f"# Protobuf Python Version: {floor}\n" in stubs, "run make generate"
 
 
 @given(arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0)))
