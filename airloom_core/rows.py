@@ -67,6 +67,8 @@ class Report(NamedTuple):
     """Set by a receiver: of all the noise that was added to each value."""
     sum_error: float = math.nan
     """Set by a receiver, on the upload that carries a sum: its mean squared distance from the clean sum."""
+    stateless: bool = False
+    """Whether the device remembers nothing, so that another host may do its next round."""
 
 
 class Received(NamedTuple):

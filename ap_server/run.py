@@ -189,6 +189,7 @@ class Run:
             + int(loop.context.samples.max())
             + self._holdings_bytes
         )
+        loop.share_work()
         self._exchange.start_epoch(checkpoint.device_states(), min(room, MAX_MESSAGE_BYTES))
         loop.start()
         return loop

@@ -11,9 +11,9 @@ from prometheus_client import Counter, Gauge
 from airloom_core import own_code
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import fingerprint, partition
-from airloom_core.datasets.samples import Samples
 from airloom_core.errors import AirloomError
 from airloom_core.learning.catalogue import Shape
+from airloom_core.learning.evaluation import answer
 from airloom_core.metrics import Registry, Sent
 from airloom_core.rows import GRANT, Grant
 from airloom_core.scenario.schema import Scenario
@@ -22,8 +22,9 @@ from airloom_core.wire.client import Connection
 from airloom_core.wire.frames import FrameWriter
 from airloom_core.wire.packing import read_rows
 from airloom_core.wire.states import read_states, write_states
-from airloom_core.wire.tensors import write_tensor
+from airloom_core.wire.tensors import read_tensor, write_arrays, write_tensor
 from device_node.sampler import Sampler
+from device_node.shards import Shards
 from device_node.trainer import Trainer
 
 
@@ -49,15 +50,13 @@ class Host:
             session.leave_relays()
 
 
-def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Shape, dict[int, Samples]]:
-    """Prove to the AP that this host has its data, and keep only the share of the devices it gives."""
+def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Shape, Shards]:
+    """Prove to the AP that this host has its data, and take the share of the devices that it gives."""
     dataset = load(scenario)
     rows = partition(dataset, scenario)
     messages = ap.join(pb.Hello(fingerprint=fingerprint(dataset, rows)))
     devices = next(messages, pb.Downlink()).welcome.devices
-    shards = {device: dataset.train.take(rows[device]) for device in devices}
-    for shard in shards.values():
-        shard.stored.flags.writeable = shard.labels.flags.writeable = False
+    shards = Shards(dataset, rows, devices, scenario.evaluation.split)
     holdings = pb.Holdings()
     write_tensor(holdings.samples, np.array([len(shard) for shard in shards.values()], np.int64))
     if scenario.loop == "centralized":
@@ -68,9 +67,7 @@ def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Sh
 
 
 class _Session:
-    def __init__(
-        self, ap: Connection, scenario: Scenario, shape: Shape, shards: dict[int, Samples], sent: Sent
-    ) -> None:
+    def __init__(self, ap: Connection, scenario: Scenario, shape: Shape, shards: Shards, sent: Sent) -> None:
         self._sent = sent
         self._ap, self._scenario, self._shape, self._shards = ap, scenario, shape, shards
         self._relays: dict[Connection, Any] = {}
@@ -86,6 +83,8 @@ class _Session:
             match message.WhichOneof("body"):
                 case "orders":
                     self._obey(message.orders)
+                case "evaluate":
+                    self._evaluate(message.evaluate)
                 case "reset":
                     self._reset(message.epoch, message.reset)
                 case "states":
@@ -99,6 +98,8 @@ class _Session:
             self._ap.send(pb.Uplink(error=pb.NodeError(message=f"{self._doing}{cause}", fatal=True)))
 
     def _reset(self, epoch: int, reset: pb.Reset) -> None:
+        self._shards.keep_only(all_devices=reset.any_device, held_out=reset.evaluates)
+        self._may_move = reset.any_device
         kind = Sampler if self._scenario.loop == "centralized" else Trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
         self._routes = [FrameWriter(self._ap, epoch, self._sent)]
@@ -123,6 +124,16 @@ class _Session:
         for relay in relays:
             relay.close()
 
+    def _evaluate(self, request: pb.Evaluate) -> None:
+        assert isinstance(self._devices, Trainer) and self._shards.held_out is not None
+        self._doing, message = "in evaluation\n", pb.Uplink()
+        weights, slabs = read_tensor(request.weights), range(request.first_slab, request.end_slab)
+        answers = answer(
+            self._devices.model, weights, self._shards.held_out, slabs, with_scores=request.with_scores
+        )
+        write_arrays(message.evaluated.arrays, answers._asdict())
+        self._ap.send(message)
+
     def _obey(self, orders: pb.Orders) -> None:
         for device in orders.unheard:
             self._devices.take_back(device)
@@ -130,6 +141,9 @@ class _Session:
             self._devices.begin(orders.task)
         for grant in map(Grant._make, read_rows(orders.grant_rows, GRANT).tolist()):
             self._doing = f"on device {grant.device}\n"
-            self._routes[grant.station].add(*self._devices.answer(grant))
+            report, payload = self._devices.answer(grant)
+            if self._may_move:
+                report = report._replace(stateless=not self._devices.states.get(grant.device))
+            self._routes[grant.station].add(report, payload)
         for route in self._routes:
             route.flush()

@@ -20,6 +20,7 @@ from airloom_core.learning.catalogue import (
 from airloom_core.learning.local_work import local_work
 from airloom_core.learning.metered_model import meter
 from airloom_core.learning.metering import counting
+from airloom_core.learning.model import Model
 from airloom_core.learning.objective import loss_and_gradient, sample_losses
 from airloom_core.links.catalogue import KEY, build_link
 from airloom_core.needs import Feature
@@ -59,6 +60,10 @@ class Trainer:
         self._states_before = UndoLog()
         self._gradients: dict[int, Float32Array] = {}
         self._results: dict[int, _Result] = {}
+
+    @property
+    def model(self) -> Model:
+        return self._model
 
     def begin(self, task: pb.Task) -> None:
         self._kind, self._round, self._reports_loss = task.kind, task.round, task.report_loss

@@ -43,6 +43,12 @@ class Dataset:
         """What a trained model needs for new rows; a run stores its `to_json()`."""
         return self.fitted or Encoding(self.features, self.classes, pixel_scale=self.train.scale)
 
+    def held_out(self, split: str) -> Samples:
+        """The rows that `evaluation.split` names."""
+        samples = self.test if split == "test" else self.validation
+        assert samples is not None
+        return samples
+
     def encode(self, rows: Any) -> Float32Array:
         """The features of new raw rows, made as those of the training rows were."""
         return self.encoding.encode(rows)

@@ -88,6 +88,10 @@ class Model(ABC):
         """Override this only for speed, where `loss` and `predict` can share their work."""
         return self.loss(weights, features, labels), self.predict(weights, features)
 
+    def class_scores(self, weights: Float32Array, features: Float32Array) -> Array:
+        """(rows, classes), whose softmax is the probabilities. Only metrics such as `roc_auc` need it."""
+        raise NotImplementedError(f"{type(self).__name__} has no class_scores method")
+
     def row_losses(self, weights: Float32Array, features: Float32Array, labels: Array) -> FloatArray:
         """`loss` of each row by itself. Override this only for speed."""
         return np.array(

@@ -6,9 +6,8 @@ import numpy as np
 
 from airloom_core.arrays import Float32Array
 from airloom_core.datasets.samples import Samples
+from airloom_core.learning.evaluation import answer, slabs_of
 from airloom_core.learning.model import Model, slabs
-from airloom_core.own_code import seed_in_use
-from airloom_core.user_calls import calling
 
 
 class Score(NamedTuple):
@@ -18,15 +17,8 @@ class Score(NamedTuple):
 
 
 def evaluate(model: Model, weights: Float32Array, samples: Samples) -> Score:
-    classification = samples.labels.ndim == 1
-    weights, right, loss = weights.copy(), 0, 0.0
-    with calling("model.kind", model, seed_in_use()):
-        for features, labels, share in slabs(samples):
-            slab_loss, predictions = model.loss_and_predictions(weights, features, labels)
-            loss += share * float(slab_loss)
-            if classification:
-                right += int(np.count_nonzero(predictions == labels))
-    return Score(right / len(samples) if classification else None, loss)
+    answers = answer(model, weights, samples, slabs_of(samples))
+    return Score(answers.accuracy(samples.labels), answers.loss())
 
 
 def loss_and_gradient(

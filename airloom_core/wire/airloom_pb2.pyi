@@ -72,7 +72,7 @@ class Chunk(_message.Message):
     def __init__(self, total_bytes: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class Uplink(_message.Message):
-    __slots__ = ("epoch", "hello", "frame", "states", "error", "chunk", "holdings")
+    __slots__ = ("epoch", "hello", "frame", "states", "error", "chunk", "holdings", "evaluated")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +80,7 @@ class Uplink(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     HOLDINGS_FIELD_NUMBER: _ClassVar[int]
+    EVALUATED_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     hello: Hello
     frame: Frame
@@ -87,7 +88,8 @@ class Uplink(_message.Message):
     error: NodeError
     chunk: Chunk
     holdings: Holdings
-    def __init__(self, epoch: _Optional[int] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., states: _Optional[_Union[States, _Mapping]] = ..., error: _Optional[_Union[NodeError, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., holdings: _Optional[_Union[Holdings, _Mapping]] = ...) -> None: ...
+    evaluated: Evaluated
+    def __init__(self, epoch: _Optional[int] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., states: _Optional[_Union[States, _Mapping]] = ..., error: _Optional[_Union[NodeError, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., holdings: _Optional[_Union[Holdings, _Mapping]] = ..., evaluated: _Optional[_Union[Evaluated, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol", "name", "fingerprint", "external", "relay_address")
@@ -186,7 +188,7 @@ class NodeError(_message.Message):
     def __init__(self, message: _Optional[str] = ..., fatal: bool = ...) -> None: ...
 
 class Downlink(_message.Message):
-    __slots__ = ("epoch", "welcome", "reset", "states", "orders", "permits", "save_states", "finish", "chunk")
+    __slots__ = ("epoch", "welcome", "reset", "states", "orders", "permits", "save_states", "finish", "chunk", "evaluate")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
@@ -196,6 +198,7 @@ class Downlink(_message.Message):
     SAVE_STATES_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    EVALUATE_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     welcome: Welcome
     reset: Reset
@@ -205,7 +208,8 @@ class Downlink(_message.Message):
     save_states: SaveStates
     finish: Finish
     chunk: Chunk
-    def __init__(self, epoch: _Optional[int] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., states: _Optional[_Union[States, _Mapping]] = ..., orders: _Optional[_Union[Orders, _Mapping]] = ..., permits: _Optional[_Union[Permits, _Mapping]] = ..., save_states: _Optional[_Union[SaveStates, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ...) -> None: ...
+    evaluate: Evaluate
+    def __init__(self, epoch: _Optional[int] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., states: _Optional[_Union[States, _Mapping]] = ..., orders: _Optional[_Union[Orders, _Mapping]] = ..., permits: _Optional[_Union[Permits, _Mapping]] = ..., save_states: _Optional[_Union[SaveStates, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., evaluate: _Optional[_Union[Evaluate, _Mapping]] = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("devices",)
@@ -214,14 +218,18 @@ class Welcome(_message.Message):
     def __init__(self, devices: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Reset(_message.Message):
-    __slots__ = ("relay_address", "max_message_bytes", "other_relays")
+    __slots__ = ("relay_address", "max_message_bytes", "other_relays", "any_device", "evaluates")
     RELAY_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
     OTHER_RELAYS_FIELD_NUMBER: _ClassVar[int]
+    ANY_DEVICE_FIELD_NUMBER: _ClassVar[int]
+    EVALUATES_FIELD_NUMBER: _ClassVar[int]
     relay_address: str
     max_message_bytes: int
     other_relays: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, relay_address: _Optional[str] = ..., max_message_bytes: _Optional[int] = ..., other_relays: _Optional[_Iterable[str]] = ...) -> None: ...
+    any_device: bool
+    evaluates: bool
+    def __init__(self, relay_address: _Optional[str] = ..., max_message_bytes: _Optional[int] = ..., other_relays: _Optional[_Iterable[str]] = ..., any_device: _Optional[bool] = ..., evaluates: _Optional[bool] = ...) -> None: ...
 
 class Orders(_message.Message):
     __slots__ = ("task", "grants", "unheard", "grant_rows")
@@ -310,6 +318,33 @@ class Permits(_message.Message):
     grant_rows: bytes
     sessions: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, grant_rows: _Optional[bytes] = ..., sessions: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Evaluate(_message.Message):
+    __slots__ = ("weights", "first_slab", "end_slab", "with_scores", "round")
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SLAB_FIELD_NUMBER: _ClassVar[int]
+    END_SLAB_FIELD_NUMBER: _ClassVar[int]
+    WITH_SCORES_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    weights: Tensor
+    first_slab: int
+    end_slab: int
+    with_scores: bool
+    round: int
+    def __init__(self, weights: _Optional[_Union[Tensor, _Mapping]] = ..., first_slab: _Optional[int] = ..., end_slab: _Optional[int] = ..., with_scores: _Optional[bool] = ..., round: _Optional[int] = ...) -> None: ...
+
+class Evaluated(_message.Message):
+    __slots__ = ("arrays",)
+    class ArraysEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    ARRAYS_FIELD_NUMBER: _ClassVar[int]
+    arrays: _containers.MessageMap[str, Tensor]
+    def __init__(self, arrays: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
 
 class SaveStates(_message.Message):
     __slots__ = ()

@@ -2,7 +2,8 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from queue import Empty
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from airloom_core.wire.medium import Medium
 from airloom_core.wire.packing import grant_message
 from airloom_core.wire.server import Peer
 from airloom_core.wire.states import DeviceStates, read_states, write_states
-from airloom_core.wire.tensors import Malformed, write_tensor
+from airloom_core.wire.tensors import Malformed, read_arrays, write_tensor
+from ap_server.engine.placement import Placement
 from ap_server.engine.roster import Roster, Seat
 
 _WINDOW_BYTES = 32 << 20
@@ -42,12 +44,14 @@ class Fetched(NamedTuple):
 class _Request:
     """Grants with consecutive tickets, and what has come of them."""
 
-    def __init__(self, grants: Array, first_ticket: int) -> None:
+    def __init__(self, grants: Array, first_ticket: int, hosts: int) -> None:
         self.grants, self.first_ticket = grants, first_ticket
         self.reports = np.zeros(len(grants), REPORT)
         self.payloads: dict[int, list[Array]] = {}
         self.issued = 0
-        self.window = max(2, _WINDOW_BYTES // (4 * int(grants["values"][0]) + 1024))
+        self.window = max(2, hosts, _WINDOW_BYTES // (4 * int(grants["values"][0]) + 1024))
+        self.refill_at = max(self.window // 2, min(2 * hosts, self.window) - 1)
+        """With no more than this many grants open, further ones go out, so that no host runs dry."""
 
     def keep(self, received: Received) -> None:
         rows = received.reports["ticket"] - self.first_ticket
@@ -59,9 +63,8 @@ class _Request:
 class Exchange:
     def __init__(self, roster: Roster, medium: Medium, stop: threading.Event) -> None:
         self._roster, self._medium, self._stop = roster, medium, stop
-        self._seat_of = np.zeros(sum(len(seat.devices) for seat in roster.seats), np.int64)
-        for n, seat in enumerate(roster.seats):
-            self._seat_of[seat.devices] = n
+        self._placement, self._evaluators = Placement(roster.seats), 0
+        self.hosts = self._placement.hosts
         self._first_relay = len(roster.seats) - len(roster.relays)
         self._epoch = self._ticket = 0
         self._peers: list[Peer] = []
@@ -72,6 +75,10 @@ class Exchange:
     def allow_messages(self, max_bytes: int) -> None:
         """Set the limit on what a node may send before the first epoch."""
         self._medium.max_message_bytes = min(max_bytes, MAX_MESSAGE_BYTES)
+
+    def spread_work(self, balances: bool, evaluators: int) -> None:
+        """Say, before an epoch starts, whether any host may train any device, and how many hosts evaluate."""
+        self._placement.balances, self._evaluators = balances, evaluators
 
     def missing(self, wait_s: float) -> list[Seat]:
         """The empty seats, after waiting up to `wait_s` for something to change if there are any."""
@@ -92,17 +99,20 @@ class Exchange:
         self._epoch += 1
         self._peers = [seat.peer for seat in seats if seat.peer]
         self._request = None
+        self._placement.start_over()
         self._medium.reset(self._epoch, max_message_bytes)
         first, *others = [relay.address for relay in self._roster.relays] or [""]
         reset = pb.Reset(relay_address=first, other_relays=others, max_message_bytes=max_message_bytes)
         for n, seat in enumerate(seats):
             if self._peers[n].gone.is_set():
                 raise NodeLost(f"{seat.name} was lost as it joined")
+            reset.any_device, reset.evaluates = self._placement.balances, n < self._evaluators
             self._send(n, pb.Downlink(reset=reset))
         for some in states:
+            self._placement.keep(list(some))
             by_seat: dict[int, DeviceStates] = defaultdict(dict)
             for device, state in some.items():
-                by_seat[self._seat_of[device]][device] = state
+                by_seat[self._placement.seat_of[device]][device] = state
             for n, own in by_seat.items():
                 for message in write_states(own):
                     self._send(n, pb.Downlink(states=message))
@@ -111,6 +121,7 @@ class Exchange:
         """Set the task, with the weights to work from. Each host gets it once, with its first grants."""
         if weights is not None:
             write_tensor(task.weights, weights)
+            self._placement.release()
         self._task, self._told = task, set()
 
     def fetch(self, grants: Array) -> Iterator[Fetched]:
@@ -120,9 +131,9 @@ class Exchange:
         """
         if not len(grants):
             return iter(())
-        self._request = request = _Request(grants, self._ticket + 1)
+        self._request = request = _Request(grants, self._ticket + 1, self.hosts)
         grants["ticket"] = np.arange(request.first_ticket, request.first_ticket + len(grants))
-        grants["seat"] = self._seat_of[grants["device"]]
+        self._placement.place(grants)
         self._ticket += len(grants)
         self._issue(request, request.window)
         return self._uploads(request)
@@ -130,7 +141,7 @@ class Exchange:
     def _uploads(self, request: _Request) -> Iterator[Fetched]:
         start, arrived = 0, request.payloads
         while start < len(request.grants):
-            if request.issued < len(request.grants) and request.issued - start <= request.window // 2:
+            if request.issued < len(request.grants) and request.issued - start <= request.refill_at:
                 self._issue(request, start + request.window)
             while start not in arrived:
                 self._listen()
@@ -138,34 +149,54 @@ class Exchange:
             while stop in arrived:
                 stop += 1
             rows, start = slice(start, stop), stop
+            self._placement.note(request.reports[rows])
             yield Fetched(rows, request.reports[rows], [arrived.pop(row) for row in range(rows.start, stop)])
 
     def tell_unheard(self, devices: IntArray) -> None:
         """Have these devices take back what their last update changed in them."""
-        seats = self._seat_of[devices]
+        seats = self._placement.seat_of[devices]
         for n in self._told.intersection(seats.tolist()):  # any other host would take back an earlier round
             self._send(n, pb.Downlink(orders=pb.Orders(unheard=devices[seats == n].tolist())))
 
+    def evaluate(self, weights: Float32Array, shares: Sequence[pb.Evaluate]) -> list[dict[str, Array]]:
+        """Give one share to each of the first hosts, and return their answers in the same order."""
+        answers: dict[int, dict[str, Array]] = {}
+        with self._any_message_size():
+            for n, share in enumerate(shares):
+                request = pb.Downlink(evaluate=share)
+                write_tensor(request.evaluate.weights, weights)
+                self._send(n, request)
+            while len(answers) < len(shares):
+                n, message = self._listen() or (-1, pb.Uplink())
+                if n in range(len(shares)) and message.HasField("evaluated"):
+                    answers[n] = read_arrays(message.evaluated.arrays)
+        return [answers[n] for n in range(len(shares))]
+
     def save_states(self) -> Iterator[pb.States]:
         """What the devices remember, as it arrives."""
-        seats = self._roster.seats
+        seats, seat_of = self._roster.seats, self._placement.seat_of
         waiting = {n for n, seat in enumerate(seats) if seat.devices}
-        # What a device remembers may be far larger than what it uploads.
+        with self._any_message_size():
+            for n in waiting:
+                self._send(n, pb.Downlink(save_states=pb.SaveStates()))
+            while waiting:
+                n, message = self._listen() or (-1, pb.Uplink())
+                if n in waiting and message.HasField("states"):
+                    try:
+                        if any(k >= len(seat_of) or seat_of[k] != n for k in read_states(message.states)):
+                            raise Malformed("it names another host's device")
+                    except Malformed as error:
+                        raise NodeLost(f"{seats[n].name} sent a broken state: {error}") from None
+                    if message.states.last:
+                        waiting.remove(n)
+                    if message.states.devices:
+                        yield message.states
+
+    @contextmanager
+    def _any_message_size(self) -> Iterator[None]:
+        """What a device remembers, or a host's answers, may be far larger than an upload."""
         room, self._medium.max_message_bytes = self._medium.max_message_bytes, MAX_MESSAGE_BYTES
-        for n in waiting:
-            self._send(n, pb.Downlink(save_states=pb.SaveStates()))
-        while waiting:
-            n, message = self._listen() or (-1, pb.Uplink())
-            if n in waiting and message.HasField("states"):
-                try:
-                    if any(device not in seats[n].devices for device in read_states(message.states)):
-                        raise Malformed("it names another host's device")
-                except Malformed as error:
-                    raise NodeLost(f"{seats[n].name} sent a broken state: {error}") from None
-                if message.states.last:
-                    waiting.remove(n)
-                if message.states.devices:
-                    yield message.states
+        yield  # after a fault, the next epoch sets the limit
         self._medium.max_message_bytes = room
 
     def _send(self, seat: int, message: pb.Downlink) -> None:

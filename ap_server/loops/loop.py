@@ -9,8 +9,9 @@ from airloom_core.arrays import Float32Array
 from airloom_core.errors import RunFailed
 from airloom_core.formats.records import RoundRow, Transmission
 from airloom_core.learning.catalogue import initial_weights
-from airloom_core.learning.objective import evaluate
 from ap_server.engine.context import Context
+from ap_server.loops.evaluator import Evaluator
+from ap_server.loops.spreading import spread
 
 _DIVERGED_LOSS_RATIO = 1e6
 
@@ -51,16 +52,19 @@ class Loop(ABC):
             return [f"the run ended after round {last.round}, as every battery was empty"]
         return [f"the batteries of {empty} of {len(batteries_j)} devices ran empty"]
 
+    def share_work(self) -> None:
+        """Called before the nodes are told that an epoch starts."""
+        balances, shares = spread(self.context, self.weights.size)
+        self.context.exchange.spread_work(balances, shares)
+        self._evaluator = Evaluator(self.context, shares)
+
     def evaluate(self, row: RoundRow) -> None:
-        dataset = self.context.dataset
-        held_out = dataset.test if self.scenario.evaluation.split == "test" else dataset.validation
-        assert held_out is not None
-        accuracy, loss = evaluate(self.model, self.weights, held_out)
+        accuracy, loss = self._evaluator.score(self.weights)
         if not math.isfinite(loss) or (
             loss > _DIVERGED_LOSS_RATIO
             and loss
             > _DIVERGED_LOSS_RATIO
-            * evaluate(self.model, initial_weights(self.model, self.scenario.seed), held_out).loss
+            * self._evaluator.score(initial_weights(self.model, self.scenario.seed)).loss
         ):
             raise diverged(row.round, f"its loss is {loss:.3g}")
         row.accuracy, row.loss = accuracy, loss

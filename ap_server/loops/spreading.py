@@ -1,0 +1,42 @@
+"""When it pays to spread work over the hosts. The model's operations and the rows decide, never a clock."""
+
+from contextlib import suppress
+
+from airloom_core.errors import BadInput
+from airloom_core.learning.catalogue import cycles_per_sample
+from airloom_core.learning.evaluation import slabs_of
+from ap_server.engine.context import Context
+
+# What a host's share must take, in the cycles of `devices.cycles_per_sample`, to outweigh the messages.
+_LEAST_EVALUATION_CYCLES = 50_000_000
+_CYCLES_TO_SEND_A_WEIGHT = 500
+_LEAST_TRAINING_CYCLES = 20_000_000
+
+_MOST_COPIED_BYTES = 256_000_000
+"""Of training rows, and of held-out rows, that every host may keep."""
+
+
+def spread(context: Context, values: int) -> tuple[bool, int]:
+    """Whether any host may train any device, and how many hosts share an evaluation; with 0 the AP does it."""
+    scenario, hosts = context.scenario, context.exchange.hosts
+    if hosts < 2 or scenario.loop == "centralized":
+        return False, 0
+    cycles, training = _cycles(context, values), scenario.training
+    held_out = context.dataset.held_out(scenario.evaluation.split)
+    row_bytes, held = held_out.stored.nbytes / len(held_out), float(context.samples.mean())
+
+    batch = min(training.batch_size or held, held)
+    balances = (
+        cycles * batch * training.local_steps >= _LEAST_TRAINING_CYCLES
+        and row_bytes * int(context.samples.sum()) <= _MOST_COPIED_BYTES
+    )
+    shares = int(cycles * len(held_out) / (_LEAST_EVALUATION_CYCLES + _CYCLES_TO_SEND_A_WEIGHT * values))
+    shares = min(shares, hosts, len(slabs_of(held_out)))
+    return balances, shares if shares > 1 and row_bytes * len(held_out) <= _MOST_COPIED_BYTES else 0
+
+
+def _cycles(context: Context, values: int) -> float:
+    """Those of the model itself: the cycles that a user states describe the emulated devices."""
+    with suppress(BadInput):  # a model whose operations cannot be counted
+        return context.scenario.derived.get("devices.cycles_per_sample") or cycles_per_sample(context.model)
+    return values
