@@ -12,6 +12,7 @@ from airloom_core.scenario.conditions import (
     RADIO,
     TWIN,
 )
+from airloom_core.scenario.control import usual_access
 from airloom_core.scenario.declarations import (
     ALWAYS,
     Derived,
@@ -43,8 +44,9 @@ class Channel(ReceiverKeys, DigitalKeys, Pluggable):
     uplink: Annotated[str, ALWAYS] = "digital"
     """`digital`, `analog`, `aircomp`, `ideal` or `module:name`. `ideal` delivers every value exactly, in no time
     and at no cost."""
-    access: Annotated[Literal["fdma", "tdma"], FEDERATED, DIGITAL] = "fdma"
-    """How a digital band is shared: side by side on a part each, or in turn on all of it."""
+    access: Annotated[Literal["fdma", "tdma"], FEDERATED, DIGITAL, Derived(usual_access)] = "fdma"
+    """How a digital band is shared: side by side on a part each, or in turn on all of it. Unset, it is
+    `tdma` under `fedcs` and `fedl`, except in a twin."""
     fading: Annotated[
         Literal["none", "rayleigh", "rician"],
         RADIO,

@@ -41,6 +41,8 @@ def _storable(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+Settings = Annotated[dict[str, Any], AfterValidator(_storable)]
+
 _OWN_CODE = Condition(lambda scenario: False, "a module:name of your own in the same table")
 """Like every key that the user's code receives, `settings` then has an effect whatever its condition says."""
 
@@ -61,5 +63,5 @@ class Section(BaseModel):
 class Pluggable(Section):
     """A table that can name a user's class or function as `module:name`."""
 
-    settings: Annotated[dict[str, Any], AfterValidator(_storable), _OWN_CODE] = Field(default_factory=dict)
+    settings: Annotated[Settings, _OWN_CODE] = Field(default_factory=dict)
     """Keyword arguments for your own class or function. An empty value, or None, removes one."""

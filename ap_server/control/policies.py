@@ -48,7 +48,12 @@ SCHEDULERS: plugins.Builtins = {
 }
 AGGREGATORS: plugins.Builtins = {"mean": mean, "median": median, "trimmed_mean": trimmed_mean}
 
-CONTROLLERS: plugins.Builtins = {}
+CONTROLLERS: plugins.Builtins = {
+    "fedcs": "ap_server.control.baselines.fedcs:fedcs",
+    "oort": "ap_server.control.baselines.oort:Oort",
+    "equal_finish": "ap_server.control.baselines.equal_finish:equal_finish",
+    "fedl": "ap_server.control.baselines.fedl:fedl",
+}
 
 Policy = Callable[[Observation], Orders]
 BlockPolicy = Callable[[blocks.Blocks], blocks.Allocation]

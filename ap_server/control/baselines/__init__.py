@@ -1,0 +1,1 @@
+"""Published controllers, written as a user's `control.policy` would be."""
