@@ -19,7 +19,12 @@ from tests.faults.helpers import play_and_strike
 from tests.running import run
 
 CODE = {"fedcs": fedcs.fedcs, "oort": oort.Oort, "equal_finish": equal_finish.equal_finish, "fedl": fedl.fedl}
-STEADY = {"channel.fading": "none", "channel.propagation_s": 0, "training.rounds": 2}
+STEADY = {
+    "channel.fading": "none",
+    "channel.propagation_s": 0,
+    "training.rounds": 2,
+    "devices.battery_j": None,
+}
 
 
 def observation(seed=0, size=12, **changes):
@@ -45,6 +50,8 @@ def observation(seed=0, size=12, **changes):
         "local_steps": 10 * ones,
         "samples_per_round": 10 * samples,
         "samples_per_step": samples,
+        "snr_gap": 1,
+        "max_bits_per_s_per_hz": math.inf,
         "seed": seed,
     }
     return airloom.Observation(**dict.fromkeys(signature(airloom.Observation).parameters) | values | changes)
@@ -202,8 +209,9 @@ def test_fedcs_takes_turns_unless_told_otherwise_and_all_it_picks_arrive_in_time
     assert 0.04 < rounds.virtual_time_s[0] < 0.05
 
 
-def test_under_equal_finish_all_uploads_end_together(tmp_path):
-    result = run(tmp_path, STEADY | {"control.policy": "equal_finish"}, "cell", hosts=1)
+@pytest.mark.parametrize("modulation", [{}, {"channel.snr_gap_db": 6, "channel.max_bits_per_s_per_hz": 9}])
+def test_under_equal_finish_all_uploads_end_together(tmp_path, modulation):
+    result = run(tmp_path, STEADY | modulation | {"control.policy": "equal_finish"}, "cell", hosts=1)
     sent = result.table("transmissions").query("round == 1")
     assert len(sent) == 10 and sent.bandwidth_hz.sum() == pytest.approx(1e6)
     assert [*(sent.start_s + sent.airtime_s)] == pytest.approx([result.table("rounds").planned_s[0]] * 10)
@@ -220,7 +228,7 @@ def test_a_higher_price_of_time_makes_fedl_quicker_and_dearer_by_either_spelling
 
 def test_oort_remembers_through_a_kill(tmp_path):
     changes = {"control.policy": "oort", "control.pacer_rounds": 3, "training.rounds": 24}
-    unbroken = run(tmp_path, changes)
+    unbroken = run(tmp_path, changes, {}, hosts=1)
     folder, error = play_and_strike(tmp_path, changes, "host-1", unbroken)
     assert error is None and differences(folder, unbroken.folder) == []
 

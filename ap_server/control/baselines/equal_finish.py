@@ -25,10 +25,12 @@ def least_band_hz(bits: float, time_s: FloatArray, snr_hz: FloatArray) -> FloatA
 @declares(needs=[Feature.OWN_BANDS])
 def equal_finish(seen: Observation, limit_s: float | None = None, candidates: int | None = None) -> Orders:
     total_hz, compute_s = seen.total_bandwidth_hz, seen.compute_s()
-    snr_hz = seen.max_power_w * seen.own_gain / seen.noise_w_per_hz
+    snr_hz = seen.max_power_w * seen.own_gain / (seen.noise_w_per_hz * seen.snr_gap)
 
     def bands_hz(devices: IntArray, round_s: float) -> FloatArray:
-        return least_band_hz(seen.payload_bits, round_s - compute_s[devices], snr_hz[devices])
+        upload_s = np.maximum(round_s - compute_s[devices], 1e-30)
+        at_highest_rate_hz = seen.payload_bits / (upload_s * seen.max_bits_per_s_per_hz)
+        return np.maximum(least_band_hz(seen.payload_bits, upload_s, snr_hz[devices]), at_highest_rate_hz)
 
     def spare(devices: IntArray, count: int, round_s: float) -> float:
         """Above 0 if the band holds the first `count` devices, and the least needy of the others."""

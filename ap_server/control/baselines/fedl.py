@@ -39,9 +39,10 @@ def fedl(
         return Orders(devices)
     most_hz, most_w = seen.max_cpu_hz[devices], seen.max_power_w[devices]
     speeds_hz = np.minimum(min_cpu_hz, most_hz), most_hz
-    powers_w = np.minimum(min_power_w or _LEAST_POWER_SHARE * most_w, most_w), most_w
     band_hz = seen.total_bandwidth_hz / (len(devices) if seen.divides_band else 1)
-    noise_w = seen.noise_w_per_hz * band_hz / seen.own_gain[devices]
+    noise_w = seen.noise_w_per_hz * band_hz * seen.snr_gap / seen.own_gain[devices]
+    useful_w = np.minimum(most_w, noise_w * (2**seen.max_bits_per_s_per_hz - 1))
+    powers_w = np.minimum(min_power_w or _LEAST_POWER_SHARE * most_w, useful_w), useful_w
     nats_per_hz = seen.payload_bits * math.log(2) / band_hz
     cpu = plan_computing(seen.cycles()[devices], seen.kappa[devices], speeds_hz, price_of_time_w)
     radio = plan_uploads(nats_per_hz, noise_w, powers_w, price_of_time_w, in_turn=not seen.divides_band)
