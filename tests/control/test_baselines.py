@@ -209,9 +209,16 @@ def test_fedcs_takes_turns_unless_told_otherwise_and_all_it_picks_arrive_in_time
     assert 0.04 < rounds.virtual_time_s[0] < 0.05
 
 
-@pytest.mark.parametrize("modulation", [{}, {"channel.snr_gap_db": 6, "channel.max_bits_per_s_per_hz": 9}])
-def test_under_equal_finish_all_uploads_end_together(tmp_path, modulation):
-    result = run(tmp_path, STEADY | modulation | {"control.policy": "equal_finish"}, "cell", hosts=1)
+def test_equal_finish_plans_with_the_modulations_gap_and_cap():
+    seen = observation(snr_gap=4, max_bits_per_s_per_hz=9)
+    orders, bands_hz = equal_finish.equal_finish(seen), np.ones(12)
+    bands_hz[orders.devices] = orders.bandwidth_hz
+    ends_s = (seen.compute_s() + seen.upload_s(bands_hz))[orders.devices]
+    assert ends_s == pytest.approx(orders.log["planned_s"])
+
+
+def test_under_equal_finish_all_uploads_end_together(tmp_path):
+    result = run(tmp_path, STEADY | {"control.policy": "equal_finish"}, "cell", hosts=1)
     sent = result.table("transmissions").query("round == 1")
     assert len(sent) == 10 and sent.bandwidth_hz.sum() == pytest.approx(1e6)
     assert [*(sent.start_s + sent.airtime_s)] == pytest.approx([result.table("rounds").planned_s[0]] * 10)
