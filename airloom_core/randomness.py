@@ -52,6 +52,9 @@ class Purpose(IntEnum):
     BEARING = 67
     LINK = 68
     PRIVACY = 69
+    INTERFERENCE = 75
+    BLOCK_LOTS = 76
+    SAMPLE_STEPS = 77
 
 
 class _Key(ISeedSequence):

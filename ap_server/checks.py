@@ -133,3 +133,6 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
 def _federated(scenario: Scenario) -> Iterator[str]:
     if (scenario.scheduling.per_round or 0) > scenario.devices.count:
         yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
+    levels, blocks = scenario.channel.interference_w, scenario.resource_blocks
+    if scenario.channel.access == "blocks" and isinstance(levels, list) and len(levels) != blocks:
+        yield f"channel.interference_w: it has {len(levels)} values, but allocation.blocks is {blocks}"

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from airloom_core.arrays import BoolArray, FloatArray, IntArray
+from airloom_core.scenario.radio import Channel
 
 HOPELESS_BITS_PER_S_PER_HZ = 0.01
 _FIRST_FADES, _GROWTH, _MOST_FADES_AT_ONCE = 16, 8, 1 << 14
@@ -24,11 +25,18 @@ class Modulation(NamedTuple):
     snr_gap: float = 1.0
     max_bits_per_s_per_hz: float = math.inf
 
+    @classmethod
+    def of(cls, channel: Channel) -> Self:
+        return cls(10 ** (channel.snr_gap_db / 10), channel.max_bits_per_s_per_hz or math.inf)
+
     def usable(self, snr: FloatArray) -> FloatArray:
         """The SNR at which Shannon's rate equals the real one."""
-        if self == (1, math.inf):
+        if self == SHANNON:
             return snr
         return np.asarray(np.minimum(snr / self.snr_gap, 2**self.max_bits_per_s_per_hz - 1))
+
+
+SHANNON = Modulation()
 
 
 def outage(mean_sinr: FloatArray, min_sinr: float, scattered_share: float, antennas: int = 1) -> FloatArray:
@@ -56,10 +64,12 @@ def resent(bits: int, packet_bits: int, error_rate: float, rng: np.random.Genera
     return again + last_again, again * packet_bits + last_again * rest
 
 
-def steady_airtime(bits_per_hz: FloatArray, snr: FloatArray, limit_s: FloatArray) -> Airtime:
+def steady_airtime(
+    bits_per_hz: FloatArray, snr: FloatArray, limit_s: FloatArray, modulation: Modulation = SHANNON
+) -> Airtime:
     """Time to send at B·log₂(1 + snr), or `limit_s` if that comes first. Arrays have an entry for each upload."""
     with np.errstate(divide="ignore"):
-        seconds = bits_per_hz * math.log(2) / np.log1p(snr)
+        seconds = bits_per_hz * math.log(2) / np.log1p(modulation.usable(snr))
     return Airtime(np.minimum(seconds, limit_s), seconds <= limit_s, snr)
 
 
@@ -68,6 +78,8 @@ def fading_airtime(
     snr_in: Callable[[IntArray, IntArray], FloatArray],
     coherence_s: float,
     limit_s: FloatArray,
+    modulation: Modulation = SHANNON,
+    first_fades: int = _FIRST_FADES,
 ) -> Airtime:
     """The same where the SNR changes every `coherence_s`; `snr_in` gives it for uploads × numbered intervals.
 
@@ -76,12 +88,12 @@ def fading_airtime(
     left = bits_per_hz * (math.log(2) / coherence_s)  # in nats per hertz, over the length of an interval
     allowed = np.maximum(np.ceil(limit_s / coherence_s), 1)
     seconds, snr_sum, used = np.full(len(left), np.inf), np.zeros(len(left)), np.zeros(len(left))
-    sending, first, count = np.arange(len(left)), 0, _FIRST_FADES
+    sending, first, count = np.arange(len(left)), 0, first_fades
     while sending.size:
         intervals, together = np.arange(first, first + count), _MOST_FADES_AT_ONCE // count
         for uploads in (sending[start : start + together] for start in range(0, len(sending), together)):
             snr, rows = snr_in(uploads[:, None], intervals), np.arange(len(uploads))
-            carried = np.log1p(snr)
+            carried = np.log1p(modulation.usable(snr))
             total = carried.cumsum(axis=1)
             unfinished = (total < left[uploads, None]).sum(axis=1)
             last = np.minimum(unfinished, np.minimum(allowed[uploads] - first, count) - 1).astype(np.intp)

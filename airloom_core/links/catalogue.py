@@ -9,6 +9,7 @@ from airloom_core.links.broadband import BroadbandLink, OneBitLink
 from airloom_core.links.digital import DigitalLink
 from airloom_core.links.ideal import IdealLink
 from airloom_core.links.link import Link
+from airloom_core.links.resource_blocks import ResourceBlockLink
 from airloom_core.scenario.schema import Scenario
 
 KEY = "channel.uplink"
@@ -30,7 +31,8 @@ TRANSCEIVERS: plugins.Builtins = {
 
 def build_link(scenario: Scenario) -> Link:
     """Call this inside `own_code.importing`."""
-    link = plugins.build(KEY, scenario.channel.uplink, LINKS, scenario.channel, seed=scenario.seed)
+    links = {**LINKS, "digital": ResourceBlockLink} if scenario.channel.access == "blocks" else LINKS
+    link = plugins.build(KEY, scenario.channel.uplink, links, scenario.channel, seed=scenario.seed)
     if not isinstance(link, Link):
         raise BadInput(f"{KEY}: this must be a subclass of airloom.Link")
     if isinstance(link, AircompLink):

@@ -8,6 +8,7 @@ from airloom_core.arrays import Array, FloatArray, IntArray
 from airloom_core.channel.digital import (
     HOPELESS_BITS_PER_S_PER_HZ,
     Airtime,
+    Modulation,
     fading_airtime,
     resent,
     snr_with_estimate,
@@ -22,7 +23,14 @@ GAIN_STEP_S = 0.01
 """A mean gain that changes is looked up at least this often during an upload."""
 
 
+_TIME_TOLERANCE_S = GAIN_STEP_S / 100
+_MOST_PASSES = 8
+
+
 class DigitalLink(Link):
+    rate_follows_fades = True
+    """Otherwise a device sends at the rate of its mean SNR."""
+
     @property
     def gives(self) -> frozenset[Feature]:  # type: ignore[override]
         return frozenset(
@@ -51,22 +59,25 @@ class DigitalLink(Link):
     def airtime(self, uploads: Uploads, transfers: Array, bits: FloatArray, limit_s: FloatArray) -> Airtime:
         """How long each transfer takes from its start to get `bits` through, or its limit if that comes first."""
         air, channel, bits_per_hz = uploads.air, self.scenario.channel, bits / transfers["bandwidth_hz"]
-        steady = air.world.is_steady
-        if steady and channel.fading == "none":
-            return steady_airtime(
-                bits_per_hz, channel.antennas * air.mean_snr(transfers, uploads.start_s), limit_s
-            )
+        steady, modulation = air.world.is_steady, Modulation.of(channel)
+        if steady and (channel.fading == "none" or not self.rate_follows_fades):
+            snr = channel.antennas * air.mean_snr(transfers, uploads.start_s)
+            return steady_airtime(bits_per_hz, snr, limit_s, modulation)
         steps_in_a_fade = 1 if steady else math.ceil(round(channel.coherence_s / GAIN_STEP_S, 9))
         step_s = channel.coherence_s / steps_in_a_fade
 
         def snr_in(which: IntArray, steps: IntArray) -> FloatArray:
             own = transfers.take(which)
             times_s = own["start_s"] + steps * step_s
+            if not self.rate_follows_fades:
+                return channel.antennas * air.mean_snr(own, times_s)
             slots = own["slot"] + steps // steps_in_a_fade
             power, _ = air.fading.state(own["device"], own["station"], uploads.round, slots, times_s)
             return snr_with_estimate(air.mean_snr(own, times_s), power, air.fading.error_power)
 
-        return fading_airtime(bits_per_hz, snr_in, step_s, limit_s)
+        if channel.access == "tdma":  # an upload on the whole band seldom outlasts a fade
+            return fading_airtime(bits_per_hz, snr_in, step_s, limit_s, modulation, first_fades=2)
+        return fading_airtime(bits_per_hz, snr_in, step_s, limit_s, modulation)
 
     def _send(self, uploads: Uploads, transfers: Array, senders: IntArray) -> None:
         """Complete the transfers of `senders`, which have their starts."""
@@ -76,22 +87,35 @@ class DigitalLink(Link):
         own["airtime_s"], through, own["snr"] = self.airtime(
             uploads, own, bits, self._limit_s(uploads, own, senders)
         )
-        own["status"][~through] = Status.CUT_OFF
+        own["status"] = np.where(through, Status.DELIVERED, Status.CUT_OFF)
         transfers[senders] = own
 
     def _send_in_turn(self, uploads: Uploads, transfers: Array, senders: IntArray) -> None:
-        """Whoever is ready first sends first, which ends the round soonest."""
+        """Whoever is ready first sends first, which ends the round soonest.
+
+        An airtime hangs on its start, and so on all the airtimes before it, but only slightly. So all are worked out
+        together, and again where their starts have moved. Those that do not settle go one at a time.
+        """
         starts_s, airtimes_s = transfers["start_s"], transfers["airtime_s"]
         senders = senders[np.argsort(starts_s[senders], kind="stable")]
-        unlimited = uploads.cut_off_s == uploads.leaves_s.min() == math.inf
-        if together := unlimited and uploads.air.ignores_time:  # then no airtime depends on its start
-            self._send(uploads, transfers, senders)
-        free_s = uploads.start_s
-        for turn, sender in enumerate(senders.tolist()):
-            starts_s[sender] = max(starts_s[sender], free_s)
-            if not together:
-                self._send(uploads, transfers, senders[turn : turn + 1])
-            free_s = starts_s[sender] + airtimes_s[sender]
+        ready_s = np.maximum(starts_s[senders], uploads.start_s)
+        tolerance_s = math.inf if uploads.air.ignores_time else _TIME_TOLERANCE_S
+        assumed_s, unsettled = ready_s.copy(), np.ones(len(senders), bool)
+        for _ in range(0 if self.scenario.channel.doppler_hz else _MOST_PASSES):
+            assumed_s[unsettled] = starts_s[senders[unsettled]]
+            self._send(uploads, transfers, senders[unsettled])
+            last_s = np.minimum(uploads.cut_off_s - transfers["delay_s"], uploads.leaves_s)[senders]
+            starts_s[senders] = found_s = _starts_in_turn_s(ready_s, airtimes_s[senders], last_s)
+            limited = (found_s + airtimes_s[senders] > last_s) | (transfers["status"][senders] > 0)
+            unsettled = np.abs(found_s - assumed_s) > np.where(limited, 0, tolerance_s)
+            if not unsettled.any():
+                return
+        first = int(unsettled.argmax())
+        free_s = starts_s[senders[first]]
+        for turn in range(first, len(senders)):
+            starts_s[senders[turn]] = max(ready_s[turn], free_s)
+            self._send(uploads, transfers, senders[turn : turn + 1])
+            free_s = starts_s[senders[turn]] + airtimes_s[senders[turn]]
 
     def _resend(self, round: int, transfers: Array) -> FloatArray:
         """Draw the packets that fail, and give the bits that are sent again."""
@@ -124,4 +148,14 @@ class DigitalLink(Link):
             transfers["bits"] / transfers["bandwidth_hz"],
             self.scenario.channel.antennas * uploads.air.mean_snr(transfers, uploads.start_s),
         )
-        return steady_airtime(bits_per_hz, snr, bits_per_hz / HOPELESS_BITS_PER_S_PER_HZ).seconds
+        limit_s = bits_per_hz / HOPELESS_BITS_PER_S_PER_HZ
+        return steady_airtime(bits_per_hz, snr, limit_s, Modulation.of(self.scenario.channel)).seconds
+
+
+def _starts_in_turn_s(ready_s: FloatArray, airtimes_s: FloatArray, last_s: FloatArray) -> FloatArray:
+    """Each upload starts when it is ready and the one before has ended, which is by its `last_s` at the latest."""
+    starts_s, free_s = [], -math.inf
+    for ready, airtime, last in zip(ready_s.tolist(), airtimes_s.tolist(), last_s.tolist(), strict=True):
+        starts_s.append(start := max(ready, free_s))
+        free_s = start + min(airtime, max(last - start, 0.0))
+    return np.array(starts_s)

@@ -1,12 +1,13 @@
 """The `[allocation]` table."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from airloom_core.scenario.conditions import (
     CENTRALIZED,
     CHOOSES_SAMPLES,
+    RESOURCE_BLOCKS,
 )
 from airloom_core.scenario.declarations import (
     ALWAYS,
@@ -24,6 +25,10 @@ from airloom_core.scenario.section import (
 )
 
 
+def _federated_blocks(scenario: Any) -> int:
+    return int(scenario.resource_blocks if RESOURCE_BLOCKS.holds(scenario) else scenario.devices.count)
+
+
 class Allocation(Pluggable):
     """Who gets the resource blocks."""
 
@@ -38,7 +43,7 @@ class Allocation(Pluggable):
         int | None,
         other_than("channel.uplink", "aircomp"),
         other_than("channel.access", "tdma"),
-        Derived(lambda scenario: 4000 if CENTRALIZED.holds(scenario) else scenario.devices.count),
+        Derived(lambda scenario: 4000 if CENTRALIZED.holds(scenario) else _federated_blocks(scenario)),
         Synonyms("resource_blocks"),
     ] = Field(default=None, ge=1, le=1_000_000)
     """N: the blocks of a federated round (one per device when unset), or of a centralized run (4,000)."""

@@ -22,6 +22,13 @@ def _band(scenario: Scenario) -> str:
         return f"Band: devices send at the same time on one band of {band}, with {fading}."
     if channel.uplink != "digital":
         return f"Band: as the link {channel.uplink} uses it, with {fading}."
+    if channel.access == "blocks":
+        count = scenario.resource_blocks
+        each_hz = channel.total_bandwidth_hz / count if channel.total_bandwidth_hz else channel.bandwidth_hz
+        return (
+            f"Band: {count} resource blocks of {each_hz / 1e6:g} MHz, with {fading}; "
+            f"an upload is lost below an SINR of {channel.min_sinr_db:.3g} dB."
+        )
     turns = ", in turn" * (channel.access == "tdma")
     each = "" if channel.total_bandwidth_hz else " for each scheduled device"
     return f"Band: a round's devices share {band}{each}{turns}, with {fading}."

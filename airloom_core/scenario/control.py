@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from airloom_core.errors import suggest
 from airloom_core.scenario.conditions import FEDERATED
 from airloom_core.scenario.declarations import Derived, Synonyms, belongs_to, one_of
+from airloom_core.scenario.matching import MatchingKeys
 from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable, Probability, Settings
 
 EPISODE = "episode"
@@ -33,7 +34,7 @@ def usual_access(scenario: Any) -> str:
     return "tdma" if scenario.control.policy in ("fedcs", "fedl") and not scenario.is_twin else "fdma"
 
 
-class Control(Pluggable):
+class Control(MatchingKeys, Pluggable):
     """A controller that decides each federated round."""
 
     settings: Annotated[
@@ -42,7 +43,8 @@ class Control(Pluggable):
     """Keyword arguments for your own class or function. An empty value, or None, removes one. For a baseline,
     they are another way to write its keys below."""
     policy: Annotated[str | None, FEDERATED, Synonyms("controller")] = None
-    """`fedcs`, `oort`, `equal_finish`, `fedl`, or `module:name`: a function from an `Observation` to `Orders`. What
+    """`fedcs`, `oort`, `equal_finish`, `fedl`; on resource blocks, `matching`, `random_blocks`, `random_pairs` or
+    `least_loss`; or `module:name`: a function from an `Observation` to `Orders`. What
     its orders leave out is decided by `[scheduling]`, `[allocation]` and the other keys, as it is without one."""
     limit_s: Annotated[
         float | None,

@@ -2,8 +2,10 @@
 
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
+from airloom_core.arrays import FloatArray
 from airloom_core.scenario.section import Section
 
 
@@ -32,11 +34,20 @@ class Distribution(Section):
     def _is_in_order(self) -> Self:
         if not self.choice and self.numbers[0] > self.numbers[1]:
             raise ValueError("give the lowest value first, then the highest")
+        if self.log_uniform and self.log_uniform[0] <= 0:
+            raise ValueError("the values of log_uniform must be above 0")
         return self
 
     @property
     def numbers(self) -> list[float]:
         return list(self.uniform or self.log_uniform or self.choice or ())
+
+    def at(self, share: FloatArray) -> FloatArray:
+        """The values that uniform draws from (0, 1) stand for."""
+        if self.choice:
+            return np.array(self.choice, float)[(share * len(self.choice)).astype(np.int64)]
+        low, high = self.numbers
+        return low + share * (high - low) if self.uniform else low * (high / low) ** share
 
 
 def _form(value: object) -> str:

@@ -10,6 +10,7 @@ from airloom_core.scenario.conditions import (
     FEDERATED,
     NOT_IDEAL,
     RADIO,
+    RESOURCE_BLOCKS,
     TWIN,
 )
 from airloom_core.scenario.control import usual_access
@@ -44,8 +45,9 @@ class Channel(ReceiverKeys, DigitalKeys, Pluggable):
     uplink: Annotated[str, ALWAYS] = "digital"
     """`digital`, `analog`, `aircomp`, `ideal` or `module:name`. `ideal` delivers every value exactly, in no time
     and at no cost."""
-    access: Annotated[Literal["fdma", "tdma"], FEDERATED, DIGITAL, Derived(usual_access)] = "fdma"
-    """How a digital band is shared: side by side on a part each, or in turn on all of it. Unset, it is
+    access: Annotated[Literal["fdma", "tdma", "blocks"], FEDERATED, DIGITAL, Derived(usual_access)] = "fdma"
+    """How a digital band is shared: side by side on a part each, in turn on all of it, or as
+    `allocation.blocks` resource blocks, on which uploads meet interference and can be lost. Unset, it is
     `tdma` under `fedcs` and `fedl`, except in a twin."""
     fading: Annotated[
         Literal["none", "rayleigh", "rician"],
@@ -85,7 +87,7 @@ class Channel(ReceiverKeys, DigitalKeys, Pluggable):
     noise_dbm_per_hz: Annotated[
         float,
         RADIO,
-        (is_unset("channel.snr_db") & is_unset("channel.trace")) | TWIN | CONTROLLED,
+        (is_unset("channel.snr_db") & is_unset("channel.trace")) | TWIN | CONTROLLED | RESOURCE_BLOCKS,
         Synonyms("n0", "noise_density", "noise_psd"),
     ] = Field(default=-174.0, ge=-300, le=0)
     """Noise density at the receivers."""

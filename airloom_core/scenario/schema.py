@@ -83,5 +83,13 @@ class Scenario(Section):
         return int(bool(self.relayed_devices))
 
     @property
+    def resource_blocks(self) -> int:
+        """Unless `allocation.blocks` says, one for each listed level of interference, or else for each device."""
+        levels = self.channel.interference_w
+        return (
+            self.allocation.blocks or (len(levels) if isinstance(levels, list) else 0) or self.devices.count
+        )
+
+    @property
     def uses_relay(self) -> bool:
         return self.uav_count > 0

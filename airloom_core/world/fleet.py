@@ -64,11 +64,7 @@ def _for_each_device(scenario: Scenario, name: str, draw: int) -> FloatArray:
         return np.full(count, np.inf if name == "battery_j" else np.nan)
     if not isinstance(given, Distribution):
         return np.full(count, given, float)
-    share = uniform(scenario.seed, Purpose.HARDWARE, np.arange(count), draw=draw)
-    if given.choice:
-        return np.array(given.choice, float)[(share * len(given.choice)).astype(np.int64)]
-    low, high = given.numbers
-    return low + share * (high - low) if given.uniform else low * (high / low) ** share
+    return given.at(uniform(scenario.seed, Purpose.HARDWARE, np.arange(count), draw=draw))
 
 
 def read_devices(path: Path) -> dict[str, FloatArray]:

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from airloom_core.arrays import Array, BoolArray, FloatArray, IntArray
+from airloom_core.channel.digital import Modulation
 from airloom_core.links.transfers import new_transfers
 from airloom_core.needs import Feature
 from ap_server.control.observation import Observation
@@ -37,8 +38,7 @@ class Observer:
         self._fixed = {
             "divides_band": context.link.divides_band,
             "noise_w_per_hz": context.air.noise_w_per_hz,
-            "snr_gap": 10 ** (channel.snr_gap_db / 10),
-            "max_bits_per_s_per_hz": channel.max_bits_per_s_per_hz or math.inf,
+            **Modulation.of(channel)._asdict(),
             "interference_w": _read_only(context.link.interference_w),
             "min_sinr": 10 ** (channel.min_sinr_db / 10),
             "scattered_share": context.air.fading.scattered_share,

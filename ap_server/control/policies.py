@@ -10,6 +10,7 @@ from airloom_core.errors import BadInput
 from airloom_core.scenario.control import EPISODE
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable
+from ap_server.control import matching
 from ap_server.control.aggregation.mean import mean
 from ap_server.control.aggregation.median import median
 from ap_server.control.aggregation.trimmed_mean import trimmed_mean
@@ -53,6 +54,10 @@ CONTROLLERS: plugins.Builtins = {
     "oort": "ap_server.control.baselines.oort:Oort",
     "equal_finish": "ap_server.control.baselines.equal_finish:equal_finish",
     "fedl": "ap_server.control.baselines.fedl:fedl",
+    "matching": matching.matching,
+    "random_blocks": matching.random_blocks,
+    "random_pairs": matching.random_pairs,
+    "least_loss": matching.least_loss,
 }
 
 Policy = Callable[[Observation], Orders]

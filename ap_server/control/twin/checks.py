@@ -40,6 +40,8 @@ def twin_faults(scenario: Scenario) -> Iterator[str]:
         return
     twin = scenario.twin
     build_control(scenario)
+    if scenario.channel.max_bits_per_s_per_hz:
+        yield "channel.max_bits_per_s_per_hz: a twin's plans assume that more power always sends faster; unset it"
     if twin.needs_validation and scenario.data.validation == 0:
         yield "data.validation: the twin's target is measured on validation rows; hold some out"
     if twin.stop_at_target and describe(scenario) is None:

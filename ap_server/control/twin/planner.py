@@ -90,7 +90,7 @@ class Planner:
                 for share in ((0.2, 0.8) if self._sends_early else (0.6, 0.9))
             )
             gains = np.sqrt(early * late) * (gains > 0)
-        gains *= self._discount * (seen.battery_j > 0)
+        gains *= self._discount / seen.snr_gap * (seen.battery_j > 0)
         channel = scenario.channel
         band_hz = min(channel.bandwidth_hz, (channel.total_bandwidth_hz or math.inf) / len(seen.samples))
         snr = gains * seen.max_power_w / (seen.noise_w_per_hz * band_hz)
