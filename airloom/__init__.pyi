@@ -25,6 +25,7 @@ from .interfaces import Outcome as Outcome
 from .interfaces import Paths as Paths
 from .interfaces import Received as Received
 from .interfaces import Request as Request
+from .interfaces import ResourceBlockLink as ResourceBlockLink
 from .interfaces import RunFailed as RunFailed
 from .interfaces import Samples as Samples
 from .interfaces import Scenario as Scenario

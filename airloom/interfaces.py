@@ -17,6 +17,7 @@ from airloom_core.links.aircomp import AircompLink as AircompLink
 from airloom_core.links.analog import AnalogLink as AnalogLink
 from airloom_core.links.digital import DigitalLink as DigitalLink
 from airloom_core.links.link import Link as Link
+from airloom_core.links.resource_blocks import ResourceBlockLink as ResourceBlockLink
 from airloom_core.links.transfers import Status as Status
 from airloom_core.links.transfers import Uploads as Uploads
 from airloom_core.needs import Feature as Feature

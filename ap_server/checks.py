@@ -24,6 +24,7 @@ from airloom_core.links.analog import AnalogLink
 from airloom_core.links.catalogue import build_link
 from airloom_core.links.ideal import IdealLink
 from airloom_core.needs import Feature
+from airloom_core.scenario.conditions import RESOURCE_BLOCKS
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
 from ap_server.compatibility import conflicts
@@ -133,6 +134,9 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
 def _federated(scenario: Scenario) -> Iterator[str]:
     if (scenario.scheduling.per_round or 0) > scenario.devices.count:
         yield f"scheduling.per_round: there are only {scenario.devices.count} devices"
-    levels, blocks = scenario.channel.interference_w, scenario.resource_blocks
-    if scenario.channel.access == "blocks" and isinstance(levels, list) and len(levels) != blocks:
-        yield f"channel.interference_w: it has {len(levels)} values, but allocation.blocks is {blocks}"
+    if RESOURCE_BLOCKS.holds(scenario):
+        levels, blocks = scenario.channel.interference_w, scenario.resource_blocks
+        if isinstance(levels, list) and len(levels) != blocks:
+            yield f"channel.interference_w: it has {len(levels)} values, but allocation.blocks is {blocks}"
+        if Feature.RESOURCE_BLOCKS not in build_link(scenario).gives:
+            yield "channel.access: for blocks, your channel.uplink must be a subclass of airloom.ResourceBlockLink"
