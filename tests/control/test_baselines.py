@@ -4,7 +4,9 @@ import itertools
 import json
 import math
 from dataclasses import replace
+from functools import cache
 from inspect import signature
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -25,6 +27,12 @@ STEADY = {
     "training.rounds": 2,
     "devices.battery_j": None,
 }
+
+
+@cache
+def real_observation():
+    with TemporaryDirectory() as folder, airloom.Episode({}, out=folder, hosts=1, report=False) as episode:
+        return episode.observation
 
 
 def observation(seed=0, size=12, **changes):
@@ -50,11 +58,9 @@ def observation(seed=0, size=12, **changes):
         "local_steps": 10 * ones,
         "samples_per_round": 10 * samples,
         "samples_per_step": samples,
-        "snr_gap": 1,
-        "max_bits_per_s_per_hz": math.inf,
         "seed": seed,
     }
-    return airloom.Observation(**dict.fromkeys(signature(airloom.Observation).parameters) | values | changes)
+    return replace(real_observation(), **values | changes)
 
 
 def outcome(seen, devices, loss_rms, duration_s):

@@ -25,7 +25,7 @@ def least_band_hz(bits: float, time_s: FloatArray, snr_hz: FloatArray) -> FloatA
 @declares(needs=[Feature.OWN_BANDS])
 def equal_finish(seen: Observation, limit_s: float | None = None, candidates: int | None = None) -> Orders:
     total_hz, compute_s = seen.total_bandwidth_hz, seen.compute_s()
-    snr_hz = seen.max_power_w * seen.own_gain / (seen.noise_w_per_hz * seen.snr_gap)
+    snr_hz = seen.max_power_w * seen.combined_gain / (seen.noise_w_per_hz * seen.snr_gap)
 
     def bands_hz(devices: IntArray, round_s: float) -> FloatArray:
         upload_s = np.maximum(round_s - compute_s[devices], 1e-30)

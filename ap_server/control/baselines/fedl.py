@@ -40,7 +40,7 @@ def fedl(
     most_hz, most_w = seen.max_cpu_hz[devices], seen.max_power_w[devices]
     speeds_hz = np.minimum(min_cpu_hz, most_hz), most_hz
     band_hz = seen.total_bandwidth_hz / (len(devices) if seen.divides_band else 1)
-    noise_w = seen.noise_w_per_hz * band_hz * seen.snr_gap / seen.own_gain[devices]
+    noise_w = seen.noise_w_per_hz * band_hz * seen.snr_gap / seen.combined_gain[devices]
     useful_w = np.minimum(most_w, noise_w * (2**seen.max_bits_per_s_per_hz - 1))
     powers_w = np.minimum(min_power_w or _LEAST_POWER_SHARE * most_w, useful_w), useful_w
     nats_per_hz = seen.payload_bits * math.log(2) / band_hz
