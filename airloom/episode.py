@@ -14,12 +14,14 @@ from types import TracebackType
 from typing import Any, Self
 
 from airloom.launcher import ApDied, Launch
-from airloom.loading import ScenarioLike, load, name_of
+from airloom.loading import Loaded, ScenarioLike, load, name_of
 from airloom.result import Result
 from airloom.running import Options, finish, idle_lines, launching, prepare, refuse_external
+from airloom.runtimes.runtime import Runtime
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
 from airloom_core.formats.folder import RunFolder
 from airloom_core.scenario.control import EPISODE
+from airloom_core.scenario.files import dotted
 from ap_server.control.episode_link import ObservationReader, pack_orders
 from ap_server.control.limits import checked
 from ap_server.control.observation import Observation
@@ -27,6 +29,15 @@ from ap_server.engine.orders import Orders
 
 _MOST_AP_DEATHS = 5
 """Without the episode getting any further in between."""
+
+
+def load_episode(scenario: ScenarioLike | None, set: Mapping[str, Any] | None) -> Loaded:
+    changes = dotted(set or {})
+    if changes.get("control.policy") not in (None, EPISODE):
+        raise BadInput("control.policy: an episode takes its orders from step; call your policy there")
+    loaded = load(scenario, changes | {"control.policy": EPISODE})
+    refuse_external(loaded.scenario)
+    return loaded
 
 
 class Episode:
@@ -43,20 +54,18 @@ class Episode:
         set: Mapping[str, Any] | None = None,
         *,
         out: str | PathLike[str] | None = None,
+        _kept: Runtime | None = None,
         **options: Any,
     ) -> None:
         self._how = Options.of({"progress": False} | options)
-        if (set or {}).get("control.policy") not in (None, EPISODE):
-            raise BadInput("control.policy: an episode takes its orders from step; call your policy there")
-        loaded = load(scenario, {**(set or {}), "control.policy": EPISODE})
-        refuse_external(loaded.scenario)
+        loaded = load_episode(scenario, set)
         self._folder = prepare(loaded.scenario, out, name_of(scenario, loaded.scenario), loaded.changed)
         self.scenario = self._folder.scenario()
         self.done = False
         """Whether the run has ended. `observation` then shows the world after the last round."""
         self._orders: dict[int, bytes] = {}
         self._result: Result | None = None
-        self._nodes = _Nodes(self._folder, self._how, idle_lines(loaded))
+        self._nodes = _Nodes(self._folder, self._how, idle_lines(loaded), _kept)
         self._close = weakref.finalize(self, self._nodes.end)
         self.observation: Observation = self._next_observation()
 
@@ -120,8 +129,9 @@ class Episode:
 class _Nodes:
     """The run's launch, on a thread of its own, and the connection to its AP."""
 
-    def __init__(self, folder: RunFolder, how: Options, idle: list[str]) -> None:
-        self._folder, self._how, self._idle, self._pid = folder, how, idle, os.getpid()
+    def __init__(self, folder: RunFolder, how: Options, idle: list[str], kept: Runtime | None) -> None:
+        self._folder, self._how, self._idle, self._kept = folder, how, idle, kept
+        self._pid = os.getpid()
         self._home = tempfile.TemporaryDirectory(prefix="airloom-", ignore_cleanup_errors=True)
         self._path = str(Path(self._home.name, "episode"))
         self._listener = socket.create_server(self._path, family=socket.AF_UNIX)
@@ -138,7 +148,7 @@ class _Nodes:
 
     def _run(self, ending: socket.socket) -> None:
         try:
-            with launching(self._folder, self._how, self._idle, episode=self._path) as self._launch:
+            with launching(self._folder, self._how, self._idle, self._path, self._kept) as self._launch:
                 if self._stopping:
                     self._launch.stop()
                 self._launch.run()

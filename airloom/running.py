@@ -17,7 +17,7 @@ from airloom.report.live import show_live
 from airloom.report.page import leave_report
 from airloom.result import Result
 from airloom.runtimes.choice import RUNTIMES
-from airloom.runtimes.runtime import Event, NodeSpec
+from airloom.runtimes.runtime import Event, NodeSpec, Runtime
 from airloom_core.effect import describe_idle, idle_keys, refuse_idle
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.formats.checkpoint import check_scenario
@@ -153,12 +153,17 @@ def _play(folder: RunFolder, how: Options, idle: Iterable[str] = ()) -> Result:
 
 
 @contextmanager
-def launching(folder: RunFolder, how: Options, idle: Iterable[str], episode: str = "") -> Iterator[Launch]:
-    """A launch of the folder's run that is ready to go, with its runtime and whatever watches it."""
+def launching(
+    folder: RunFolder, how: Options, idle: Iterable[str], episode: str = "", kept: Runtime | None = None
+) -> Iterator[Launch]:
+    """A launch of the folder's run that is ready to go, with its runtime and whatever watches it.
+
+    A `kept` runtime outlives the launch, and its owner closes it.
+    """
     scenario = folder.scenario()
     with (
         show_live(folder.path) if how.dashboard else nullcontext(),
-        closing(RUNTIMES[how.runtime]()) as runtime,
+        nullcontext(kept) if kept else closing(RUNTIMES[how.runtime]()) as runtime,
         watching(how) as watch,
     ):
         announce(watch, scenario, idle)

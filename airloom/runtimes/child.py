@@ -11,10 +11,14 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 LONGEST_GRACE_S = 5.0
 """How long any child may outlive its launcher."""
+
+messages: SimpleQueue[Any] = SimpleQueue()
+"""What the launcher sends after its request, and then None when it closes its end."""
 
 
 def set_title(name: str) -> None:
@@ -53,8 +57,10 @@ def main(descriptor: int) -> None:
         kill_group(os.getpid())
 
     def follow_launcher() -> None:
-        with suppress(OSError):
-            reader.read()
+        with suppress(OSError, ValueError):
+            for line in reader:
+                messages.put(json.loads(line))
+        messages.put(None)
         stop.set()
         time.sleep(request["grace_s"])
         leave()

@@ -6,11 +6,13 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from prometheus_client import CollectorRegistry
 from threadpoolctl import threadpool_limits
 
+from airloom.runtimes import child
 from airloom.runtimes.environment import ONE_THREAD
 from airloom.runtimes.opened_files import report_opened_files
 from airloom.runtimes.runtime import Event, NodeSpec
@@ -30,9 +32,17 @@ _METRICS_EVERY_S = 0.5
 
 def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     """Run until the node's work is over or `stop` is set, and give the fields of its `exit` event."""
+    _use_one_thread()
+    report_opened_files(emit)
+    return _run(spec, emit, stop)
+
+
+def _use_one_thread() -> None:
     os.environ.update(ONE_THREAD)  # for libraries that are not loaded yet
     threadpool_limits(1)
-    report_opened_files(emit)
+
+
+def _run(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     try:
         with naming_slow_calls(emit), _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
             _serve_role(spec, emit, stop, registry)
@@ -45,8 +55,31 @@ def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
 
 def run_node_from_fields(fields: dict[str, Any], emit: Emit, stop: threading.Event) -> Event:
     """`run_node` for a `NodeSpec` that came as JSON."""
-    credentials = Credentials(**fields.pop("credentials"))
-    return run_node(NodeSpec(credentials=credentials, **fields), emit, stop)
+    return run_node(_spec_of(fields), emit, stop)
+
+
+def run_nodes_in_turn(_: None, emit: Emit, stop: threading.Event) -> Event:
+    """Run each node whose fields the launcher sends, and emit its `ended`. Any further message stops that node."""
+    _use_one_thread()
+    waiting: SimpleQueue[tuple[NodeSpec, threading.Event] | None] = SimpleQueue()
+
+    def follow_launcher() -> None:
+        stop_node = threading.Event()
+        for fields in iter(child.messages.get, None):
+            stop_node.set()
+            if fields:
+                waiting.put((_spec_of(fields), stop_node := threading.Event()))
+        stop_node.set()
+        waiting.put(None)
+
+    threading.Thread(target=follow_launcher, daemon=True).start()
+    for spec, stop_node in iter(waiting.get, None):
+        emit("ended", **_run(spec, emit, stop_node))
+    return {"status": 0}
+
+
+def _spec_of(fields: dict[str, Any]) -> NodeSpec:
+    return NodeSpec(**fields | {"credentials": Credentials(**fields["credentials"])})
 
 
 def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:

@@ -118,8 +118,7 @@ class Process:
             if fork := fork and _may_fork():
                 warm_up()
             _running_server().start_child(fork_server.FORK if fork else fork_server.SPAWN, theirs)
-        with suppress(ConnectionError):
-            self._connection.sendall(json.dumps(request, default=str).encode() + b"\n")
+        self.send(request)
         self._reader = threading.Thread(target=self._read, args=[on_event], daemon=True)
         self._reader.start()
 
@@ -136,6 +135,11 @@ class Process:
                     on_event(event)
         self._pid = None
         on_event(ending)
+
+    def send(self, message: Any) -> None:
+        """After the request, each goes to `child.messages`."""
+        with suppress(OSError):
+            self._connection.sendall(json.dumps(message, default=str).encode() + b"\n")
 
     def stop(self) -> None:
         with suppress(OSError):
