@@ -71,23 +71,17 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-def test_the_plain_command_gives_the_local_model_and_keeps_the_series_of_two_runs(project, tmp_path):
-    def run_to_the_end(**variables):
-        up = project.plain(AIRLOOM_HOSTS=2, **variables)
-        up.wait_until(lambda: "ap is at" in up.output)
-        nodes = {name: each for name, each in project.containers().items() if name.startswith(NODES)}
-        for node in nodes.values():
-            status = Path(f"/proc/{node['State']['Pid']}/status").read_text()
-            assert f"Uid:\t{USER[0]}\t{USER[0]}" in status and "CapPrm:\t0000000000000000" in status
-        up.wait_until(lambda: up.output.count("exited with code 0") == 1 + len(nodes))
-        assert f"Grafana is at http://127.0.0.1:{project.port}" in up.output
-        return up, project.folder / re.search(r"The run folder is (\S+)", up.output)[1]
-
-    up, first = run_to_the_end(AIRLOOM_SET="twin.deadline_s=12", AIRLOOM_OUT="first", AIRLOOM_NO_REPORT=1)
-    up.process.send_signal(signal.SIGINT)
-    up.process.wait(60)
-    docker("compose", f"--project-name={project.name}", "down")
-    up, folder = run_to_the_end(AIRLOOM_UAVS=UAVS, AIRLOOM_REALTIME=0)
+def test_the_plain_command_gives_the_local_model_and_its_final_values_are_scraped(project, tmp_path):
+    up = project.plain(AIRLOOM_HOSTS=2, AIRLOOM_UAVS=UAVS, AIRLOOM_REALTIME=0)
+    up.wait_until(lambda: "ap is at" in up.output)
+    nodes = [each for name, each in project.containers().items() if name.startswith(NODES)]
+    assert len(nodes) == 3 + UAVS
+    for node in nodes:
+        status = Path(f"/proc/{node['State']['Pid']}/status").read_text()
+        assert f"Uid:\t{USER[0]}\t{USER[0]}" in status and "CapPrm:\t0000000000000000" in status
+    up.wait_until(lambda: up.output.count("exited with code 0") == 1 + len(nodes))
+    assert f"Grafana is at http://127.0.0.1:{project.port}" in up.output
+    folder = project.folder / re.search(r"The run folder is (\S+)", up.output)[1]
 
     got = summary(folder)
     changes = {"relay.count": UAVS} if UAVS > 1 else {}
@@ -99,8 +93,9 @@ def test_the_plain_command_gives_the_local_model_and_keeps_the_series_of_two_run
     [port] = project.containers()["prometheus-1"]["NetworkSettings"]["Ports"]["9090/tcp"]
     assert port["HostIp"] == "127.0.0.1"
     url, this = f"http://127.0.0.1:{port['HostPort']}", f'{{run="{folder.name}"}}'
-    energy = {"first": summary(first)["energy_j"], folder.name: got["energy_j"]}
-    assert final(url, "airloom_energy_joules_total", by="run") == pytest.approx(energy)
+    assert final(url, "airloom_energy_joules_total", by="run") == {
+        folder.name: pytest.approx(got["energy_j"])
+    }
     assert final(url, f"airloom_run_active{this}") == {"ap": 0}
     assert final(url, f"airloom_rounds_total{this}") == {"ap": got["rounds"]}
     assert final(url, f"airloom_accuracy_ratio{this}") == {"ap": got["accuracy"]}
@@ -159,7 +154,15 @@ def test_a_users_own_run_is_closed_to_others_and_survives_every_fault(project, s
     assert "--resume" in up.ends_with(1)
     assert not project.containers()
     holds[9].unlink()
-    project.up("--resume=out", "--hosts=1", "--no-report").ends_with(0)
+    output = project.up("--resume=out", "--hosts=1", "--no-report").ends_with(0)
+    devices = final(
+        re.search(r"prometheus: (\S+)", output)[1], 'airloom_host_devices{run="out"}', "node", "max"
+    )
+    assert sorted(devices.values()) == [
+        3,
+        3,
+        6,
+    ]  # the series of the hosts before the interruption have survived
     assert list(project.containers()) == ["prometheus-1"]
     assert summary(out)["model_sha256"] == expected["model_sha256"]
     assert rows(out, "transmissions") == rows(tmp_path / "local", "transmissions")

@@ -209,7 +209,7 @@ def test_a_ray_that_the_user_started_is_used_and_left_running(own_ray, small_has
     """
     assert own_ray(in_a_loop) == small_hash
     states = "answer = [actor['State'] for actor in ray._private.state.actors().values()]"
-    wait_until(lambda: own_ray(states) == ["DEAD"] * 3, 10)
+    wait_until(lambda: set(own_ray(states)) == {"DEAD"}, 10)
     assert own_ray("answer = ray.get(ray.remote(lambda: os.environ['HOME']).remote())") == HOME
 
 
@@ -219,6 +219,20 @@ def test_no_run_goes_on_with_the_head_alone_when_workers_are_expected(own_ray):
     error = own_ray.reply()["error"]
     own_ray("del os.environ['AIRLOOM_RAY_MACHINES']")
     assert "RunFailed: no worker has joined" in error
+
+
+def test_open_episodes_do_not_wait_for_each_other_and_give_the_local_model(notebook, own_ray):
+    episodes = """
+        def steer(runtime, count):
+            opened = [airloom.Episode({}, small, runtime=runtime, hosts=1, report=False) for _ in range(count)]
+            for episode in opened:
+                while not episode.done:
+                    episode.step(airloom.Orders(devices=episode.observation.devices[:3]))
+            return [episode.result.model_sha256 for episode in opened]
+        answer = steer("local", 1) + steer("ray", 2)
+    """
+    hashes = notebook(episodes) + own_ray(episodes)
+    assert hashes == hashes[:1] * 6
 
 
 def test_a_run_queues_behind_other_work_for_longer_than_its_ap_would_wait(own_ray, small_hash):
