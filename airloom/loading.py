@@ -129,7 +129,7 @@ def _build(tables: dict[str, Any], changes: Mapping[str, Any], folder: Path) -> 
     }
     if modules := own_code.named_modules(scenario):
         code_dir = anchored.setdefault("code_dir", scenario.code_dir or _code_dir(modules, folder))
-        anchored |= {key: importable_name(key, target, code_dir) for key, target in objects.items()}
+        anchored |= {key: _named(key, target, code_dir) for key, target in objects.items()}
     if anchored:
         scenario = build_scenario(with_changes(tables, anchored), folder)
     return scenario.model_copy(update={"code_sha256": own_code.fingerprints(scenario)})
@@ -142,8 +142,18 @@ def _objects(tables: Mapping[str, Any]) -> dict[str, Any]:
         for name, table in tables.items()
         if isinstance(table, Mapping)
         for key, value in table.items()
-        if callable(value) or (isinstance(value, str) and value.startswith("__main__:"))
+        if any(map(_is_object, value if isinstance(value, list | tuple) else [value]))
     }
+
+
+def _is_object(value: Any) -> bool:
+    return callable(value) or (isinstance(value, str) and value.startswith("__main__:"))
+
+
+def _named(key: str, value: Any, code_dir: Path) -> Any:
+    if isinstance(value, list | tuple):
+        return [_named(key, item, code_dir) for item in value]
+    return importable_name(key, value, code_dir) if _is_object(value) else value
 
 
 def _code_dir(modules: list[str], folder: Path) -> Path:

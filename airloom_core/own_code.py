@@ -43,7 +43,8 @@ class Source(NamedTuple):
 def named_modules(scenario: Scenario) -> list[str]:
     """The modules of the scenario's `module:name` values."""
     values = (value for _, table in scenario if isinstance(table, Pluggable) for _, value in table)
-    return [value.partition(":")[0] for value in values if isinstance(value, str) and ":" in value]
+    named = [*values, *scenario.evaluation.metrics]
+    return [value.partition(":")[0] for value in named if isinstance(value, str) and ":" in value]
 
 
 def locate(module: str, roots: Iterable[Path]) -> Source | None:

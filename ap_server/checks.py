@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from airloom_core import own_code, plugins
+from airloom_core.datasets.held_out import held_out_devices
 from airloom_core.datasets.loading import fetch, load
 from airloom_core.datasets.partition import partition
 from airloom_core.datasets.samples import Samples
@@ -30,6 +31,7 @@ from airloom_core.world.world import World
 from ap_server.compatibility import conflicts
 from ap_server.control import policies
 from ap_server.control.twin.checks import twin_faults
+from ap_server.loops.scorers import Scorers
 
 _TRIAL_ROWS = 3
 
@@ -62,7 +64,9 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
     layout = World(scenario).layout()
     fetch(scenario)
     dataset = load(scenario)
-    partition(dataset, scenario)
+    shards = partition(dataset, scenario)
+    if scenario.evaluation.per_device:
+        held_out_devices(dataset, shards, scenario)
     if scenario.training.stop_at_accuracy and not dataset.classification:
         raise BadInput(
             "training.stop_at_accuracy: the labels are numbers, not classes, so there is no accuracy"
@@ -70,6 +74,8 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
     model = build_model(scenario, Shape.of(dataset))
     if scenario.model.kind and scenario.model.kind not in MODELS:
         _try_out(model, scenario.seed, dataset.train.take(slice(_TRIAL_ROWS)))
+    if scenario.evaluation.metrics:
+        Scorers(scenario, dataset, model, initial_weights(model, scenario.seed))
     return {
         "data.validation": len(dataset.validation) if dataset.validation else 0,
         "devices.cycles_per_sample": scenario.devices.cycles_per_sample or cycles_per_sample(model),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from airloom_core.channel.air import Air
+from airloom_core.datasets.held_out import held_out_devices
 from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.errors import RunFailed
@@ -19,7 +20,14 @@ from airloom_core.formats.folder import FORMAT_VERSION, RunFolder
 from airloom_core.formats.footprint import Footprint, forget_modules
 from airloom_core.formats.identity import Identity
 from airloom_core.formats.records import Listener, Records, RoundRow
-from airloom_core.formats.summary import save_model, summarise, summarise_records, summary_as_left, versions
+from airloom_core.formats.summary import (
+    last_metrics,
+    save_model,
+    summarise,
+    summarise_records,
+    summary_as_left,
+    versions,
+)
 from airloom_core.learning.catalogue import Shape, build_model
 from airloom_core.learning.shape import examples_of
 from airloom_core.links.catalogue import build_link
@@ -93,6 +101,8 @@ class Run:
         shards = partition(dataset, scenario)
         self._fingerprint = data = fingerprint(dataset, shards)
         self._identity = Identity.of(scenario, data)
+        if scenario.evaluation.per_device:
+            dataset = replace(dataset, held_out_devices=held_out_devices(dataset, shards, scenario))
         self._dataset = replace(dataset, train=examples_of(dataset))
         self._holdings_bytes = (
             8 * scenario.devices.count * (1 + dataset.outputs * (scenario.loop == "centralized"))
@@ -147,6 +157,7 @@ class Run:
             return summary_as_left(self._folder, self._scenario, error)
         last = replace(self._last, accuracy=self._progress.accuracy, loss=self._progress.loss)
         summary = summarise(self._scenario, status, last, str(error) if error else None)
+        summary |= last_metrics(self._folder, self._scenario)
         summary["data_fingerprint"] = self._fingerprint
         if last.round:
             summary["model_sha256"] = save_model(self._folder, self._loop.weights, self._dataset)

@@ -71,6 +71,8 @@ def describe(summary: Summary, scenario: Scenario, heard: int) -> dict[str, str]
     lines = {summary["status"]: ", ".join([*scores, work])}
     if summary["error"]:
         lines["error"] = summary["error"].strip().partition("\n")[0]
+    if metrics := [name for name in scenario.evaluation.columns if summary.get(name) is not None]:
+        lines["metrics"] = ", ".join(f"{name} {summary[name]:.4g}" for name in metrics)
     time = f"{figure(summary['virtual_time_s'])} s"
     lines["radio"] = f"{count(summary['blocks_used'], 'block')}, {time} of virtual time"
     lines["energy"] = f"{joules(summary['energy_j'])} ({energy_split(summary)})"

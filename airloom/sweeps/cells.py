@@ -121,5 +121,7 @@ class Store:
                 "run": folder.path.name,
                 "notes": "\n".join(scores.get("notes", ())),
             }
-            outcomes[cell.name] = about | {key: scores.get(key) for key in _KEPT}
+            outcomes[cell.name] = about | {
+                key: scores.get(key) for key in (*_KEPT, *cell.scenario.evaluation.columns)
+            }
         return outcomes

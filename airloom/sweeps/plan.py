@@ -21,7 +21,7 @@ METRICS = (
     *("accuracy", "loss", "rounds", "blocks_used", "samples_received", "energy_j", "compute_energy_j"),
     *("radio_energy_j", "planned_energy_j", "virtual_time_s", "deadline_met", "target_met", "wall_time_s"),
 )
-_HIGHER_IS_BETTER = ("accuracy", "deadline_met", "target_met")
+_LOWER_IS_BETTER = {*METRICS, "device_accuracy_spread"} - {"accuracy", "deadline_met", "target_met"}
 
 
 def _dotted(table: Any, prefix: str = "") -> Any:
@@ -178,7 +178,7 @@ def unlinked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merit(metric: str, value: float) -> float:
-    return value if metric in _HIGHER_IS_BETTER else -value
+    return -value if metric in _LOWER_IS_BETTER else value
 
 
 def read_plan(source: ScenarioLike, **given: Any) -> Plan:

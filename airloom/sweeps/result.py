@@ -22,9 +22,9 @@ _MOST_LINES = 10
 _COUNTS = ("rounds", "blocks_used", "samples_received")
 
 
-def tidy(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> pd.DataFrame:
+def tidy(rows: Sequence[Mapping[str, Any]], keys: Sequence[str], further: Sequence[str] = ()) -> pd.DataFrame:
     """A row for each cell: its `keys`, seed and status, and the metrics that any cell has."""
-    used = [name for name in METRICS if any(row.get(name) is not None for row in rows)]
+    used = [name for name in (*METRICS, *further) if any(row.get(name) is not None for row in rows)]
     columns = [*keys, "seed", "status", *used, "model_sha256", "error", "notes", "run"]
     plain = [row | {key: _plain(row[key]) for key in keys if key in row} for row in map(dict, rows)]
     return pd.DataFrame(plain, columns=columns).astype({name: "Int64" for name in _COUNTS if name in used})
@@ -36,12 +36,13 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
-def check_axes(x: str | None, y: str | None, keys: Sequence[str]) -> None:
+def check_axes(x: str | None, y: str | None, keys: Sequence[str], further: Sequence[str]) -> None:
+    """`further` has the metrics that `[evaluation]` adds."""
     if x is not None and x not in (*keys, *ROUND_COLUMNS):
         raise BadInput(
             f"x: {x} is no varied key or column of rounds.csv; {suggest(x, (*keys, *ROUND_COLUMNS))}"
         )
-    known = ROUND_COLUMNS if x in ROUND_COLUMNS else METRICS
+    known = (*(ROUND_COLUMNS if x in ROUND_COLUMNS else METRICS), *further)
     if y is not None and y not in known:
         raise BadInput(f"y: there is no such metric as {y}; {suggest(y, known)}")
 
@@ -67,6 +68,10 @@ class SweepResult:
         """tuning.csv: a row for each candidate and tuning seed, scored on the validation split."""
         self._y = y or ("accuracy" if "accuracy" in cells else "loss")
         self._settings = list(cells.columns[: cells.columns.get_loc("seed")])
+        self._metrics = list(
+            cells.columns[cells.columns.get_loc("status") + 1 : cells.columns.get_loc("model_sha256")]
+        )
+        self._further = [name for name in self._metrics if name not in METRICS]
         self._point = self._numbered(self.keys)
 
     def _numbered(self, keys: Sequence[str]) -> pd.Series:
@@ -101,13 +106,12 @@ class SweepResult:
             self.cells[self._settings].set_index(self._point).loc[lambda table: ~table.index.duplicated()]
         )
         counted = settings.assign(seeds=completed.sum(), missing=completed.size() - completed.sum())
-        metrics = [name for name in METRICS if name in self.cells]
-        return counted.join(summarise(self.cells, [self._point], metrics)).reset_index(drop=True)
+        return counted.join(summarise(self.cells, [self._point], self._metrics)).reset_index(drop=True)
 
     def gain(self, key: str, baseline: Any, metric: str | None = None) -> pd.DataFrame:
         """How far each setting is above the one with `key` = `baseline`, paired seed by seed."""
         metric = metric or self._y
-        check_axes(None, metric, self.keys)
+        check_axes(None, metric, self.keys, self._further)
         if key not in self.keys or not (base := self.cells[key] == _plain(baseline)).any():
             raise BadInput(f"the sweep has no setting with {key} = {baseline!r}")
         pair = self._numbered([*(other for other in self.keys if other != key), "seed"])
@@ -129,7 +133,7 @@ class SweepResult:
     def curves(self, x: str = "round", y: str | None = None) -> pd.DataFrame:
         """The means of two columns of rounds.csv at each evaluation that every seed of a setting reached."""
         y = y or self._y
-        check_axes(x, y, ())
+        check_axes(x, y, (), self._further)
         rows = self.rounds.dropna(subset=[x, y])
         by = [rows.cell.map(self._point).rename("point"), rows.groupby("cell").cumcount().rename("step")]
         table = summarise(rows, by, list(dict.fromkeys([x, y])))
@@ -150,7 +154,7 @@ class SweepResult:
             or next((key for key in varied if is_numeric(self.means[key])), [*varied, "round"][0])
         )
         y = y or self._y
-        check_axes(x, y, self.keys)
+        check_axes(x, y, self.keys, self._further)
         if y not in (self.rounds.dropna(axis=1, how="all") if x in ROUND_COLUMNS else self.means):
             raise BadInput(f"y: no cell of this sweep has a value of {y}")
         table = self.curves(x, y) if x in ROUND_COLUMNS else self.means

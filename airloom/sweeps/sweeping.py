@@ -58,15 +58,18 @@ def sweep(
     )
     points = plan.points()
     keys = ["series"] * bool(plan.series) + list(plan.vary)
-    check_axes(plan.x, plan.y, keys)
-    if plan.y and plan.y not in METRICS and any(point.tune for point in points):
-        raise BadInput(
-            f"y: tuning needs a metric of the whole run, which {plan.y} is not; {suggest(plan.y, METRICS)}"
-        )
     loaded = [
         [plan.load(point.changes | unlinked(values)) for values in combinations(point.tune)]
         for point in points
     ]
+    further = [
+        *dict.fromkeys(name for row in loaded for one in row for name in one.scenario.evaluation.columns)
+    ]
+    check_axes(plan.x, plan.y, keys, further)
+    if plan.y and plan.y not in (*METRICS, *further) and any(point.tune for point in points):
+        raise BadInput(
+            f"y: tuning needs a metric of the whole run, which {plan.y} is not; {suggest(plan.y, METRICS)}"
+        )
     candidates = [*map(_candidates, points, loaded)]
     reported, tuning_seeds = plan.seed_lists(candidates[0][0].scenario.seed)
     checked = check_all([setting for options in candidates for setting in options] + _trials(candidates))
@@ -87,8 +90,10 @@ def sweep(
             found = next(outcomes) if setting else [_untuned(point, trials)] * len(reported)
             rows += _rows((setting or point).labels, reported, found)
         columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.labels, *point.tune))]
-        tuning = tidy(trials, columns) if trials else None
-        result = SweepResult(folder, tidy(rows, columns), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y)
+        tuning = tidy(trials, columns, further) if trials else None
+        result = SweepResult(
+            folder, tidy(rows, columns, further), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y
+        )
         _write(result, figure, plan.description)
     return result
 

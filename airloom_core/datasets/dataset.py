@@ -24,6 +24,11 @@ class Dataset:
     """What was done to the data, for the run to report."""
     fitted: Encoding | None = None
     """How rows were encoded, if they are not the features themselves."""
+    test_owners: IntArray | None = None
+    validation_owners: IntArray | None = None
+    """These two number owners as `owners` does, where that is known."""
+    held_out_devices: IntArray | None = None
+    """At the AP, under `evaluation.per_device`: the device of each held-out row."""
 
     @property
     def features(self) -> int:

@@ -16,6 +16,7 @@ from airloom_core.datasets import leaf
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.download import download, folder_of
 from airloom_core.datasets.encoding import Encoding
+from airloom_core.datasets.held_out import same_owners
 from airloom_core.datasets.samples import Samples
 from airloom_core.errors import BadInput
 from airloom_core.files import limits
@@ -42,6 +43,7 @@ def femnist() -> Dataset:
         classes=CLASSES,
         image_shape=(28, 28),
         owners=arrays["train_owners"],
+        test_owners=same_owners(arrays["train_owners"], arrays["test_owners"]),
         fitted=Encoding(784, CLASSES, pixel_scale=1 / 255, ink_is_bright=True),
     )
 

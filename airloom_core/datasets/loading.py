@@ -64,6 +64,7 @@ def _with_validation(dataset: Dataset, scenario: Scenario) -> Dataset:
         train=dataset.train.take(slice(kept)),
         validation=dataset.train.take(slice(kept, None)),
         owners=None if dataset.owners is None else dataset.owners[:kept],
+        validation_owners=None if dataset.owners is None else dataset.owners[kept:],
     )
 
 

@@ -10,6 +10,7 @@ from airloom_core.datasets import labels, sources, tabular
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.encoding import Encoding, moments
 from airloom_core.datasets.file_form import FileForm
+from airloom_core.datasets.held_out import same_owners
 from airloom_core.datasets.raw import Raw
 from airloom_core.datasets.samples import Samples
 from airloom_core.datasets.splits import fair_order, training_rows
@@ -52,6 +53,9 @@ def load_own(path: Path, scenario: Scenario) -> Dataset:
         return _samples(rows, targets, encoding)
 
     test_x, test_y = (test.x, y[len(main.y) :]) if test else (_rows(main.x, held), y[held])
+    test_owners = None if owners is None else owners[held]
+    if test:
+        test_owners = same_owners(owners, test.owners) if test.has_class_numbers else None
     return Dataset(
         train=_samples(x, y[train], encoding),
         test=held_out(test_x, test_y, "test"),
@@ -61,6 +65,8 @@ def load_own(path: Path, scenario: Scenario) -> Dataset:
         classes=classes,
         image_shape=x.shape[1:] if isinstance(x, np.ndarray) and x.ndim > 2 else None,
         owners=None if owners is None else owners[train],
+        test_owners=test_owners,
+        validation_owners=None if owners is None else owners[validation],
         notes=tuple(notes),
         fitted=encoding,
     )

@@ -14,7 +14,7 @@ from airloom_core.arrays import Float32Array
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import FORMAT_VERSION, RunFolder, replacing
-from airloom_core.formats.reader import latest, rounds_of
+from airloom_core.formats.reader import NUMBER, Tail, latest, rounds_of
 from airloom_core.formats.records import RoundRow
 from airloom_core.learning.catalogue import Shape
 from airloom_core.provenance import NUMERIC_LIBRARIES, installed_version
@@ -52,6 +52,7 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "devices": scenario.devices.count,
         "accuracy": last.accuracy,
         "loss": last.loss,
+        **dict.fromkeys(scenario.evaluation.columns),
         "rounds": last.round,
         "blocks_used": last.blocks_used,
         "samples_received": last.samples_received,
@@ -106,4 +107,16 @@ def summarise_records(folder: RunFolder, scenario: Scenario) -> dict[str, Any]:
     with suppress(BadInput):
         for rows in rounds_of(folder.path).batches():
             last = latest(rows, last)
-    return summarise(scenario, "interrupted", last)
+    return summarise(scenario, "interrupted", last) | last_metrics(folder, scenario)
+
+
+def last_metrics(folder: RunFolder, scenario: Scenario) -> dict[str, float | None]:
+    """The figures that `[evaluation]` adds, as the last evaluation in rounds.csv has them."""
+    columns = scenario.evaluation.columns
+    figures: dict[str, float | None] = dict.fromkeys(columns)
+    if columns:
+        with suppress(BadInput):
+            for rows in Tail(folder.path / "rounds.csv", dict.fromkeys(["loss", *columns], NUMBER)).batches():
+                for row in rows[np.isfinite(rows["loss"])][-1:]:
+                    figures = {name: float(row[name]) if np.isfinite(row[name]) else None for name in columns}
+    return figures

@@ -88,3 +88,6 @@ class Logistic(Linear):
     """Multinomial logistic regression."""
 
     objective = CrossEntropy()
+
+    def class_scores(self, weights: Float32Array, features: Float32Array) -> Array:
+        return self.scores(weights, features)

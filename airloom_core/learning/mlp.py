@@ -51,6 +51,9 @@ class Mlp(Model):
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
         return self._objective.predict(self._activations(self._layers(weights), features)[-1])
 
+    def class_scores(self, weights: Float32Array, features: Float32Array) -> Array:
+        return self._activations(self._layers(weights), features)[-1]
+
     def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
         return self._objective.loss(self._activations(self._layers(weights), features)[-1], labels)
 

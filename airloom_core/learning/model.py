@@ -65,6 +65,8 @@ class Model(ABC):
 
     buffers = 0
     """How many values at the end of the weights are statistics, which are averaged but take no gradient steps."""
+    scores_are_logits = True
+    """Whether the softmax of `class_scores` is the probabilities of the classes."""
 
     @abstractmethod
     def initial(self, rng: np.random.Generator) -> Float32Array:
@@ -89,7 +91,7 @@ class Model(ABC):
         return self.loss(weights, features, labels), self.predict(weights, features)
 
     def class_scores(self, weights: Float32Array, features: Float32Array) -> Array:
-        """(rows, classes), whose softmax is the probabilities. Only metrics such as `roc_auc` need it."""
+        """(rows, classes); the higher, the likelier. Only metrics such as `roc_auc` need it."""
         raise NotImplementedError(f"{type(self).__name__} has no class_scores method")
 
     def row_losses(self, weights: Float32Array, features: Float32Array, labels: Array) -> FloatArray:

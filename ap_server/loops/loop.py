@@ -11,6 +11,7 @@ from airloom_core.formats.records import RoundRow, Transmission
 from airloom_core.learning.catalogue import initial_weights
 from ap_server.engine.context import Context
 from ap_server.loops.evaluator import Evaluator
+from ap_server.loops.per_device import PerDeviceTable
 from ap_server.loops.spreading import spread
 
 _DIVERGED_LOSS_RATIO = 1e6
@@ -56,18 +57,24 @@ class Loop(ABC):
         """Called before the nodes are told that an epoch starts."""
         balances, shares = spread(self.context, self.weights.size)
         self.context.exchange.spread_work(balances, shares)
-        self._evaluator = Evaluator(self.context, shares)
+        self._evaluator = Evaluator(self.context, self.weights, shares)
+        if self.scenario.evaluation.per_device:
+            self._per_device = PerDeviceTable(self.context.records)
 
-    def evaluate(self, row: RoundRow) -> None:
-        accuracy, loss = self._evaluator.score(self.weights)
-        if not math.isfinite(loss) or (
-            loss > _DIVERGED_LOSS_RATIO
-            and loss
-            > _DIVERGED_LOSS_RATIO
-            * self._evaluator.score(initial_weights(self.model, self.scenario.seed)).loss
-        ):
-            raise diverged(row.round, f"its loss is {loss:.3g}")
-        row.accuracy, row.loss = accuracy, loss
+    def evaluate(self, row: RoundRow, *, ends_round: bool = True) -> None:
+        """Fill in the row's scores. Only those of a round's end go in the table of devices."""
+        row.accuracy, row.loss, figures, per_device = self._evaluator.score(self.weights, row.round)
+        if row.loss is not None and self._has_diverged(row.loss):
+            raise diverged(row.round, f"its loss is {row.loss:.3g}")
+        row.logged = {**row.logged, **figures, **(per_device.figures() if per_device else {})}
+        if per_device and ends_round:
+            self._per_device.add(row.round, per_device)
+
+    def _has_diverged(self, loss: float) -> bool:
+        if not _DIVERGED_LOSS_RATIO < loss < math.inf:
+            return not math.isfinite(loss)
+        first = self._evaluator.score(initial_weights(self.model, self.scenario.seed), 0).loss
+        return first is not None and loss > _DIVERGED_LOSS_RATIO * first
 
 
 def diverged(round: int, sign: str) -> RunFailed:

@@ -40,3 +40,23 @@ class RemembersLater(airloom.FedAvg):
         if local.device % 2 and local.weights.any():
             local.state["turns"] = local.state.get("turns", np.zeros(1)) + 1
         return super().train(local) * (1 + local.state.get("turns", 0) / 100)
+
+
+def errors(labels, predictions):
+    return (labels != predictions).sum()
+
+
+def confidence(labels, probabilities):
+    return probabilities[np.arange(len(labels)), labels].mean()
+
+
+def for_each_row(labels, predictions):
+    return labels == predictions
+
+
+def loss(labels, predictions):
+    return 0
+
+
+class Unscored(Logistic):
+    class_scores = airloom.Model.class_scores

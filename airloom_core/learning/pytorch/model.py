@@ -105,6 +105,8 @@ class TorchModel(Model):
         """(rows, outputs): the logit of each class, or the regression targets."""
         return _array(self.outputs.for_each_output(self._evaluate(weights, features)))
 
+    class_scores = scores
+
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
         return _array(self.outputs.predictions(self._evaluate(weights, features)))
 

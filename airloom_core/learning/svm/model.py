@@ -13,6 +13,8 @@ from airloom_core.needs import Feature, declares
 class Svm(Model):
     """One-vs-one linear hinge classifiers with an unregularised bias; `OneVsOne`'s weights, flattened."""
 
+    scores_are_logits = False
+
     def __init__(self, features: int, outputs: int, c: float = 1.0) -> None:
         self.c = c
         self.voting = OneVsOne(outputs)
@@ -31,6 +33,11 @@ class Svm(Model):
 
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
         return self.voting.predict(weights.reshape(self.shape), features)
+
+    def class_scores(self, weights: Float32Array, features: Float32Array) -> Array:
+        """The mean of w·x + b over each class's classifiers, signed in its favour."""
+        scores = self.voting.scores(weights.reshape(self.shape), features)
+        return np.asarray((scores[:, self.voting.pairs_of] * self.voting.signs).mean(axis=2))
 
     def loss(self, weights: Float32Array, features: Float32Array, labels: Array) -> float:
         """The mean hinge loss over the rows and their labels' classifiers."""

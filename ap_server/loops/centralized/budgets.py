@@ -8,12 +8,15 @@ _COLUMNS = ("blocks_used", "accuracy", "loss", "samples_received", "compute_ener
 
 
 class Budgets:
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, metrics: list[str]) -> None:
+        self._metrics = metrics
         self._table = records.table(
-            "budgets", [*_COLUMNS, "energy_j", "virtual_time_s", "rounds", "model_sha256"]
+            "budgets", [*_COLUMNS, "energy_j", "virtual_time_s", "rounds", "model_sha256", *metrics]
         )
 
     def add(self, row: RoundRow, weights: Float32Array) -> None:
         copied = [getattr(row, column) for column in _COLUMNS]
         energy_j, digest = row.compute_energy_j + row.radio_energy_j, model_sha256(weights)
-        self._table.append([[*copied, energy_j, row.virtual_time_s, row.round, digest]])
+        self._table.append(
+            [[*copied, energy_j, row.virtual_time_s, row.round, digest, *map(row.logged.get, self._metrics)]]
+        )

@@ -57,7 +57,7 @@ class CentralizedLoop(Loop):
         self._foresees = can_foresee(context)
         self._also_at = set(scenario.allocation.also_at)
         if self._also_at:
-            self._budgets = Budgets(context.records)
+            self._budgets = Budgets(context.records, scenario.evaluation.columns)
         self._memory = _Memory(class_counts)
         self._important: bool | None = None
         """The judgement of the round's sample."""
@@ -128,7 +128,7 @@ class CentralizedLoop(Loop):
         if row.blocks_used in self._also_at and row.blocks_used > self._memory.last_recorded:
             self._radio.bring_up_to_date(self._before)
             self._memory.last_recorded, then = row.blocks_used, replace(row)
-            self.evaluate(then)
+            self.evaluate(then, ends_round=False)
             self._budgets.add(then, self.weights)
         return row.blocks_used >= self._budget
 
