@@ -27,7 +27,7 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_TASK_EXTRASENTRY']._serialized_options = b'8\001'
   _globals['_TASK_OLDERWEIGHTSENTRY']._options = None
   _globals['_TASK_OLDERWEIGHTSENTRY']._serialized_options = b'8\001'
-  _globals['_EVALUATED_ARRAYSENTRY']._loaded_options = None
+  _globals['_EVALUATED_ARRAYSENTRY']._options = None
   _globals['_EVALUATED_ARRAYSENTRY']._serialized_options = b'8\001'
   _globals['_PROTOCOL']._serialized_start=3184
   _globals['_PROTOCOL']._serialized_end=3242

@@ -229,7 +229,7 @@ class Reset(_message.Message):
     other_relays: _containers.RepeatedScalarFieldContainer[str]
     any_device: bool
     evaluates: bool
-    def __init__(self, relay_address: _Optional[str] = ..., max_message_bytes: _Optional[int] = ..., other_relays: _Optional[_Iterable[str]] = ..., any_device: _Optional[bool] = ..., evaluates: _Optional[bool] = ...) -> None: ...
+    def __init__(self, relay_address: _Optional[str] = ..., max_message_bytes: _Optional[int] = ..., other_relays: _Optional[_Iterable[str]] = ..., any_device: bool = ..., evaluates: bool = ...) -> None: ...
 
 class Orders(_message.Message):
     __slots__ = ("task", "grants", "unheard", "grant_rows")
@@ -331,7 +331,7 @@ class Evaluate(_message.Message):
     end_slab: int
     with_scores: bool
     round: int
-    def __init__(self, weights: _Optional[_Union[Tensor, _Mapping]] = ..., first_slab: _Optional[int] = ..., end_slab: _Optional[int] = ..., with_scores: _Optional[bool] = ..., round: _Optional[int] = ...) -> None: ...
+    def __init__(self, weights: _Optional[_Union[Tensor, _Mapping]] = ..., first_slab: _Optional[int] = ..., end_slab: _Optional[int] = ..., with_scores: bool = ..., round: _Optional[int] = ...) -> None: ...
 
 class Evaluated(_message.Message):
     __slots__ = ("arrays",)
