@@ -60,11 +60,20 @@ def sweep(
         int | None, typer.Option(metavar="N", help="Other seeds to tune on; 3 by default.")
     ] = None,
     x: Annotated[
-        str | None, typer.Option("--x", metavar="KEY", help="The figure's x: a varied key, or `round`.")
+        str | None,
+        typer.Option(
+            "--x", metavar="KEY", help="The figure's x: a varied key, or a column such as `virtual_time_s`."
+        ),
     ] = None,
     y: Annotated[
         str | None,
         typer.Option("--y", metavar="METRIC", help="What is drawn and tuned; accuracy by default."),
+    ] = None,
+    target_accuracy: Annotated[
+        float | None,
+        typer.Option(
+            metavar="0..1", help="Also measure the time, energy and bits that it takes to reach this."
+        ),
     ] = None,
     jobs: Jobs = None,
     runtime: options.RuntimeName = "local",
@@ -85,6 +94,7 @@ def sweep(
             tune_seeds=tune_seeds,
             x=x,
             y=y,
+            target_accuracy=target_accuracy,
             jobs=jobs,
             runtime=runtime,
             figure=not no_figure,

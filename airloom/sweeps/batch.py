@@ -106,7 +106,10 @@ class Batches(ExitStack):
         )
         for outcomes in self._execute(stage, groups) if groups else ():
             known |= outcomes
-        return [[known[name] for name in row] for row in names]
+        return [
+            [self._store.with_costs_to_accuracy(known[name], setting.scenario) for name in row]
+            for setting, row in zip(settings, names, strict=True)
+        ]
 
     def _execute(self, stage: str, groups: list[list[Cell]]) -> list[dict[str, Outcome]]:
         if self._executor is None:

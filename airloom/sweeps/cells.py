@@ -13,6 +13,7 @@ from airloom.sweeps.executors import Executor
 from airloom.sweeps.identity import Identities, has_builtin_sample_policy
 from airloom.sweeps.opened import opened_files_changed
 from airloom.sweeps.plan import METRICS
+from airloom.sweeps.to_accuracy import measure
 from airloom_core.errors import AirloomError, BadInput, Infeasible, RunFailed
 from airloom_core.formats.folder import RunFolder, replacing
 from airloom_core.formats.reader import read_frame
@@ -22,6 +23,7 @@ Outcome = dict[str, Any]
 """`status` (`completed`, `infeasible` or `failed`), `error`, `notes`, `run` (its folder's name) and the metrics."""
 
 _KEPT = (*METRICS, "model_sha256")
+_NO_METRICS = ("format_version", "devices", "seed", "series", "run")
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,17 @@ def _answering(scenario: Scenario, shorter: list[Cell]) -> Scenario:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, target_accuracy: float | None = None) -> None:
+        self.folder, self._target_accuracy = folder, target_accuracy
+
+    def with_costs_to_accuracy(self, outcome: Outcome, scenario: Scenario) -> Outcome:
+        """They are read from the run's tables and not kept, so another target needs no new run."""
+        target = self._target_accuracy or scenario.training.stop_at_accuracy
+        if not target or outcome["status"] != "completed":
+            return outcome
+        if outcome.get("accuracy") is None:
+            raise BadInput("target_accuracy: the labels are numbers, not classes, so there is no accuracy")
+        return outcome | measure(self.folder / outcome["run"], target, outcome["rounds"])
 
     def read(self, cell: Cell) -> Outcome | None:
         try:
@@ -112,7 +123,8 @@ class Store:
         if len(group) > 1:
             for row in read_frame(folder.path, "budgets").to_dict("records"):
                 earlier[row["blocks_used"]] = row
-        outcomes = {}
+        numbers = [key for key, value in summary.items() if isinstance(value, int | float)]
+        kept, outcomes = [*_KEPT, *(key for key in numbers if key not in _NO_METRICS)], {}
         for cell in group:
             # A run that converged or ran out of samples is the same under any larger budget.
             scores = summary if cell is group[0] else earlier.get(cell.scenario.allocation.blocks, summary)
@@ -121,7 +133,5 @@ class Store:
                 "run": folder.path.name,
                 "notes": "\n".join(scores.get("notes", ())),
             }
-            outcomes[cell.name] = about | {
-                key: scores.get(key) for key in (*_KEPT, *cell.scenario.evaluation.columns)
-            }
+            outcomes[cell.name] = about | {key: scores.get(key) for key in kept}
         return outcomes

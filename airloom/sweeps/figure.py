@@ -14,6 +14,10 @@ _TITLES = {
     "twin.deadline_s": "Deadline (s)",
     "accuracy": "Accuracy (%)",
     "blocks_used": "Resource blocks",
+    "bits_to_accuracy": "Bits to the target accuracy",
+    "energy_to_accuracy_j": "Energy to the target accuracy (J)",
+    "rounds_to_accuracy": "Rounds to the target accuracy",
+    "time_to_accuracy_s": "Time to the target accuracy (s)",
     "series": "",
 }
 _UNITS = {"db": "dB", "s": "s", "j": "J", "w": "W", "hz": "Hz", "m": "m"}
@@ -56,7 +60,8 @@ def draw(
     log_y: bool = False,
 ) -> Chart:
     """`y` against `x`, with a line for each combination of the columns `lines`."""
-    means = means[means[y].notna()]
+    bound = f"{y}_at_least"
+    means = means[means[bound if bound in means else y].notna()]
     if y == "accuracy":
         means = means.assign(
             accuracy_low=means.accuracy_low.clip(0), accuracy_high=means.accuracy_high.clip(upper=1)
@@ -70,6 +75,10 @@ def draw(
             for part, suffix in (("y", ""), ("low", "_low"), ("high", "_high"))
         }
     )
+    if short := bound in means and means[y].isna().any():
+        for row, setting in zip(data["values"], means.to_dict("records"), strict=True):
+            row["bound"] = setting[bound] if row["y"] is None else None
+            row["reached"] = f"{setting['reached']} of {setting['seeds'] + setting['missing']}"
     if log_y:  # an interval may reach below zero
         for row in data["values"]:
             row["low"] = row["y"] if row["low"] is not None and row["low"] <= 0 else row["low"]
@@ -112,10 +121,24 @@ def draw(
             {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": interval},
             {"mark": {"type": "point", "size": 70}, "encoding": middle | styled("color", "shape")},
         ]
+    if short:
+        layers += _lower_bounds(up, {"color": by_line} if lines else {})
+        shared["x"]["title"] = [shared["x"]["title"], "△ lower bound, with how many runs reached the target"]
     spec = {"data": data, "encoding": shared, "layer": layers, "width": 380, "height": 250}
     if numeric:
         spec["resolve"] = {"legend": dict.fromkeys(("color", "strokeDash", "shape"), "independent")}
     return Chart(spec | ({"title": title} if title else {}))
+
+
+def _lower_bounds(up: Spec, colour: Spec) -> list[Spec]:
+    """For the settings in which some run never reached the target."""
+    place = {"y": up | {"field": "bound"}} | {key: style | {"legend": None} for key, style in colour.items()}
+    only = {"transform": [{"filter": "isValid(datum.bound)"}]}
+    return [
+        only
+        | {"mark": {"type": "point", "shape": "triangle-up", "filled": False, "size": 90}, "encoding": place},
+        only | {"mark": {"type": "text", "dy": -12}, "encoding": place | {"text": {"field": "reached"}}},
+    ]
 
 
 def _categories(names: set[str]) -> Spec:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from airloom.loading import Loaded, ScenarioLike, bundled, find_file, load
+from airloom.sweeps.to_accuracy import REACHED, TO_ACCURACY
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.files import dotted, read_toml
 from airloom_core.scenario.keys import KEYS
@@ -21,7 +22,9 @@ METRICS = (
     *("accuracy", "loss", "rounds", "blocks_used", "samples_received", "energy_j", "compute_energy_j"),
     *("radio_energy_j", "planned_energy_j", "virtual_time_s", "deadline_met", "target_met", "wall_time_s"),
 )
-_LOWER_IS_BETTER = {*METRICS, "device_accuracy_spread"} - {"accuracy", "deadline_met", "target_met"}
+"""Those that any run may have. A summary's other numbers are metrics too."""
+TARGET_METRICS = (REACHED, *TO_ACCURACY, "bits_sent")
+_HIGHER_IS_BETTER = ("accuracy", "deadline_met", "target_met", REACHED)
 
 
 def _dotted(table: Any, prefix: str = "") -> Any:
@@ -92,6 +95,7 @@ class Plan(_Part):
     tune_seeds: Seeds = 3
     x: str | None = None
     y: str | None = None
+    target_accuracy: float | None = Field(default=None, gt=0, le=1)
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -178,7 +182,11 @@ def unlinked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merit(metric: str, value: float) -> float:
-    return -value if metric in _LOWER_IS_BETTER else value
+    """Of a summary's further numbers, scores count upwards, and costs, spreads and privacy's ε downwards."""
+    is_cost = metric in (*METRICS, *TARGET_METRICS, "epsilon", "device_accuracy_spread") or metric.endswith(
+        ("_s", "_j")
+    )
+    return -value if is_cost and metric not in _HIGHER_IS_BETTER else value
 
 
 def read_plan(source: ScenarioLike, **given: Any) -> Plan:

@@ -10,8 +10,9 @@ import pandas as pd
 from airloom.charts.chart import Chart
 from airloom.sweeps.batch import describe
 from airloom.sweeps.figure import draw, is_numeric, text_of
-from airloom.sweeps.plan import METRICS
-from airloom.sweeps.statistics import summarise
+from airloom.sweeps.plan import METRICS, TARGET_METRICS
+from airloom.sweeps.statistics import over_time, summarise
+from airloom.sweeps.to_accuracy import REACHED, TO_ACCURACY, lower_bounds
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.formats import records
 from airloom_core.formats.folder import replacing
@@ -19,13 +20,18 @@ from airloom_core.formats.reader import read_frame
 
 ROUND_COLUMNS = tuple(column for column in records.ROUND_COLUMNS if column != "status")
 _MOST_LINES = 10
-_COUNTS = ("rounds", "blocks_used", "samples_received")
+_COUNTS = ("rounds", "blocks_used", "samples_received", "rounds_to_accuracy", "bits_to_accuracy", "bits_sent")
+_ABOUT = ("model_sha256", "error", "notes", "run")
 
 
-def tidy(rows: Sequence[Mapping[str, Any]], keys: Sequence[str], further: Sequence[str] = ()) -> pd.DataFrame:
+def tidy(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> pd.DataFrame:
     """A row for each cell: its `keys`, seed and status, and the metrics that any cell has."""
-    used = [name for name in (*METRICS, *further) if any(row.get(name) is not None for row in rows)]
-    columns = [*keys, "seed", "status", *used, "model_sha256", "error", "notes", "run"]
+    found = dict.fromkeys(name for row in rows for name, value in row.items() if value is not None)
+    if REACHED in found:  # even if no run reached the target
+        found |= dict.fromkeys(metric for metric, whole in TO_ACCURACY.items() if whole in found)
+    named = dict.fromkeys((*METRICS, *TARGET_METRICS, *found))
+    used = [name for name in named if name in found and name not in (*keys, "seed", "status", *_ABOUT)]
+    columns = [*keys, "seed", "status", *used, *_ABOUT]
     plain = [row | {key: _plain(row[key]) for key in keys if key in row} for row in map(dict, rows)]
     return pd.DataFrame(plain, columns=columns).astype({name: "Int64" for name in _COUNTS if name in used})
 
@@ -36,13 +42,13 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
-def check_axes(x: str | None, y: str | None, keys: Sequence[str], further: Sequence[str]) -> None:
-    """`further` has the metrics that `[evaluation]` adds."""
-    if x is not None and x not in (*keys, *ROUND_COLUMNS):
-        raise BadInput(
-            f"x: {x} is no varied key or column of rounds.csv; {suggest(x, (*keys, *ROUND_COLUMNS))}"
-        )
-    known = (*(ROUND_COLUMNS if x in ROUND_COLUMNS else METRICS), *further)
+def check_axes(
+    x: str | None, y: str | None, keys: Sequence[str], metrics: Sequence[str], columns: Sequence[str]
+) -> None:
+    """`metrics` are figures of whole runs, and `columns` those of rounds.csv."""
+    if x is not None and x not in (*keys, *columns):
+        raise BadInput(f"x: {x} is no varied key or column of rounds.csv; {suggest(x, (*keys, *columns))}")
+    known = [*metrics, *columns] if x is None else metrics if x in keys else columns
     if y is not None and y not in known:
         raise BadInput(f"y: there is no such metric as {y}; {suggest(y, known)}")
 
@@ -68,10 +74,7 @@ class SweepResult:
         """tuning.csv: a row for each candidate and tuning seed, scored on the validation split."""
         self._y = y or ("accuracy" if "accuracy" in cells else "loss")
         self._settings = list(cells.columns[: cells.columns.get_loc("seed")])
-        self._metrics = list(
-            cells.columns[cells.columns.get_loc("status") + 1 : cells.columns.get_loc("model_sha256")]
-        )
-        self._further = [name for name in self._metrics if name not in METRICS]
+        self._metrics = list(cells.columns[len(self._settings) + 2 : -len(_ABOUT)])
         self._point = self._numbered(self.keys)
 
     def _numbered(self, keys: Sequence[str]) -> pd.Series:
@@ -106,12 +109,15 @@ class SweepResult:
             self.cells[self._settings].set_index(self._point).loc[lambda table: ~table.index.duplicated()]
         )
         counted = settings.assign(seeds=completed.sum(), missing=completed.size() - completed.sum())
-        return counted.join(summarise(self.cells, [self._point], self._metrics)).reset_index(drop=True)
+        if REACHED in self.cells:
+            counted["reached"] = self.cells[REACHED].eq(True).groupby(self._point).sum()
+        means = counted.join(summarise(self.cells, [self._point], self._metrics))
+        return means.join(lower_bounds(self.cells, self._point)).reset_index(drop=True)
 
     def gain(self, key: str, baseline: Any, metric: str | None = None) -> pd.DataFrame:
         """How far each setting is above the one with `key` = `baseline`, paired seed by seed."""
         metric = metric or self._y
-        check_axes(None, metric, self.keys, self._further)
+        check_axes(None, metric, self.keys, self._metrics, ())
         if key not in self.keys or not (base := self.cells[key] == _plain(baseline)).any():
             raise BadInput(f"the sweep has no setting with {key} = {baseline!r}")
         pair = self._numbered([*(other for other in self.keys if other != key), "seed"])
@@ -130,11 +136,24 @@ class SweepResult:
             tables.append(table[table.blocks_used <= cell["blocks_used"]].assign(**labels, cell=n))
         return pd.concat(tables, ignore_index=True)
 
+    @cached_property
+    def _columns(self) -> list[str]:
+        """The numbers of rounds.csv, those that the runs named themselves included."""
+        labels = (*self._settings, "seed", "cell")
+        own = [name for name in self.rounds.select_dtypes("number") if name not in labels]
+        return list(dict.fromkeys([*ROUND_COLUMNS, *own]))
+
     def curves(self, x: str = "round", y: str | None = None) -> pd.DataFrame:
-        """The means of two columns of rounds.csv at each evaluation that every seed of a setting reached."""
+        """The means of two columns of rounds.csv at each evaluation that every seed of a setting reached.
+
+        Over `virtual_time_s`, it is the mean of each seed's latest `y` at the same times.
+        """
         y = y or self._y
-        check_axes(x, y, (), self._further)
+        check_axes(x, y, (), (), self._columns)
         rows = self.rounds.dropna(subset=[x, y])
+        if x == "virtual_time_s" != y and len(rows):
+            settings = rows.groupby(rows.cell.map(self._point), sort=False)
+            rows = pd.concat([over_time(runs, x, y) for _, runs in settings], ignore_index=True)
         by = [rows.cell.map(self._point).rename("point"), rows.groupby("cell").cumcount().rename("step")]
         table = summarise(rows, by, list(dict.fromkeys([x, y])))
         table = table.assign(reached=rows.groupby(by).size()).reset_index()
@@ -142,23 +161,34 @@ class SweepResult:
         columns = dict.fromkeys([*self._settings, x, y, f"{y}_se", f"{y}_low", f"{y}_high"])
         return table.loc[table.reached == table.seeds, list(columns)].reset_index(drop=True)
 
+    def _axes(self, x: str | None, y: str | None) -> tuple[str, str]:
+        """What `chart` draws, with the sweep's own choice or the usual one in place of None."""
+        x, y = x or self._x, y or self._y
+        of_runs = [*dict.fromkeys([*METRICS, *TARGET_METRICS, *self._metrics])]
+        if x is None:
+            numeric = (key for key in self._varied if is_numeric(self.means[key]))
+            x = next(numeric, [*self._varied, "round"][0]) if y in of_runs else "round"
+        by_round = x not in self.keys
+        check_axes(x, y, self.keys, of_runs, self._columns if by_round else ())
+        if y not in (self.rounds.dropna(axis=1, how="all") if by_round else self.means):
+            hint = "; give the sweep a target_accuracy" * (y in TARGET_METRICS and REACHED not in self.cells)
+            raise BadInput(f"y: no cell of this sweep has a value of {y}{hint}")
+        return x, y
+
+    @property
+    def _varied(self) -> list[str]:
+        return [key for key in self.keys if self.means[key].nunique() > 1] or self.keys
+
     def chart(self, x: str | None = None, y: str | None = None, **style: Any) -> Chart:
         """`y` against a varied key, or against a column of rounds.csv such as `round`.
 
         `style` takes `title`, `x_title`, `y_title`, `log_x` and `log_y`.
         """
-        varied = [key for key in self.keys if self.means[key].nunique() > 1] or self.keys
-        x = (
-            x
-            or self._x
-            or next((key for key in varied if is_numeric(self.means[key])), [*varied, "round"][0])
-        )
-        y = y or self._y
-        check_axes(x, y, self.keys, self._further)
-        if y not in (self.rounds.dropna(axis=1, how="all") if x in ROUND_COLUMNS else self.means):
-            raise BadInput(f"y: no cell of this sweep has a value of {y}")
-        table = self.curves(x, y) if x in ROUND_COLUMNS else self.means
-        return draw(table, x, y, [key for key in varied if key != x], **style)
+        if not self.keys and (y or self._y) in TARGET_METRICS and (y or self._y) in self.means:
+            return draw(self.means.assign(series="all runs"), "series", y or self._y, [], **style)
+        x, y = self._axes(x, y)
+        table = self.means if x in self.keys else self.curves(x, y)
+        return draw(table, x, y, [key for key in self._varied if key != x], **style)
 
     def write_tables(self) -> bool:
         """Write the CSV files, and say whether the results differ from those that were there."""
@@ -179,15 +209,19 @@ class SweepResult:
         table["seeds"] = [
             f"{n} of {n + lost}" if lost else n for n, lost in zip(means.seeds, means.missing, strict=True)
         ]
-        if y in means:
+        if y in means and y not in TO_ACCURACY:
             scale, form = (100, "{:.2f}") if y == "accuracy" else (1, "{:.4g}")
             for title, column in (
                 (y + " %" * (scale > 1), means[y]),
                 ("± (95%)", means[f"{y}_high"] - means[y]),
             ):
                 table[title] = ["-" if pd.isna(value) else form.format(value * scale) for value in column]
+        if "reached" in means:
+            table = table.assign(**_costs_to_accuracy(means, y))
         infeasible = int((self.cells.status == "infeasible").sum())
         notes = [f"{infeasible} cells have no feasible plan"] * bool(infeasible)
+        if "reached" in means and (means.reached < means.seeds).any():
+            notes.append("> marks a lower bound: a run that missed the target counts with all that it took")
         told = dict.fromkeys(line for text in self.cells.notes.dropna() for line in text.splitlines())
         notes += [f"note: {line}" for line in list(told)[:_MOST_LINES]]
         return "\n".join([table.to_string(index=False), *notes, f"folder: {self.folder}"])
@@ -196,6 +230,23 @@ class SweepResult:
 
     def _repr_svg_(self) -> str | None:
         return self.chart().render("svg").decode() if (self.cells.status == "completed").any() else None
+
+
+def _costs_to_accuracy(means: pd.DataFrame, y: str) -> dict[str, list[str]]:
+    """Columns of the printed table."""
+
+    def cost(row: Mapping[str, Any], metric: str) -> str:
+        if pd.isna(bound := row[f"{metric}_at_least"]):
+            return "-"
+        if pd.isna(row[metric]):
+            return f"> {bound:.4g}" if row["reached"] < row["seeds"] else "-"
+        reach = row[f"{metric}_high"] - row[metric]
+        return f"{row[metric]:.4g}" + f" ± {reach:.2g}" * (metric == y and pd.notna(reach))
+
+    rows = means.to_dict("records")
+    shown = [metric for metric in TO_ACCURACY if metric in means and metric in (y, *list(TO_ACCURACY)[:3])]
+    reached = [f"{row['reached']} of {row['seeds'] + row['missing']}" for row in rows]
+    return {"reached": reached} | {metric: [cost(row, metric) for row in rows] for metric in shown}
 
 
 def _inert(value: Any) -> Any:

@@ -16,10 +16,23 @@ from airloom.loading import Loaded, ScenarioLike, bundled, find_file
 from airloom.running import Options
 from airloom.sweeps.batch import Batches, Setting, check_all
 from airloom.sweeps.cells import Outcome, Store
-from airloom.sweeps.plan import METRICS, Plan, Point, combinations, labelled, merit, read_plan, unlinked
-from airloom.sweeps.result import SweepResult, check_axes, tidy
+from airloom.sweeps.plan import (
+    METRICS,
+    TARGET_METRICS,
+    Plan,
+    Point,
+    combinations,
+    labelled,
+    merit,
+    read_plan,
+    unlinked,
+)
+from airloom.sweeps.result import ROUND_COLUMNS, SweepResult, check_axes, tidy
 from airloom_core.effect import describe_idle, idle_in_all, idle_keys, refuse_idle
 from airloom_core.errors import BadInput, RunFailed, suggest
+from airloom_core.formats.migrations import ADDED_TO_SUMMARY
+from airloom_core.own_code import named_modules
+from airloom_core.scenario.schema import Scenario
 
 _MARK = ".airloom-sweep"
 
@@ -38,6 +51,7 @@ def sweep(
     tune_seeds: int | Iterable[int] | None = None,
     x: str | None = None,
     y: str | None = None,
+    target_accuracy: float | None = None,
     cells: str | PathLike[str] | None = None,
     jobs: int | None = None,
     runtime: str = "local",
@@ -49,27 +63,27 @@ def sweep(
     `series` names lines, each with its own `set` and `tune`. The keys of `tune` get the values that are best
     in `y` on the validation split, under `tune_seeds` (3) other seeds. Finished cells are kept in `cells`
     (`out`/cells), and only missing ones are run. A cell that fails is in the result's `failures`.
+    With `target_accuracy`, or `training.stop_at_accuracy`, the time, energy and bits to reach it are metrics.
     """
     Options(runtime=runtime)
     if jobs is not None and jobs < 1:
         raise BadInput(f"jobs: it should be at least 1, but is {jobs}")
-    plan = read_plan(
-        scenario, vary=vary, seeds=seeds, set=set, series=series, tune=tune, tune_seeds=tune_seeds, x=x, y=y
-    )
+    grid = {
+        "vary": vary,
+        "seeds": seeds,
+        "set": set,
+        "series": series,
+        "tune": tune,
+        "tune_seeds": tune_seeds,
+    }
+    plan = read_plan(scenario, **grid, x=x, y=y, target_accuracy=target_accuracy)
     points = plan.points()
     keys = ["series"] * bool(plan.series) + list(plan.vary)
     loaded = [
         [plan.load(point.changes | unlinked(values)) for values in combinations(point.tune)]
         for point in points
     ]
-    further = [
-        *dict.fromkeys(name for row in loaded for one in row for name in one.scenario.evaluation.columns)
-    ]
-    check_axes(plan.x, plan.y, keys, further)
-    if plan.y and plan.y not in (*METRICS, *further) and any(point.tune for point in points):
-        raise BadInput(
-            f"y: tuning needs a metric of the whole run, which {plan.y} is not; {suggest(plan.y, METRICS)}"
-        )
+    _check_metrics(plan, keys, [one.scenario for options in loaded for one in options])
     candidates = [*map(_candidates, points, loaded)]
     reported, tuning_seeds = plan.seed_lists(candidates[0][0].scenario.seed)
     checked = check_all([setting for options in candidates for setting in options] + _trials(candidates))
@@ -77,7 +91,8 @@ def sweep(
     folder = Path(_default_folder(scenario, plan) if out is None else out).resolve()
     runs = folder / "cells" if cells is None else Path(cells).resolve()
 
-    with claimed(folder), claimed(runs), Batches(Store(runs), runtime, jobs, progress, checked) as batches:
+    store = Store(runs, plan.target_accuracy)
+    with claimed(folder), claimed(runs), Batches(store, runtime, jobs, progress, checked) as batches:
         batches.announce(idle)
         try:
             chosen, trials = _tune(plan, candidates, tuning_seeds, batches)
@@ -90,12 +105,31 @@ def sweep(
             found = next(outcomes) if setting else [_untuned(point, trials)] * len(reported)
             rows += _rows((setting or point).labels, reported, found)
         columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.labels, *point.tune))]
-        tuning = tidy(trials, columns, further) if trials else None
-        result = SweepResult(
-            folder, tidy(rows, columns, further), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y
-        )
-        _write(result, figure, plan.description)
+        tuning = tidy(trials, columns) if trials else None
+        result = SweepResult(folder, tidy(rows, columns), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y)
+        _write(result, figure, plan.description, named=bool(plan.x or plan.y))
     return result
+
+
+def _check_metrics(plan: Plan, keys: list[str], scenarios: list[Scenario]) -> None:
+    """Refuse what can be known wrong before any run. The names of a run's own figures show only afterwards."""
+    has_target = plan.target_accuracy or all(one.training.stop_at_accuracy for one in scenarios)
+    if plan.y in TARGET_METRICS and not has_target:
+        raise BadInput(f"y: {plan.y} needs a target; give target_accuracy, or set training.stop_at_accuracy")
+    if any((one.training.stop_at_accuracy or 1) < (plan.target_accuracy or 0) for one in scenarios):
+        raise BadInput(
+            "target_accuracy: training.stop_at_accuracy is lower, and would end the runs short of it"
+        )
+    scores = dict.fromkeys(name for one in scenarios for name in one.evaluation.columns)
+    metrics = [*METRICS, *TARGET_METRICS, "hover_energy_j", *ADDED_TO_SUMMARY, *scores]
+    own = [name for name in (plan.x, plan.y) if name and name not in (*keys, *metrics, *ROUND_COLUMNS)]
+    if not any(one.control.policy or named_modules(one) for one in scenarios):
+        own = []
+    check_axes(plan.x, plan.y, keys, [*metrics, *own], [*ROUND_COLUMNS, *ADDED_TO_SUMMARY, *scores, *own])
+    if plan.y and plan.y not in (*metrics, *own) and any(point.tune for point in plan.points()):
+        raise BadInput(
+            f"y: tuning needs a metric of the whole run, which {plan.y} is not; {suggest(plan.y, METRICS)}"
+        )
 
 
 def _idle_lines(runs: list[Loaded]) -> list[str]:
@@ -197,9 +231,11 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _write(result: SweepResult, figure: bool, title: str) -> None:
+def _write(result: SweepResult, figure: bool, title: str, *, named: bool) -> None:
     if result.write_tables():  # the old figure is of other results
         for kind in FORMATS:
             (result.folder / f"figure.{kind}").unlink(missing_ok=True)
-    if figure and (result.cells.status == "completed").any():
-        result.chart(title=title).save_all(result.folder / "figure")
+    if (result.cells.status == "completed").any():
+        chart = result.chart(title=title) if figure or named else None  # which refuses a name that no run has
+        if figure and chart:
+            chart.save_all(result.folder / "figure")
