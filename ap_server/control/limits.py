@@ -100,9 +100,10 @@ def _devices(given: Any, seen: Observation) -> IntArray:
             seen, f"devices must be whole numbers, or a mask over all devices, but is {given!r:.80}"
         )
     devices = devices.astype(np.int64)
-    for device in devices[~np.isin(devices, seen.devices)][:1]:
-        raise BadOrders(seen, f"device {device} is not available; choose from the observation's devices")
-    if len(set(devices.tolist())) < len(devices):
+    named = set(devices.tolist())
+    if absent := named.difference(seen.devices.tolist()):
+        raise BadOrders(seen, f"device {min(absent)} is not available; choose from the observation's devices")
+    if len(named) < len(devices):
         raise BadOrders(seen, f"device {np.bincount(devices).argmax()} is named more than once")
     return devices
 

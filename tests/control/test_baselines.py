@@ -100,6 +100,8 @@ def test_the_least_band_meets_its_check_value_and_shannons_rate():
     assert bands_hz[0] == pytest.approx(436_826.2, abs=0.05)
     assert (times_s * bands_hz)[:3] * np.log2(1 + 1e7 / bands_hz[:3]) == pytest.approx(1e6, rel=1e-9)
     assert np.isinf(bands_hz[3:]).all()
+    near_the_edge_s = math.log(2) * (1 + np.geomspace(1e-12, 1, 10_000))
+    assert (equal_finish.least_band_hz(1, near_the_edge_s, np.ones(10_000)) > 0.1).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -18,7 +18,7 @@ def least_band_hz(bits: float, time_s: FloatArray, snr_hz: FloatArray) -> FloatA
     nats, band_hz = bits * math.log(2), np.full(len(time_s), math.inf)
     able = time_s * snr_hz > nats * (1 + 1e-6)  # nearer to Γ = 1, rounding passes W's branch point
     gamma = nats / (time_s * snr_hz)[able]
-    band_hz[able] = -nats / (time_s[able] * (lambertw(-gamma * np.exp(-gamma), -1, tol=1e-13).real + gamma))
+    band_hz[able] = -nats / (time_s[able] * (lambertw(-gamma * np.exp(-gamma), -1).real + gamma))
     return band_hz
 
 
