@@ -25,6 +25,7 @@ class Feature(Enum):
     MEAN_BY_SIZE = "the mean of the updates, weighted by data-set size"
     GRADIENT_STEPS = "a model that is trained by gradient steps, and not fitted exactly"
     EARLY_UPDATES = "the updates before it picks the devices"
+    LOSSES = "each device's loss or gradient as it is, without noise"
     OWN_FADES = "each device to send in its own block, whose fade it has ranked"
 
 

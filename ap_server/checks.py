@@ -104,6 +104,12 @@ def _general(scenario: Scenario) -> Iterator[str]:
     ):
         if devices and max(devices) >= count:
             yield f"{key}: there is no device {max(devices)}; devices are numbered 0 to {count - 1}"
+    if scenario.privacy.noise_multiplier and not scenario.privacy.clip:
+        yield "privacy.noise_multiplier: the noise is a multiple of privacy.clip; set that too"
+    if scenario.privacy.clip and scenario.evaluation.per_device:
+        yield "evaluation.per_device: it tells of each device's own data without noise, which privacy.clip rules out"
+    if scenario.privacy.clip and scenario.devices.external:
+        yield "privacy.clip: Airloom cannot make devices.external clip their updates and add noise"
     if scenario.relay.devices and scenario.relay.share:
         yield "relay.share: relay.devices is set too; keep one of them"
     if scenario.devices.external >= count:
@@ -124,6 +130,7 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
     federated_only = {
         "twin.deadline_s": scenario.is_twin,
         "control.policy": scenario.control.policy,
+        "privacy.clip": scenario.privacy.clip,
         "devices.external": scenario.devices.external,
         "scheduling.policy": scenario.scheduling.policy != "all",
         "aggregation.rule": scenario.aggregation.rule != "mean",

@@ -9,6 +9,7 @@ from airloom_core.learning.catalogue import COMPRESSORS, MODELS, build_algorithm
 from airloom_core.links.aircomp import TRANSCEIVER_KEY
 from airloom_core.links.broadband import BroadbandLink
 from airloom_core.links.catalogue import KEY, build_link
+from airloom_core.links.link import Link
 from airloom_core.needs import FROM_LINKS, Feature
 from airloom_core.scenario.schema import Scenario
 from ap_server.control import policies
@@ -24,14 +25,13 @@ class Component(NamedTuple):
 def conflicts(scenario: Scenario) -> Iterator[str]:
     """Building the components also refuses names that lead nowhere, and settings that they do not take."""
     link, channel = build_link(scenario), scenario.channel
-    gives = link.gives
     components = [
-        Component(KEY, channel.uplink, removes=FROM_LINKS - gives),
+        Component(KEY, channel.uplink, removes=FROM_LINKS - link.gives),
         _declared(TRANSCEIVER_KEY, channel.transceiver, link)
         if isinstance(link, BroadbandLink)
         else _declared(KEY, channel.uplink, link),
         _declared(TRANSCEIVER_KEY, channel.transceiver, getattr(link, "transceiver", None)),
-        *_components(scenario, gives),
+        *_components(scenario, link),
     ]
     for one in components:
         for other in components:
@@ -39,7 +39,7 @@ def conflicts(scenario: Scenario) -> Iterator[str]:
                 yield f"{one.key}: {one.name} needs {feature.value}; {other.key} = {other.name} rules that out"
 
 
-def _components(scenario: Scenario, gives: frozenset[Feature]) -> Iterator[Component]:
+def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
     algorithm, allocation, kind = build_algorithm(scenario), scenario.allocation, scenario.model.kind
     yield _declared("scheduling.policy", scenario.scheduling.policy, policies.build_scheduler(scenario))
     yield _declared("control.policy", scenario.control.policy, policies.build_policy(scenario))
@@ -55,11 +55,13 @@ def _components(scenario: Scenario, gives: frozenset[Feature]) -> Iterator[Compo
         yield _declared(key, method, plugins.find(key, method, COMPRESSORS), Feature.BITS)
     own = _declared("training.algorithm", scenario.training.algorithm, algorithm)
     yield own._replace(
-        needs=own.needs | _if(type(algorithm).train is not FedAvg.train, Feature.GRADIENT_STEPS),
+        needs=own.needs
+        | _if(type(algorithm).train is not FedAvg.train, Feature.GRADIENT_STEPS)
+        | _if(algorithm.exchanges_gradients, Feature.LOSSES),
         removes=own.removes | _if(algorithm.exchanges_gradients, Feature.EARLY_UPDATES),
     )
     # What a block policy does to the weights and to the fades, it does in time slots only.
-    in_slots, channel = Feature.COPIES in gives, scenario.channel
+    in_slots, channel = Feature.COPIES in link.gives, scenario.channel
     policy = _declared(
         "allocation.policy", allocation.policy, policies.build_block_policy(scenario), Feature.BLOCKS
     )
@@ -70,8 +72,12 @@ def _components(scenario: Scenario, gives: frozenset[Feature]) -> Iterator[Compo
             yield Component(policy.key, policy.name, removes=moves)
         elif (allocation.blocks or scenario.devices.count) < scenario.devices.count:
             yield Component("allocation.blocks", str(allocation.blocks), removes=moves)
+    if clip := scenario.privacy.clip:
+        # Where the channel's noise counts, every device reports the same norm.
+        hidden = _if(link.counts_noise, Feature.EARLY_UPDATES)
+        yield Component("privacy.clip", f"{clip:g}", removes=hidden | {Feature.LOSSES, Feature.MEAN_BY_SIZE})
     if scenario.is_twin:
-        needs = frozenset({Feature.OWN_BANDS, Feature.GRADIENT_STEPS})
+        needs = frozenset({Feature.OWN_BANDS, Feature.GRADIENT_STEPS, Feature.LOSSES})
         yield Component("twin.deadline_s", "a twin", needs, frozenset({Feature.EARLY_UPDATES}))
 
 

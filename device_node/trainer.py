@@ -22,6 +22,7 @@ from airloom_core.learning.metered_model import meter
 from airloom_core.learning.metering import counting
 from airloom_core.learning.model import Model
 from airloom_core.learning.objective import loss_and_gradient, sample_losses
+from airloom_core.learning.privacy import privatise, public_scale
 from airloom_core.links.catalogue import KEY, build_link
 from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
@@ -56,6 +57,7 @@ class Trainer:
         self._garbage_devices = frozenset(scenario.faults.garbage_devices)
         self._link = build_link(scenario)
         self._sends_bits = Feature.BITS in self._link.gives
+        self._privacy = scenario.privacy if scenario.privacy.clip else None
         self.states: DeviceStates = {}
         self._states_before = UndoLog()
         self._gradients: dict[int, Float32Array] = {}
@@ -97,11 +99,13 @@ class Trainer:
             (loss, values), processed = self._gradient(device), len(self._shards[device])
         else:
             values, processed = self._update(device, grant.steps)
-        if self._reports_loss:
+        if self._reports_loss and not self._privacy:
             with self._calling("model.kind", self._model, device, block=2):
                 loss, loss_rms = sample_losses(self._model, self._weights, self._shards[device])
         flat = values.ravel()
         scale = math.sqrt(float(flat @ flat) / max(1, flat.size))
+        if self._privacy and self._link.counts_noise:  # the side channel has no noise to hide a scale in
+            scale = public_scale(self._privacy, self._weights.size)
         payload = self._encode(device, values, scale)
         bits = 8 * sum(array.nbytes for array in payload)
         return _Result(payload, Report(grant.ticket, device, scale, processed, loss, loss_rms, bits=bits))
@@ -137,6 +141,10 @@ class Trainer:
         update, processed = self._train(local)
         if update.shape == self._weights.shape:  # the AP rejects any other
             update = update - self._weights
+            if self._privacy:
+                update = privatise(
+                    update, self._privacy, generator(scenario.seed, Purpose.PRIVACY, device, self._key)
+                )
         if device in self._garbage_devices:
             update = corrupt(
                 update,
@@ -154,11 +162,12 @@ class Trainer:
         )
         with self._calling(key, target, local.device), counting() as tally:
             weights = np.asarray(self._algorithm.train(local), np.float32)
-            if not self._work_is_known and (tally.stepped or np.array_equal(weights, self._weights)):
+            counted = not (self._work_is_known or self._privacy)  # a count may tell of the data
+            if counted and (tally.stepped or np.array_equal(weights, self._weights)):
                 return weights, math.ceil(tally.samples)
             ordered = self._model.samples_processed(len(local.shard), steps, local.work.batch_size)
         # Airloom's own code does what was ordered. So, as far as can be told, did code that showed no steps.
-        return weights, int(ordered) if self._work_is_known else max(int(ordered), math.ceil(tally.samples))
+        return weights, max(int(ordered), math.ceil(tally.samples)) if counted else int(ordered)
 
     def _calling(self, key: str, target: object, device: int, block: int = 0) -> AbstractContextManager[None]:
         return calling(key, target, self._scenario.seed, round=self._key, device=device, block=block)

@@ -84,6 +84,8 @@ def describe(summary: Summary, scenario: Scenario, heard: int) -> dict[str, str]
         )
     if summary["target_met"] is not None:
         lines["target"] = f"{verdict(summary['target_met'])}: {summary.get('target')}"
+    if summary.get("epsilon") is not None:
+        lines["privacy"] = f"ε = {figure(summary['epsilon'])} at δ = {scenario.privacy.delta:g}"
     lines["model"] = (
         f"{summary['model_sha256'] or 'none':.16} after {summary['wall_time_s']:.1f} s of wall time"
     )

@@ -17,7 +17,7 @@ from typing import NoReturn
 from airloom.runtimes import child
 
 # A request is one byte. FORK and SPAWN carry the child's connection and standard error, and are acknowledged.
-LOAD_NODES, LOAD_NUMBA, FORK, SPAWN = b"n", b"j", b"f", b"s"
+LOAD_NODES, LOAD_NUMBA, LOAD_ACCOUNTANT, FORK, SPAWN = b"n", b"j", b"p", b"f", b"s"
 
 
 def python_command(module: str, descriptor: int) -> list[str]:
@@ -42,7 +42,7 @@ def main(descriptor: int) -> NoReturn:
     with suppress(ConnectionError):
         while (received := socket.recv_fds(launcher, 1, 2))[0]:
             request, descriptors = received[:2]
-            if request in (LOAD_NODES, LOAD_NUMBA):
+            if request in (LOAD_NODES, LOAD_NUMBA, LOAD_ACCOUNTANT):
                 _load(request)
                 continue
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
@@ -66,6 +66,8 @@ def _load(request: bytes) -> None:
     if request == LOAD_NODES:
         import_module("airloom.runtimes.node")
         import_module("airloom_core.scenario.schema").Scenario()  # this builds the validators
+    elif request == LOAD_ACCOUNTANT:
+        import_module("dp_accounting")
     else:
         import_module("numba.core.registry").cpu_target.target_context.refresh()
     gc.freeze()  # a collection would touch, and so copy, every shared page

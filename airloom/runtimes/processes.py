@@ -85,13 +85,15 @@ def _running_server() -> _Server:
     return _server
 
 
-def warm_up(numba: bool = False) -> None:
-    """Have the fork server load the node code in the background. Loading numba too takes most of a second."""
+def warm_up(numba: bool = False, accountant: bool = False) -> None:
+    """Have the fork server load the node code in the background. Numba and the accountant take a second each."""
     if _may_fork():
         with _lock:
             _running_server().load(fork_server.LOAD_NODES)
             if numba:
                 _running_server().load(fork_server.LOAD_NUMBA)
+            if accountant:
+                _running_server().load(fork_server.LOAD_ACCOUNTANT)
 
 
 class Process:

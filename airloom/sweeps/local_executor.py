@@ -21,7 +21,7 @@ class LocalExecutor:
 
     def execute(self, folder: Path) -> None:
         scenario, runtime = RunFolder(folder).scenario(), LocalRuntime()
-        warm_up(numba=_may_compile(scenario))
+        warm_up(numba=_may_compile(scenario), accountant=bool(scenario.privacy.clip))
         hosts = min(self._hosts, scenario.devices.count)
         ap = NodeSpec("ap", "ap", runtime.credentials, folder=str(folder), hosts=hosts)
 

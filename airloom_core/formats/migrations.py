@@ -25,7 +25,7 @@ _FIRST_HEADERS = {
 FIRST_COLUMNS = {name: header.split() for name, header in _FIRST_HEADERS.items()}
 """The tables of format 1. Every folder has these columns; never edit them."""
 
-ADDED_TO_SUMMARY: dict[str, Any] = {"assumptions": []}
+ADDED_TO_SUMMARY: dict[str, Any] = {"assumptions": [], "epsilon": None}
 """The keys that summary.json has gained, each with its value for a run that did not record it."""
 
 FRESH = {"fresh": None}

@@ -47,6 +47,8 @@ class RoundRow:
     radio_energy_j: float = 0.0
     energy_j: float = 0.0
     planned_energy_j: float | None = None
+    epsilon: float | None = None
+    """With privacy on: of the device that has spent most."""
     virtual_time_s: float = 0.0
     wall_time_s: float = 0.0
     logged: dict[str, float | str | None] = field(default_factory=dict)

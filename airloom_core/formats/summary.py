@@ -64,6 +64,7 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "deadline_met": None,
         "target": None,
         "target_met": None,
+        "epsilon": last.epsilon,
         "virtual_time_s": last.virtual_time_s,
         "wall_time_s": last.wall_time_s,
         "model_sha256": None,

@@ -119,7 +119,8 @@ def build_compressor(scenario: Scenario) -> Compressor | None:
 
 def _is_lossy(scenario: Scenario) -> bool:
     """Whether the AP gets anything but the very updates that devices made."""
-    return scenario.compression.method != "none" or Feature.BITS not in build_link(scenario).gives
+    changed = scenario.compression.method != "none" or scenario.privacy.clip is not None
+    return changed or Feature.BITS not in build_link(scenario).gives
 
 
 def _expect(key: str, built: object, kind: type) -> Any:

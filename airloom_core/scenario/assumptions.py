@@ -6,7 +6,15 @@ from airloom_core.scenario.schema import Scenario
 
 def assumptions(scenario: Scenario) -> list[str]:
     """A sentence on each subject, for a scenario as a run records it."""
-    return [subject(scenario) for subject in (_band, _computing, _downlink, _energy)]
+    subjects = [_band, _computing, _downlink, _energy, *[_privacy] * bool(scenario.privacy.clip)]
+    return [subject(scenario) for subject in subjects]
+
+
+def _privacy(scenario: Scenario) -> str:
+    return (
+        f"Privacy: ε is for one device's whole data set at δ = {scenario.privacy.delta:g}, against a receiver that "
+        "does not know the noise. Here the noise follows the seed, so the run itself protects nobody."
+    )
 
 
 def _band(scenario: Scenario) -> str:

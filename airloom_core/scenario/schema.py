@@ -20,6 +20,7 @@ from airloom_core.scenario.learning import (
     Scheduling,
     Training,
 )
+from airloom_core.scenario.privacy import Privacy
 from airloom_core.scenario.radio import Channel
 from airloom_core.scenario.relay import Relay
 from airloom_core.scenario.section import Section, UserPath
@@ -58,6 +59,7 @@ class Scenario(Section):
     scheduling: Scheduling = Field(default_factory=Scheduling)
     aggregation: Aggregation = Field(default_factory=Aggregation)
     compression: Compression = Field(default_factory=Compression)
+    privacy: Privacy = Field(default_factory=Privacy)
     twin: Twin = Field(default_factory=Twin)
     mobility: Mobility = Field(default_factory=Mobility)
     geometry: Geometry = Field(default_factory=Geometry)

@@ -234,6 +234,7 @@ class Phase:
         """Have `devices` do their work and report on it. They keep the payload until it is fetched."""
         for batch in self._fetch(devices[~self._reported[devices]], side_only=True, more=True):
             self._note(batch.reports)
+            self._timeline.reported += batch.reports["device"].tolist()
 
     def _fetch(self, devices: IntArray, **columns: object) -> Iterator[Fetched]:
         values = 0 if columns.get("side_only") else self._workload.values

@@ -38,6 +38,8 @@ class Timeline:
     computing: list[Array] = field(default_factory=list)
     transfers: dict[str, Array] = field(default_factory=dict)
     """By their payload."""
+    reported: list[int] = field(default_factory=list)
+    """The devices that were asked for a report ahead of their payload."""
     logged: dict[str, float] = field(default_factory=dict)
     """What the link and the medium have to add to the round's row."""
 

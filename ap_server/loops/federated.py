@@ -23,6 +23,7 @@ from ap_server.control.observer import Observer
 from ap_server.control.policies import Policy
 from ap_server.control.twin.control import TwinController
 from ap_server.engine import faults
+from ap_server.engine.accountant import Accountant
 from ap_server.engine.context import Context
 from ap_server.engine.decoding import Update
 from ap_server.engine.gradients import gather
@@ -59,6 +60,12 @@ class FederatedLoop(Loop):
         )
         self._ledger, self._last = DeviceLedger(context), LastOutcome()
         self._updates: Phase | None = None
+        privacy, devices = self.scenario.privacy, len(context.samples)
+        self._accountant = (
+            Accountant(privacy, devices, self.weights.size, context.link.counts_noise)
+            if privacy.clip
+            else None
+        )
 
     @property
     def weights(self) -> Float32Array:
@@ -71,6 +78,7 @@ class FederatedLoop(Loop):
             **self._controller.parts(),
             "training.algorithm": self._algorithm,
             "aggregation.rule": self._stepper.aggregator,
+            **({"privacy": self._accountant} if self._accountant else {}),
         }
 
     def fraction_done(self, last: RoundRow) -> float:
@@ -79,6 +87,7 @@ class FederatedLoop(Loop):
     def finish(self, last: RoundRow) -> dict[str, Any]:
         summary = self._controller.summary(last)
         notes = [*summary["notes"], *self.battery_notes(last)]
+        notes += self._accountant.notes() if self._accountant else []
         if idle := self._memory.rounds_without_update:
             notes.append(
                 f"nothing usable arrived in {idle} of {last.round} rounds; transmissions.csv says why"
@@ -179,6 +188,8 @@ class FederatedLoop(Loop):
         row.radio_energy_j = last.radio_energy_j + float(costs.radio_j.sum())
         row.virtual_time_s = context.events.now_s
         row.logged.update(timeline.logged)
+        if self._accountant:
+            self._accountant.record(timeline, row)
         self._ledger.add(orders, outcome, transfers)
         self._controller.settle(timeline, outcome, row, self.weights)
         over, every = self.fraction_done(row) == 1, self.scenario.training.eval_every

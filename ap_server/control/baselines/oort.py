@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.needs import Feature, declares
 from ap_server.control.observation import Observation
 from ap_server.engine.meter import Outcome
 from ap_server.engine.orders import Orders
@@ -13,6 +14,7 @@ _PACER_STEP = 5  # percentile points
 _PACER_CHANGE = 0.1
 
 
+@declares(needs=[Feature.LOSSES])
 class Oort:
     remembers = ("_utility", "_duration_s", "_last_used", "_totals", "_percentile")
 
