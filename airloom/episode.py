@@ -63,7 +63,7 @@ class Episode:
         self.scenario = self._folder.scenario()
         self.done = False
         """Whether the run has ended. `observation` then shows the world after the last round."""
-        self._orders: dict[int, bytes] = {}
+        self._orders: dict[tuple[int, int], bytes] = {}
         self._result: Result | None = None
         self._nodes = _Nodes(self._folder, self._how, idle_lines(loaded), _kept)
         self._close = weakref.finalize(self, self._nodes.end)
@@ -73,7 +73,9 @@ class Episode:
         """Play the round that `observation` shows, and give the next observation."""
         if self.done:
             raise BadInput("the episode has ended; start a new one")
-        self._orders[self.observation.round] = packed = pack_orders(checked(orders, self.observation))
+        self._orders[self.observation.round, self.observation.decision] = packed = pack_orders(
+            checked(orders, self.observation)
+        )
         self._nodes.send(packed)
         self.observation = self._next_observation()
         return self.observation
@@ -112,9 +114,9 @@ class Episode:
                     if over:
                         self._nodes.wait()
                         self.close()
-                    if over or seen.round not in self._orders:
+                    if over or (seen.round, seen.decision) not in self._orders:
                         return seen
-                    self._nodes.send(self._orders[seen.round])
+                    self._nodes.send(self._orders[seen.round, seen.decision])
                 except ApDied:
                     if (deaths := deaths + 1) > _MOST_AP_DEATHS:
                         raise

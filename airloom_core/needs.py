@@ -14,13 +14,16 @@ class Feature(Enum):
     """Each value completes the sentence "It needs ..."."""
 
     # Given by a link.
-    SINGLE_UPDATES = "each device's update by itself, but over the air the AP hears only the sum"
+    SINGLE_UPDATES = "each device's update by itself, where otherwise the AP hears only the sum"
     BITS = "an uplink that carries bits, and analog values are not bits"
     COPIES = "an uplink with time slots, whose noisy copies can be combined"
     BLOCKS = "an uplink with blocks to allocate"
+    ANY_TIME = "an uplink on which a device can send whenever it is ready (digital by fdma or tdma, or ideal)"
     OWN_BANDS = "digital uploads on a band each, whose airtime depends on their own power alone"
     RESOURCE_BLOCKS = 'resource blocks (channel.access = "blocks")'
     # There unless a component removes them.
+    SAME_MODEL = "every device to work from the present global model"
+    SYNCHRONOUS_ROUNDS = "rounds that wait for all of their devices"
     DENSE_UPDATES = "updates with a value for every weight, and not with most values 0"
     MEAN_BY_SIZE = "the mean of the updates, weighted by data-set size"
     GRADIENT_STEPS = "a model that is trained by gradient steps, and not fitted exactly"
@@ -35,6 +38,7 @@ FROM_LINKS = frozenset(
         Feature.BITS,
         Feature.COPIES,
         Feature.BLOCKS,
+        Feature.ANY_TIME,
         Feature.OWN_BANDS,
         Feature.RESOURCE_BLOCKS,
     }

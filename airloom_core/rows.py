@@ -44,6 +44,12 @@ class Grant(NamedTuple):
     """Of the broadcast as this device gets it."""
     amplitude: float = math.nan
     """In a sum: what `gain` would be if nothing went wrong. NaN stands for `gain`."""
+    edge_index: int = 0
+    edge_size: int = 0
+    """Above 0, the UAV adds up the updates of this many grants, and this is number `edge_index` of them."""
+    edge_weight: float = 0.0
+    compressed: bool = False
+    """Whether that UAV must expand the payload, if the run has a compressor."""
 
 
 class Report(NamedTuple):

@@ -27,9 +27,12 @@ from airloom_core.links.ideal import IdealLink
 from airloom_core.needs import Feature
 from airloom_core.scenario.conditions import RESOURCE_BLOCKS
 from airloom_core.scenario.schema import Scenario
+from airloom_core.world import aerial
 from airloom_core.world.world import World
 from ap_server.compatibility import conflicts
 from ap_server.control import policies
+from ap_server.control.flight.pilot import Pilot
+from ap_server.control.staleness import Staleness
 from ap_server.control.twin.checks import twin_faults
 from ap_server.loops.scorers import Scorers
 
@@ -61,7 +64,11 @@ def check_keys(scenario: Scenario) -> None:
 
 def _check_inputs(scenario: Scenario) -> dict[str, Any]:
     """Build the world, the data and the model. Returns the values that unset keys take from them."""
-    layout = World(scenario).layout()
+    world = World(scenario)
+    layout = world.layout()
+    Pilot(scenario, world)
+    if scenario.buffer:
+        Staleness(scenario)
     fetch(scenario)
     dataset = load(scenario)
     shards = partition(dataset, scenario)
@@ -81,7 +88,9 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
         "devices.cycles_per_sample": scenario.devices.cycles_per_sample or cycles_per_sample(model),
         "model.kind": next((name for name, kind in MODELS.items() if type(model) is kind), None),
         "geometry.bs_m": tuple(layout["bs"]),
-        "geometry.uav_m": tuple(layout["uav"][:2]),
+        "geometry.uav_m": [tuple(place) for place in layout["uavs"]]
+        if scenario.uav_count > 1
+        else tuple(layout["uav"][:2]),
     }
 
 
@@ -131,6 +140,11 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
         "twin.deadline_s": scenario.is_twin,
         "control.policy": scenario.control.policy,
         "privacy.clip": scenario.privacy.clip,
+        "training.buffer": scenario.buffer,
+        "relay.mode": scenario.relay.mode != "forward",
+        "relay.flight": scenario.relay.flight != "hover",
+        "relay.backhaul": scenario.relay.backhaul != "ideal",
+        "relay.battery_j": scenario.relay.battery_j,
         "devices.external": scenario.devices.external,
         "scheduling.policy": scenario.scheduling.policy != "all",
         "aggregation.rule": scenario.aggregation.rule != "mean",
@@ -153,3 +167,12 @@ def _federated(scenario: Scenario) -> Iterator[str]:
             yield f"channel.interference_w: it has {len(levels)} values, but allocation.blocks is {blocks}"
         if Feature.RESOURCE_BLOCKS not in build_link(scenario).gives:
             yield "channel.access: for blocks, your channel.uplink must be a subclass of airloom.ResourceBlockLink"
+    relay, (low_m, high_m) = scenario.relay, aerial.HEIGHTS_M
+    if relay.backhaul == "radio" and not low_m <= scenario.geometry.uav_height_m <= high_m:
+        yield f"relay.backhaul: its path loss holds for geometry.uav_height_m from {low_m:g} to {high_m:g}"
+    if relay.backhaul_snr_db is not None and (relay.backhaul == "radio" or relay.mode == "aggregate"):
+        yield "relay.backhaul_snr_db: a radio backhaul or an aggregating UAV sends bits, which take no noise"
+    if scenario.devices.external and (
+        scenario.channel.downlink != "free" or scenario.buffer or relay.edge_rounds > 1
+    ):
+        yield "devices.external: such a device works from the one model that it is sent, without delay or noise"

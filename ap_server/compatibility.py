@@ -34,7 +34,7 @@ def conflicts(scenario: Scenario) -> Iterator[str]:
         *_components(scenario, link),
     ]
     for one in components:
-        for other in components:
+        for other in (other for other in components if other is not one):
             for feature in sorted(one.needs & other.removes, key=lambda feature: feature.name)[:1]:
                 yield f"{one.key}: {one.name} needs {feature.value}; {other.key} = {other.name} rules that out"
 
@@ -57,7 +57,7 @@ def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
     yield own._replace(
         needs=own.needs
         | _if(type(algorithm).train is not FedAvg.train, Feature.GRADIENT_STEPS)
-        | _if(algorithm.exchanges_gradients, Feature.LOSSES),
+        | _if(algorithm.exchanges_gradients, Feature.LOSSES, Feature.SAME_MODEL),
         removes=own.removes | _if(algorithm.exchanges_gradients, Feature.EARLY_UPDATES),
     )
     # What a block policy does to the weights and to the fades, it does in time slots only.
@@ -74,15 +74,32 @@ def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
             yield Component("allocation.blocks", str(allocation.blocks), removes=moves)
     if clip := scenario.privacy.clip:
         # Where the channel's noise counts, every device reports the same norm.
-        hidden = _if(link.counts_noise, Feature.EARLY_UPDATES)
-        yield Component("privacy.clip", f"{clip:g}", removes=hidden | {Feature.LOSSES, Feature.MEAN_BY_SIZE})
+        hidden = _if(link.counts_noise, Feature.EARLY_UPDATES) | {Feature.LOSSES, Feature.MEAN_BY_SIZE}
+        yield Component("privacy.clip", f"{clip:g}", frozenset({Feature.SYNCHRONOUS_ROUNDS}), hidden)
+    yield from _timing(scenario)
     if scenario.is_twin:
-        needs = frozenset({Feature.OWN_BANDS, Feature.GRADIENT_STEPS, Feature.LOSSES})
+        needs = frozenset({Feature.OWN_BANDS, Feature.GRADIENT_STEPS, Feature.LOSSES, Feature.SAME_MODEL})
         yield Component("twin.deadline_s", "a twin", needs, frozenset({Feature.EARLY_UPDATES}))
 
 
-def _if(condition: bool, feature: Feature) -> frozenset[Feature]:
-    return frozenset([feature] * condition)
+def _timing(scenario: Scenario) -> Iterator[Component]:
+    """The keys that change which model a device works from, and where updates are averaged."""
+    relay, stale = scenario.relay, frozenset({Feature.SAME_MODEL})
+    if scenario.channel.downlink != "free":
+        yield Component("channel.downlink", scenario.channel.downlink, removes=stale)
+    if relay.mode == "aggregate" and scenario.uses_relay:
+        single = frozenset({Feature.SINGLE_UPDATES})
+        yield Component("relay.mode", "aggregate", needs=single, removes=single)
+    if relay.edge_rounds > 1:
+        needs = frozenset({Feature.SAME_MODEL, Feature.SYNCHRONOUS_ROUNDS})
+        yield Component("relay.edge_rounds", str(relay.edge_rounds), needs, stale | {Feature.EARLY_UPDATES})
+    if scenario.buffer:
+        removes = stale | {Feature.SYNCHRONOUS_ROUNDS, Feature.EARLY_UPDATES, Feature.BLOCKS}
+        yield Component("training.buffer", str(scenario.buffer), frozenset({Feature.ANY_TIME}), removes)
+
+
+def _if(condition: bool, *features: Feature) -> frozenset[Feature]:
+    return frozenset(features * condition)
 
 
 def _declared(key: str, name: str | None, component: Any, *usually_needs: Feature) -> Component:

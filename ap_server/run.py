@@ -37,10 +37,13 @@ from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
 from airloom_core.world.world import World
 from ap_server.control.episode_link import RemotePolicy
 from ap_server.control.policies import build_policy
+from ap_server.engine.backhaul import Backhaul
 from ap_server.engine.context import Context
 from ap_server.engine.events import EventQueue, Pacer
 from ap_server.engine.exchange import Exchange, NodeLost
 from ap_server.engine.roster import Roster
+from ap_server.engine.uavs import UavLedger
+from ap_server.loops.buffered import BufferedLoop
 from ap_server.loops.centralized.loop import CentralizedLoop
 from ap_server.loops.federated import FederatedLoop
 from ap_server.loops.loop import Loop
@@ -216,16 +219,23 @@ class Run:
             world=world,
             air=Air(scenario, world),
             link=build_link(scenario),
+            backhaul=Backhaul(scenario, world),
             events=EventQueue(),
             exchange=self._exchange,
             records=records,
         )
         if scenario.loop == "centralized":
             return CentralizedLoop(context, self._roster.class_counts())
-        return FederatedLoop(context, self._episode or build_policy(scenario))
+        return (BufferedLoop if scenario.buffer else FederatedLoop)(
+            context, self._episode or build_policy(scenario)
+        )
 
     def _parts(self, loop: Loop) -> dict[str, object]:
-        world = {"batteries": self._world.batteries, "flights": self._world.flights}
+        world = {
+            "batteries": self._world.batteries,
+            "flights": self._world.flights,
+            "backhaul": loop.context.backhaul,
+        }
         return {"progress": self._progress, **world, **self._users_parts(loop)}
 
     def _users_parts(self, loop: Loop) -> dict[str, object]:
@@ -242,10 +252,13 @@ class Run:
         # The first round is checkpointed too, so that a policy that cannot be fails at once.
         every_s = self._scenario.recovery.checkpoint_every_s
         next_checkpoint = 0.0 if checkpoint_first else time.monotonic() + every_s
+        uavs = UavLedger(loop.context) if self._scenario.uses_relay else None
         next_progress, done = 0.0, loop.fraction_done(self._last)
         while done < 1:
             with np.errstate(all="ignore"):  # the loops check what is not finite
                 row, transmissions = loop.play_round(self._last)
+            if uavs:
+                uavs.add(row, self._last)
             if pacer:
                 pacer.wait_until(row.virtual_time_s)
             now = time.monotonic()

@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pydantic_core import to_json
+
 _TEXT_MARK = "'"
 
 
@@ -12,6 +14,14 @@ def to_lines(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()
+
+
+def plain_lines(rows: Sequence[Sequence[Any]]) -> bytes:
+    """A faster `to_lines`, for rows of numbers and of Airloom's own words. NaN and infinity give empty cells."""
+    if not rows:
+        return b""
+    text = to_json(rows, inf_nan_mode="null")[2:-2] + b"\n"
+    return text.replace(b"],[", b"\n").replace(b"null", b"").translate(None, b'"')
 
 
 def from_line(line: bytes) -> list[str]:

@@ -78,12 +78,13 @@ def _parts_from_1(parts: Parts, keys: dict[str, Any]) -> None:
             for setting in settings:
                 parts.take(part, setting)
     parts.add("progress", "first_format", value=1)
-    for part in ("batteries", "flights"):
+    for part in ("batteries", "flights", "backhaul"):
         parts.add(part)
     if keys["loop"] == "centralized":
         parts.add("loop", "broadcasts")
         return
-    parts.add("outcome")
+    for part in ("outcome", "downlink", "edges"):
+        parts.add(part)
     parts.add("loop", "anyone_in_reach", value=True)
     for field in ("round_s", "out_of_time"):
         parts.add("twin", field)

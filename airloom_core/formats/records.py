@@ -5,8 +5,9 @@ To add a column, add a field. Older folders read as empty in it, and gain it whe
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from airloom_core.errors import RunFailed
 from airloom_core.formats.cells import as_text
@@ -19,7 +20,8 @@ class RoundRow:
 
     round: int = 0
     status: str = "updated"
-    """`updated`; `no_update` if nothing usable arrived; `stopped` if the round ended the run without one."""
+    """`updated`; `edge` if only the stations' own models changed; `no_update` if nothing usable arrived;
+    `stopped` if the round ended the run without one."""
     accuracy: float | None = None
     loss: float | None = None
     train_loss: float | None = None
@@ -32,6 +34,10 @@ class RoundRow:
     uav_out: int = 0
     bandwidth_hz: float | None = None
     """Of the round's band, how much its devices were given."""
+    downlink_s: float | None = None
+    missed_broadcast: int | None = None
+    staleness: float | None = None
+    """The mean over the updates that were used, where devices can work from an old model."""
     available: int | None = None
     """How many devices were in reach, online and not empty at the round's start."""
     deadline_slack_s: float | None = None
@@ -49,6 +55,7 @@ class RoundRow:
     planned_energy_j: float | None = None
     epsilon: float | None = None
     """With privacy on: of the device that has spent most."""
+    propulsion_energy_j: float | None = None
     virtual_time_s: float = 0.0
     wall_time_s: float = 0.0
     logged: dict[str, float | str | None] = field(default_factory=dict)
@@ -104,6 +111,29 @@ class DeviceRow(NamedTuple):
     battery_j: float | None
     """What is left after the round."""
     loss: float | None
+    start_s: float
+    """When it began to compute."""
+    downlink_snr_db: float | None
+
+
+class UavRow(NamedTuple):
+    """A row of uavs.csv."""
+
+    round: int
+    uav: int
+    x_m: float
+    y_m: float
+    energy_j: float
+    """Of its propulsion in this round."""
+    battery_j: float | None
+    backhaul_payloads: int
+    backhaul_bits: int
+    backhaul_s: float
+    backhaul_j: float
+
+
+Row = tuple[Any, ...]
+"""A row as a plain tuple, which is several times quicker to make than a named one."""
 
 
 def route_of(station: int) -> str:
@@ -113,6 +143,7 @@ def route_of(station: int) -> str:
 
 ROUTES = ("bs", "uav")
 ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "logged")
+_round_cells = attrgetter(*ROUND_COLUMNS)
 MAX_LOGGED_COLUMNS = 1000
 
 Listener = Callable[[RoundRow, Sequence[Transmission]], None]
@@ -140,12 +171,13 @@ class Records:
         self._tables[name] = TableWriter(path, columns, self._marks.get(name), self._replays)
         return self._tables[name]
 
-    def add_round(self, row: RoundRow, transmissions: Sequence[Transmission]) -> None:
+    def add_round(self, row: RoundRow, transmissions: Sequence[Row]) -> None:
         logged = self._logged_cells(row.logged)
-        self._transmissions.append(transmissions)
-        self._rounds.append([[*(getattr(row, column) for column in ROUND_COLUMNS), *logged]])
+        self._transmissions.append_plain(transmissions)
+        self._rounds.append([[*_round_cells(row), *logged]])
+        named = list(map(Transmission._make, transmissions)) if self._listeners else []
         for listener in self._listeners:
-            listener(row, transmissions)
+            listener(row, named)
 
     def _logged_cells(self, logged: Mapping[str, float | str | None]) -> list[float | str | None]:
         cells = {

@@ -44,7 +44,11 @@ def processor() -> str:
 
 def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:
     """The summary of a run whose last recorded round is `last`."""
-    hovering = scenario.uses_relay and scenario.channel.uplink != "ideal"
+    propulsion_j = last.propulsion_energy_j
+    if (
+        propulsion_j is None and scenario.uses_relay and scenario.relay.hover_power_w
+    ):  # format 1 did not meter it
+        propulsion_j = scenario.relay.hover_power_w * last.virtual_time_s
     return {
         "format_version": FORMAT_VERSION,
         "status": status,
@@ -59,7 +63,7 @@ def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None
         "energy_j": last.energy_j,
         "compute_energy_j": last.compute_energy_j,
         "radio_energy_j": last.radio_energy_j,
-        "hover_energy_j": scenario.relay.hover_power_w * last.virtual_time_s if hovering else None,
+        "hover_energy_j": propulsion_j,
         "planned_energy_j": None,
         "deadline_met": None,
         "target": None,

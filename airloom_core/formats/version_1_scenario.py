@@ -48,6 +48,7 @@ class _Keys:
 def _pin_defaults_of_1(keys: _Keys) -> None:
     keys.pin("devices.cycles_per_sample", 7000.0)
     keys.pin("channel.fading", "rayleigh")
+    keys.pin("relay.hover_power_w", 168.0)
     count = keys["devices.count"] or 10
     by_policy = (
         keys["allocation.policy"] not in (None, "weighted") or (keys["allocation.blocks"] or count) < count

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TypedDict
 from xxhash import xxh3_64_hexdigest
 
 from airloom_core.errors import RunFailed
-from airloom_core.formats.cells import from_line, to_lines
+from airloom_core.formats.cells import from_line, plain_lines, to_lines
 from airloom_core.formats.folder import replacing
 
 _TAIL_BYTES = 4096
@@ -89,7 +89,13 @@ class TableWriter:
 
     def append(self, rows: Sequence[Sequence[Any]]) -> None:
         """Each row has a cell for each of `columns`."""
-        data = to_lines(rows)
+        self._append(to_lines(rows))
+
+    def append_plain(self, rows: Sequence[Sequence[Any]]) -> None:
+        """For rows that hold no text of a user's."""
+        self._append(plain_lines(rows))
+
+    def _append(self, data: bytes) -> None:
         self._write(self._replay(data) if self._position < self._end else data)
 
     def check_replayed(self) -> None:

@@ -14,6 +14,7 @@ from airloom_core.arrays import Float32Array
 from airloom_core.errors import BadInput
 from airloom_core.learning import attributes
 from airloom_core.learning.algorithms.fedadam import FedAdam
+from airloom_core.learning.algorithms.fedasync import FedAsync
 from airloom_core.learning.algorithms.fedavg import FedAvg
 from airloom_core.learning.algorithms.fedavgm import FedAvgM
 from airloom_core.learning.algorithms.fedprox import FedProx
@@ -44,6 +45,7 @@ ALGORITHMS: plugins.Builtins = {
     "fedavgm": FedAvgM,
     "fedadam": FedAdam,
     "scaffold": Scaffold,
+    "fedasync": FedAsync,
 }
 COMPRESSORS: plugins.Builtins = {"quantise": Quantise, "top_k": TopK}
 

@@ -34,7 +34,12 @@ class DigitalLink(Link):
     @property
     def gives(self) -> frozenset[Feature]:  # type: ignore[override]
         return frozenset(
-            {Feature.SINGLE_UPDATES, Feature.BITS, *[Feature.BLOCKS, Feature.OWN_BANDS] * self.independent}
+            {
+                Feature.SINGLE_UPDATES,
+                Feature.BITS,
+                Feature.ANY_TIME,
+                *[Feature.BLOCKS, Feature.OWN_BANDS] * self.independent,
+            }
         )
 
     @property
@@ -83,7 +88,7 @@ class DigitalLink(Link):
         """Complete the transfers of `senders`, which have their starts."""
         own = transfers.take(senders)
         own["delay_s"] = uploads.air.delay_s(own, uploads.round, own["start_s"])
-        bits = own["bits"] + self._resend(uploads.round, own)
+        bits = own["bits"] + self.resend(uploads.round, own)
         own["airtime_s"], through, own["snr"] = self.airtime(
             uploads, own, bits, self._limit_s(uploads, own, senders)
         )
@@ -117,7 +122,7 @@ class DigitalLink(Link):
             self._send(uploads, transfers, senders[turn : turn + 1])
             free_s = starts_s[senders[turn]] + airtimes_s[senders[turn]]
 
-    def _resend(self, round: int, transfers: Array) -> FloatArray:
+    def resend(self, round: int, transfers: Array) -> FloatArray:
         """Draw the packets that fail, and give the bits that are sent again."""
         channel, more = self.scenario.channel, np.zeros(len(transfers))
         if channel.packet_error_rate:

@@ -8,7 +8,7 @@ from airloom_core.needs import Feature
 
 
 class IdealLink(Link):
-    gives = frozenset({Feature.SINGLE_UPDATES, Feature.BITS, Feature.BLOCKS})
+    gives = frozenset({Feature.SINGLE_UPDATES, Feature.BITS, Feature.BLOCKS, Feature.ANY_TIME})
     independent = True
 
     @property

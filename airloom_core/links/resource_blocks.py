@@ -80,7 +80,7 @@ class ResourceBlockLink(DigitalLink):
         weaker["power_w"] *= noise_w / reception.disturbance_w
         once = self.airtime(uploads, weaker, own["bits"].astype(float), limit_s)
         resends, own["snr"] = self._resend_lost(reception, own, once.seconds, limit_s)
-        bits = (own["bits"] + self._resend(uploads.round, own)) * (1 + resends)
+        bits = (own["bits"] + self.resend(uploads.round, own)) * (1 + resends)
         whole = self.airtime(uploads, weaker, bits, limit_s) if (bits > own["bits"]).any() else once
         own["airtime_s"] = whole.seconds
         own["retransmissions"] += resends

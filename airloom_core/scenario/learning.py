@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from airloom_core.scenario.buffering import BufferingKeys
 from airloom_core.scenario.conditions import (
     CENTRALIZED,
     CONTROLLED,
@@ -64,11 +65,11 @@ class ModelSettings(Pluggable):
     """Penalty of `svm` on margin violations."""
 
 
-class Training(Pluggable):
+class Training(BufferingKeys, Pluggable):
     """How the model is trained."""
 
     algorithm: Annotated[str, ALWAYS, Synonyms("strategy")] = "fedavg"
-    """`fedavg`, `surrogate`, `fedprox`, `fedavgm`, `fedadam`, `scaffold` or `module:name`."""
+    """`fedavg`, `surrogate`, `fedprox`, `fedavgm`, `fedadam`, `scaffold`, `fedasync` or `module:name`."""
     rounds: Annotated[
         Count | None,
         FEDERATED,

@@ -25,6 +25,7 @@ from airloom_core.scenario.declarations import (
     other_than,
 )
 from airloom_core.scenario.digital import DigitalKeys
+from airloom_core.scenario.downlink import DownlinkKeys
 from airloom_core.scenario.receiver import ReceiverKeys
 from airloom_core.scenario.section import (
     MOST,
@@ -39,8 +40,8 @@ Hertz = Annotated[float, Field(ge=1, le=1e15)]
 _FADING = RADIO & other_than("channel.fading", "none")
 
 
-class Channel(ReceiverKeys, DigitalKeys, Pluggable):
-    """The uplink. The downlink is free and error-free."""
+class Channel(DownlinkKeys, ReceiverKeys, DigitalKeys, Pluggable):
+    """The uplink and the downlink."""
 
     uplink: Annotated[str, ALWAYS] = "digital"
     """`digital`, `analog`, `aircomp`, `ideal` or `module:name`. `ideal` delivers every value exactly, in no time

@@ -1,40 +1,82 @@
 """The `[relay]` table."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from airloom_core.scenario.conditions import (
-    NOT_IDEAL,
-    UAV,
-)
+from airloom_core.scenario.conditions import CONTROLLED, FEDERATED, NOT_IDEAL, UAV
 from airloom_core.scenario.declarations import (
     ALWAYS,
+    Condition,
+    Derived,
     Synonyms,
+    belongs_to,
     is_unset,
     other_than,
 )
-from airloom_core.scenario.section import (
-    Decibels,
-    DeviceNumber,
-    Probability,
-    Seconds,
-    Section,
-)
+from airloom_core.scenario.section import Count, Decibels, DeviceNumber, Pluggable, Probability, Seconds
+from airloom_core.scenario.world import Point
+
+MAX_UAVS = 64
+_NO_TWIN = is_unset("twin.deadline_s")
+_FLIES = UAV & Condition(lambda scenario: not scenario.relay.mast, "relay.mast = false")
+_RADIO_BACKHAUL = FEDERATED & UAV & NOT_IDEAL
 
 
-class Relay(Section):
-    """The UAV. In a twin the controller chooses the routes, and `devices` and `share` do not apply."""
+class Relay(Pluggable):
+    """The UAVs. In a twin the controller chooses the routes, and `devices`, `share` and `association` do not apply."""
 
-    count: Annotated[int | None, ALWAYS, Synonyms("uavs", "num_uavs")] = Field(default=None, ge=0, le=1)
-    """How many UAVs there are. Unset, there is one in a twin, or if any device is relayed."""
-    devices: Annotated[list[DeviceNumber], is_unset("twin.deadline_s")] = Field(default_factory=list)
-    """Devices that go through the UAV."""
-    share: Annotated[Probability, is_unset("twin.deadline_s")] = 0.0
+    count: Annotated[int | None, ALWAYS, Synonyms("uavs", "num_uavs")] = Field(
+        default=None, ge=0, le=MAX_UAVS
+    )
+    """How many UAVs there are. Unset, it is the number of places in `geometry.uav_m` if that is a list, and
+    otherwise 1 in a twin or if any device is relayed."""
+    association: Annotated[
+        Literal["given", "strongest"] | None,
+        _NO_TWIN,
+        UAV,
+        Derived(lambda scenario: "given" if scenario.relayed_devices else "strongest"),
+    ] = None
+    """`given`: the devices of `devices` or `share` join their strongest UAV, and the others the base station.
+    `strongest`: every device joins its strongest station. Unset, it is `given` if any device is named."""
+    devices: Annotated[list[DeviceNumber], _NO_TWIN, other_than("relay.association", "strongest")] = Field(
+        default_factory=list
+    )
+    """Devices that go through a UAV."""
+    share: Annotated[Probability, _NO_TWIN] = 0.0
     """In place of `devices`: the share of the devices, counted from the last, that do."""
+    mode: Annotated[Literal["forward", "aggregate"], FEDERATED, UAV] = "forward"
+    """Whether a UAV forwards each upload, or averages its devices' updates and sends one model on."""
+    edge_rounds: Annotated[Count, FEDERATED, UAV, belongs_to("relay.mode", "aggregate")] = 1
+    """`aggregate`: the rounds in which each station averages by itself, before the AP averages the stations."""
+    flight: Annotated[str, FEDERATED, _FLIES, Synonyms("trajectory")] = "hover"
+    """`hover`, `waypoints`, `follow`, `planned` or `module:name`."""
+    waypoints_m: Annotated[
+        list[Point] | list[list[Point]] | None, FEDERATED, _FLIES, belongs_to("relay.flight", "waypoints")
+    ] = None
+    """`waypoints`: a list of [x, y], or one such list for each UAV. A list that ends where it began
+    is flown for ever."""
+    max_speed_m_per_s: Annotated[
+        float, FEDERATED, _FLIES, other_than("relay.flight", "hover") | CONTROLLED
+    ] = Field(default=20.0, ge=1e-3, le=1e3)
+    """The speed at which a UAV flies until it has arrived."""
+    mast: Annotated[bool, UAV] = False
+    """Whether the relays stand on masts. Such an edge server does not move, and spends nothing on propulsion."""
+    hover_power_w: Annotated[float | None, _FLIES] = Field(default=None, ge=0, le=1e9)
+    """Power to hover; the power at every speed is scaled with it. Unset, it is the rotary-wing model's 168.48 W."""
+    battery_j: Annotated[float | None, FEDERATED, _FLIES] = Field(default=None, ge=1e-6, le=1e15)
+    """What each UAV has for propulsion. It is out for good when that is spent."""
     delay_s: Annotated[Seconds, UAV, NOT_IDEAL] = 0.0005
-    """Time that the second hop adds, δ_t."""
+    """Time that the second hop adds, δ_t, beside any airtime."""
+    backhaul: Annotated[Literal["ideal", "radio"], _RADIO_BACKHAUL] = "ideal"
+    """The second hop. `radio` is a digital link with path loss, which a UAV's payloads take in turn."""
+    backhaul_bandwidth_hz: Annotated[float, _RADIO_BACKHAUL, belongs_to("relay.backhaul", "radio")] = Field(
+        default=1e7, ge=1, le=1e15
+    )
+    """`radio`: the band of each UAV."""
+    backhaul_power_w: Annotated[float, _RADIO_BACKHAUL, belongs_to("relay.backhaul", "radio")] = Field(
+        default=1.0, ge=1e-15, le=1e6
+    )
+    """`radio`: a UAV's transmit power."""
     backhaul_snr_db: Annotated[Decibels | None, UAV, other_than("channel.uplink", "digital", "ideal")] = None
     """SNR of the second hop for analog values, which adds its inverse to their variance; unset is ideal."""
-    hover_power_w: Annotated[float, UAV, NOT_IDEAL] = Field(default=168.0, ge=0, le=1e9)
-    """Power to hover, reported apart from the devices' energy."""

@@ -80,6 +80,8 @@ class Scenario(Section):
     def uav_count(self) -> int:
         if self.relay.count is not None:
             return self.relay.count
+        if isinstance(self.geometry.uav_m, list):
+            return len(self.geometry.uav_m)
         if self.is_twin:
             return int(self.twin.method != "bs_only" and self.twin.max_relayed != 0)
         return int(bool(self.relayed_devices))
@@ -91,6 +93,11 @@ class Scenario(Section):
         return (
             self.allocation.blocks or (len(levels) if isinstance(levels, list) else 0) or self.devices.count
         )
+
+    @property
+    def buffer(self) -> int | None:
+        """The updates that end a round in which nobody waits; None if rounds wait for everyone."""
+        return self.training.buffer or (1 if self.training.algorithm == "fedasync" else None)
 
     @property
     def uses_relay(self) -> bool:

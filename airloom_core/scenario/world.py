@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from airloom_core.scenario.conditions import (
+    FEDERATED,
     GEOMETRY,
     UAV,
 )
@@ -25,6 +26,7 @@ Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 Point = tuple[Metres, Metres]
 
 Degrees = Annotated[float, Field(ge=-1e6, le=1e6)]
+_BACKHAUL = one_of("relay.backhaul", "radio")
 _DRAWN = GEOMETRY & is_unset("mobility.trace") & is_unset("mobility.positions_m")
 _ROADS = _DRAWN & one_of("mobility.kind", "roads")
 
@@ -71,7 +73,7 @@ class Mobility(Section):
 class Geometry(Pluggable):
     """Where the base station and the UAV are, and the path loss to each."""
 
-    bs_m: Annotated[Point | None, GEOMETRY, Derived()] = None
+    bs_m: Annotated[Point | None, GEOMETRY | _BACKHAUL, Derived()] = None
     """The base station's [x, y]. Unset, it is [0, -500], or [-200, -720] from a trace's centre."""
     bs_height_m: Annotated[
         float | None,
@@ -79,19 +81,25 @@ class Geometry(Pluggable):
         Derived(lambda scenario: 25.0 if scenario.geometry.bs_path_loss == "uma" else 0.0),
     ] = Field(default=None, ge=0, le=1e4)
     """Height of its antenna. Unset, it is 25 for `uma` and otherwise 0."""
-    uav_m: Annotated[Point | None, GEOMETRY, UAV, Derived()] = None
-    """The UAV's [x, y]. Unset, it is [200, 220] over the roads, the centre of a trace or of given places, or
-    half way from a disc's centre to its edge."""
-    uav_height_m: Annotated[float, GEOMETRY, UAV, Synonyms("altitude", "uav_altitude")] = Field(
+    uav_m: Annotated[
+        Point | Annotated[list[Point], Field(min_length=1, max_length=64)] | None,
+        FEDERATED | GEOMETRY,
+        UAV,
+        Derived(),
+    ] = None
+    """Where each UAV starts: an [x, y], or a list of them. Unset, one UAV is at [200, 220] over the roads, or at the
+    centre of a trace or of given places, and several stand in a ring around that. In a disc they stand in a ring
+    half way to its edge."""
+    uav_height_m: Annotated[float, GEOMETRY | _BACKHAUL, UAV, Synonyms("altitude", "uav_altitude")] = Field(
         default=100.0, gt=0, le=1e7
     )
-    """Height at which it hovers."""
+    """Height at which the UAVs fly."""
     bs_path_loss: Annotated[str, GEOMETRY] = "power_law"
     """Path loss to the base station: `power_law`, `macro`, `elevation`, `al_hourani`, `uma` or `module:name`."""
     uav_path_loss: Annotated[str, GEOMETRY, UAV] = "elevation"
     """Path loss to the UAV, from the same choices."""
     carrier_hz: Annotated[
-        float, _path_loss("power_law", "al_hourani", "uma"), Synonyms("carrier_frequency", "fc")
+        float, _path_loss("power_law", "al_hourani", "uma") | _BACKHAUL, Synonyms("carrier_frequency", "fc")
     ] = Field(default=915e6, ge=1e6, le=1e12)
     """Carrier frequency, for `power_law`, `al_hourani` and `uma`."""
     exponent: Annotated[float, _path_loss("power_law"), Synonyms("path_loss_exponent")] = Field(

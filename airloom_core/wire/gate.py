@@ -19,7 +19,7 @@ class Gate:
     def __init__(self, patience_s: float = 0.0) -> None:
         self._patience_s = patience_s
         self._changed = threading.Condition()
-        self._newest = 0
+        self.newest_ticket = 0
         self.refused = 0
         self.reset(0)
 
@@ -29,6 +29,10 @@ class Gate:
             self._grants = np.zeros(0, GRANT)
             self._open: dict[tuple[int, int, str], int] = {}
             """The row of each ticket, device and session that may still come."""
+
+    @property
+    def expects_more(self) -> bool:
+        return bool(self._open)
 
     def permit(self, grants: Array, senders: Sequence[str]) -> None:
         """`senders` has the session that may answer each grant."""
@@ -41,7 +45,7 @@ class Gate:
                 *zip(tickets, grants["device"][len(self._open) :].tolist(), senders, strict=True),
             ]
             self._grants, self._open = grants, dict(zip(keys, range(len(keys)), strict=True))
-            self._newest = tickets[-1]
+            self.newest_ticket = tickets[-1]
             self._changed.notify_all()
 
     def admit(self, session: str, epoch: int, reports: Array) -> tuple[list[int], Array]:
@@ -49,7 +53,7 @@ class Gate:
         claims = list(zip(reports["ticket"].tolist(), reports["device"].tolist(), strict=True))
         with self._changed:
             if self._patience_s and claims:
-                self._changed.wait_for(lambda: max(claims)[0] <= self._newest, self._patience_s)
+                self._changed.wait_for(lambda: max(claims)[0] <= self.newest_ticket, self._patience_s)
             found = self._open if epoch == self.epoch else {}
             rows = [found.pop((ticket, device, session), None) for ticket, device in claims]
             admitted = [upload for upload, row in enumerate(rows) if row is not None]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from airloom_core import own_code
 from airloom_core.arrays import BoolArray, FloatArray, IntArray
+from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.availability import Availability
 from airloom_core.world.fleet import Fleet
@@ -20,6 +21,7 @@ from airloom_core.world.vehicle_trace import VehicleTrace
 
 BS_M = (0.0, -500.0)
 UAV_M = (200.0, 220.0)
+_RING_M = 200.0
 _SPEEDOMETER_S = 0.01
 
 
@@ -56,7 +58,8 @@ class World:
         geometry, channel = scenario.geometry, scenario.channel
         self.fleet = Fleet.of(scenario)
         self._devices = np.arange(scenario.devices.count)
-        self._motion, self._bs_m, self._first_uav_m = _place(scenario, self.fleet)
+        self._relay = scenario.relay
+        self._motion, self.bs_m, self._first_uav_m = _place(scenario, self.fleet)
         bs_height_m = geometry.bs_height_m
         if bs_height_m is None:
             bs_height_m = 25.0 if geometry.bs_path_loss == "uma" else 0.0
@@ -68,7 +71,7 @@ class World:
             self._availability = Availability(scenario.seed, len(self._devices), online_s, offline_s)
         self._snr_db = channel.snr_db
         self._snr_trace = SnrTrace(channel, len(self._devices)) if channel.trace else None
-        self._snr_is_given = bool(channel.trace) or channel.snr_db is not None
+        self.snr_is_given = bool(channel.trace) or channel.snr_db is not None
         self._gain_at_0_db = channel.noise_w_per_hz * channel.bandwidth_hz / self.fleet.power_w
         self.everyone_stays = not (self._availability or scenario.mobility.trace)
         self.has_batteries = bool(np.isfinite(self.fleet.battery_j).any())
@@ -76,16 +79,16 @@ class World:
 
     def start_over(self) -> None:
         """Put the UAVs and the batteries as they are at the start of a run."""
-        self.flights = Flights(self._first_uav_m.copy(), self._first_uav_m.copy())
+        self.flights = Flights(self._relay, self._first_uav_m)
         self.batteries = Batteries(self.fleet.battery_j.copy())
-        self._steady: tuple[FloatArray, Links] | None = None
+        self._steady: tuple[object, Links] | None = None
 
     @property
     def is_steady(self) -> bool:
-        """Whether no gain will change before a UAV is sent elsewhere. Devices may still come and go."""
-        if self._snr_is_given:
+        """Whether no gain will change until a policy sends a UAV elsewhere. Devices may still come and go."""
+        if self.snr_is_given:
             return not self._snr_trace
-        return self._motion.parked and self.flights.hovering
+        return self._motion.parked and self._relay.flight == "hover" and self.flights.are_still
 
     def at(self, time_s: float) -> Links:
         if self.is_steady and self.everyone_stays:
@@ -118,7 +121,7 @@ class World:
 
     def gain_ahead(self, time_s: float, ahead_s: float) -> FloatArray:
         """(S, K): the gains that devices would have `ahead_s` later, if they kept their speed and direction."""
-        if self._snr_is_given or self.is_steady:
+        if self.snr_is_given or self.is_steady:
             return self.at(time_s).gain
         xy_m, present = self.positions(time_s), self.present(time_s)
         xy_m = xy_m + self.velocities(time_s) * ahead_s
@@ -127,6 +130,14 @@ class World:
             station_m = self._station_m(number, time_s + ahead_s)
             gain[number, present] = station.gain_and_distance(station_m, xy_m[present])[0]
         return gain
+
+    def gain_between(self, station: int, station_m: FloatArray, xy_m: FloatArray) -> FloatArray:
+        """The gain that a station would have at `station_m` to a device at `xy_m`. The places broadcast."""
+        station_m, xy_m = np.broadcast_arrays(station_m, xy_m)
+        gain, _ = self._stations[station].gain_and_distance(
+            station_m.reshape(-1, 2), xy_m.reshape(-1, 2).copy()
+        )
+        return gain.reshape(xy_m.shape[:-1])
 
     def positions(self, time_s: float) -> FloatArray:
         """(K, 2) in metres; NaN for a device without a vehicle."""
@@ -141,8 +152,9 @@ class World:
     def layout(self) -> dict[str, Any]:
         """What a map needs, ready for JSON."""
         return {
-            "bs": self._bs_m.tolist(),
+            "bs": self.bs_m.tolist(),
             "uav": [*self._first_uav_m[0].tolist(), self._stations[1].height_m],
+            "uavs": self._first_uav_m.tolist(),
             "roads": self._motion.polylines(),
         }
 
@@ -151,17 +163,17 @@ class World:
         return self._motion.notes(time_s) + (self._snr_trace.notes(time_s) if self._snr_trace else [])
 
     def _station_m(self, number: int, time_s: ArrayLike) -> FloatArray:
-        return self.flights.position(number - 1, time_s) if number else self._bs_m
+        return self.flights.position(number - 1, time_s) if number else self.bs_m
 
     def _steady_links(self) -> Links:
-        uav_m = self.flights.origin_m
-        if not self._steady or self._steady[0] is not uav_m:
-            self._steady = uav_m, self._links(0.0, np.ones(len(self._devices), bool))
+        routes_m = self.flights.routes_m
+        if not self._steady or self._steady[0] is not routes_m:
+            self._steady = routes_m, self._links(self.flights.metered_s, np.ones(len(self._devices), bool))
         return self._steady[1]
 
     def _links(self, time_s: float, present: BoolArray) -> Links:
         gain, distance_m = np.zeros((2, len(self._stations), len(self._devices)))
-        if self._snr_is_given:
+        if self.snr_is_given:
             gain[:] = self._given_gain(self._devices, time_s) * present
             return Links(gain, distance_m, present)
         xy_m = self.positions(time_s)
@@ -175,7 +187,7 @@ class World:
     def _follow(self, devices: IntArray, stations: IntArray, time_s: FloatArray) -> FloatArray:
         """(2, N): the gain and the distance of each of N links, each at its own time."""
         found = np.zeros((2, len(devices)))
-        if self._snr_is_given:
+        if self.snr_is_given:
             found[0] = self._given_gain(devices, time_s)
             return found
         xy_m = self._motion.positions(devices, time_s)
@@ -196,16 +208,26 @@ def _place(scenario: Scenario, fleet: Fleet) -> tuple[Motion, FloatArray, FloatA
     """How the devices move, where the base station is, and where each UAV starts."""
     mobility, geometry, count = scenario.mobility, scenario.geometry, scenario.devices.count
     motion: Motion
-    bs_m, uav_m = np.array(geometry.bs_m or BS_M), np.array(UAV_M)
+    bs_m, centre_m, ring_m = np.array(geometry.bs_m or BS_M), np.array(UAV_M), _RING_M
+    uavs, in_disc = max(scenario.uav_count, 1), False
     if mobility.trace:
         motion = trace = VehicleTrace(mobility.trace, mobility.coordinates, count)
-        bs_m, uav_m = np.array(geometry.bs_m or trace.centre_m - UAV_M + BS_M), trace.centre_m - UAV_M + UAV_M
+        shift_m = trace.centre_m - UAV_M
+        bs_m, centre_m = np.array(geometry.bs_m or shift_m + BS_M), shift_m + UAV_M
     elif fleet.xy_m is not None:
-        motion, uav_m = Parked(fleet.xy_m), fleet.xy_m.mean(axis=0)
+        motion, centre_m = Parked(fleet.xy_m), fleet.xy_m.mean(axis=0)
+        ring_m = float(np.linalg.norm(fleet.xy_m - centre_m, axis=1).mean())
     elif mobility.kind == "roads":
         motion = Roads(mobility, count, scenario.seed)
     else:
         speed_m_per_s = mobility.speed_km_per_h / 3.6 if mobility.kind == "waypoint" else 0.0
         motion = Waypoints(scenario.seed, count, bs_m, mobility.radius_m, speed_m_per_s)
-        uav_m = bs_m + np.array([mobility.radius_m / 2, 0])
-    return motion, bs_m, np.array(geometry.uav_m or uav_m, float).reshape(-1, 2)
+        centre_m, ring_m, in_disc = bs_m, mobility.radius_m / 2, True
+    angles = 2 * np.pi * np.arange(uavs) / uavs
+    ring = np.column_stack([np.cos(angles), np.sin(angles)]) * ring_m * (uavs > 1 or in_disc)
+    uav_m = np.array(geometry.uav_m or centre_m + ring, float).reshape(-1, 2)
+    if scenario.uses_relay and len(uav_m) != uavs:
+        raise BadInput(
+            f"geometry.uav_m has {len(uav_m)} places, but relay.count is {uavs}; give an [x, y] for each UAV"
+        )
+    return motion, bs_m, uav_m

@@ -1,7 +1,7 @@
 """The controller of a federated run: from an observation to complete orders, by a chain of stages.
 
-`control.policy` comes first, and each later stage fills in what is still left out: the scheduler picks the devices,
-the allocation shares the band, and then power, CPU speed, steps and stations are set.
+`control.policy` comes first, and each later stage fills in what is still left out: the UAVs get their courses, the
+scheduler picks the devices, the allocation shares the band, and then power, CPU speed, steps and stations are set.
 """
 
 import math
@@ -18,6 +18,7 @@ from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
 from airloom_core.user_calls import calling
 from ap_server.control.allocator import Allocator
+from ap_server.control.flight.pilot import Pilot
 from ap_server.control.limits import check_limits, checked
 from ap_server.control.observation import Observation
 from ap_server.control.policies import Policy, build_scheduler
@@ -29,6 +30,8 @@ from ap_server.engine.orders import PER_DEVICE, Orders
 from ap_server.engine.timeline import Timeline
 
 DEFAULT_ROUNDS = 30
+_BLIND_SCHEDULERS = ("random", "round_robin", "update_aware")
+"""They look at no channel, so none is worked out for them."""
 
 Trial = Callable[[Orders], FloatArray]
 """Has the orders' devices train before anyone is picked, and gives the norm of every device's update."""
@@ -46,6 +49,7 @@ class Controller:
     def __init__(self, context: Context, policy: Policy | None) -> None:
         self.context, self.scenario, self.policy = context, context.scenario, policy
         self.allocator, self._scheduler = Allocator(context), build_scheduler(self.scenario)
+        self._pilot = Pilot(self.scenario, context.world)
         self.idle_s = self.scenario.training.round_limit_s or IDLE_S
         """How long a round lasts in which nothing is sent."""
         self.deadline_s = math.inf
@@ -56,6 +60,7 @@ class Controller:
         return {
             **({"control.policy": self.policy} if self.policy else {}),
             "scheduling.policy": self._scheduler,
+            "relay.flight": self._pilot.policy,
             "allocation.policy": self.allocator.policy,
             "allocation.served": self.allocator.served,
         }
@@ -66,7 +71,7 @@ class Controller:
 
     def decide(self, seen: Observation, trial: Trial) -> Orders:
         """Orders with sorted devices, and with an array for each value but perhaps `weight`."""
-        orders = self._ask_policy(seen)
+        orders = self._pilot.steer(seen, self._ask_policy(seen))
         if orders.devices is None:
             orders = _for_each(orders, self._schedule(seen, orders, trial))
         if self.policy:
@@ -114,7 +119,7 @@ class Controller:
     def _ask_policy(self, seen: Observation) -> Orders:
         if not (self.policy and seen.devices.size):
             return Orders()
-        with calling("control.policy", self.policy, seen.seed, round=seen.round):
+        with calling("control.policy", self.policy, seen.seed, round=seen.round, block=seen.decision):
             return checked(self.policy(seen), seen)
 
     def _schedule(self, seen: Observation, orders: Orders, trial: Trial) -> IntArray:
@@ -122,27 +127,36 @@ class Controller:
         if orders.station is None and len(seen.gain) > 1:
             devices = devices[seen.own_gain[devices] > 0]
         if self.scenario.scheduling.policy == "all" or not devices.size:
-            return devices
+            return devices[: seen.places]
+        blind = self.scenario.scheduling.policy in _BLIND_SCHEDULERS
         candidates = Candidates(
             seen.round,
             devices.copy(),
             min(seen.count, len(devices)),
             seen.samples.copy(),
-            seen.mean_snr.copy(),
-            seen.snr.copy(),
+            np.zeros(0) if blind else seen.mean_snr.copy(),
+            np.zeros(0) if blind else seen.snr.copy(),
             lambda: trial(Controller.complete(self, seen, _for_each(orders, devices))),
-            generator(seen.seed, Purpose.SCHEDULING, 0, seen.round),
+            generator(seen.seed, Purpose.SCHEDULING, 0, seen.round, seen.decision),
         )
-        with calling("scheduling.policy", self._scheduler, seen.seed, round=seen.round):
+        with calling("scheduling.policy", self._scheduler, seen.seed, round=seen.round, block=seen.decision):
             chosen = np.asarray(self._scheduler(candidates))
         if chosen.size and (chosen.dtype.kind not in "iu" or not np.isin(chosen, devices).all()):
             raise RunFailed(
                 f"scheduling.policy must return numbers out of candidates.devices, but gave {chosen}"
             )
-        return np.unique(chosen).astype(np.int64)
+        return np.unique(chosen.ravel()[: seen.places] if self.scenario.buffer else chosen).astype(np.int64)
 
     def _share_band(self, seen: Observation, orders: Orders) -> Orders:
         link, count = self.context.link, len(orders.devices)
+        if (
+            self.scenario.buffer
+        ):  # each asks for all that it may have, and the band is shared as uploads overlap
+            alone = link.divides_band and not self.scenario.channel.total_bandwidth_hz
+            return replace(
+                orders,
+                bandwidth_hz=np.full(count, link.equal_share_hz(1) if alone else seen.total_bandwidth_hz),
+            )
         if link.divides_band and Feature.BLOCKS in link.gives:
             return self.allocator.share_band(seen.round, orders)
         return replace(orders, bandwidth_hz=np.full(count, link.equal_share_hz(count)))

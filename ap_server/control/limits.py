@@ -27,7 +27,7 @@ def checked(orders: object, seen: Observation) -> Orders:
     if not isinstance(orders, Orders):
         raise BadOrders(seen, f"it must return airloom.Orders, not {type(orders).__name__}")
     devices = None if orders.devices is None else _devices(orders.devices, seen)
-    order = None if devices is None else devices.argsort()
+    order = None if devices is None else devices[: seen.places].argsort()
     tidy: dict[str, Any] = {"devices": None if devices is None else devices[order]}
     for name in PER_DEVICE:
         if (given := getattr(orders, name)) is not None:

@@ -13,7 +13,7 @@ from airloom_core.errors import BadInput
 from airloom_core.randomness import Purpose, generator
 from ap_server.engine.meter import Outcome
 
-LOOKED_UP = ("xy_m", "mean_snr", "snr")
+LOOKED_UP = ("xy_m", "mean_snr", "snr", "downlink_s")
 """What is worked out only if a policy asks for it."""
 
 
@@ -28,6 +28,10 @@ class Observation:
     """Those available: in reach, online, and with some battery left."""
     count: int
     """How many a scheduler would pick: `scheduling.per_round`, or half of all, and no more than are available."""
+    places: int
+    """How many devices can be given orders. Of more, the first that the orders name are taken."""
+    decision: int
+    """With `training.buffer`, a controller is asked many times in a round, and this counts them from 0."""
     total_bandwidth_hz: float
     divides_band: bool
     """Whether devices send side by side, so that their bands add up. Otherwise each may have the whole band."""
@@ -72,7 +76,7 @@ class Observation:
     @cached_property
     def rng(self) -> np.random.Generator:
         """Keyed by the seed and the round."""
-        return generator(self.seed, Purpose.CONTROL, 0, self.round)
+        return generator(self.seed, Purpose.CONTROL, 0, self.round, self.decision)
 
     @cached_property
     def xy_m(self) -> FloatArray:
@@ -88,6 +92,11 @@ class Observation:
     def snr(self) -> FloatArray:
         """The same with the fade, as it will be when the device has computed at full speed and is ready to send."""
         return self._look_up["snr"](self)
+
+    @cached_property
+    def downlink_s(self) -> FloatArray:
+        """How long the model's broadcast would take if this device were the weakest that it had to reach."""
+        return self._look_up["downlink_s"](self)
 
     @property
     def own_gain(self) -> FloatArray:

@@ -11,6 +11,7 @@ from airloom_core.links.transfers import new_transfers
 from airloom_core.needs import Feature
 from ap_server.control.observation import Observation
 from ap_server.engine.context import Context
+from ap_server.engine.downlink import Downlink
 from ap_server.engine.meter import Outcome
 from ap_server.engine.workload import Workload
 
@@ -23,16 +24,26 @@ def _read_only(array: _AnyArray) -> _AnyArray:
     return view
 
 
-def own_stations(context: Context, stations_out: BoolArray) -> IntArray:
-    """The station that the scenario gives each device. While that one is out, it is the base station."""
-    station = np.zeros(len(context.samples), np.int64)
-    station[context.scenario.relayed_devices] = 1
-    return np.where(stations_out[station], 0, station) if stations_out.any() else station
+def own_stations(context: Context, stations_out: BoolArray, gain: FloatArray | None = None) -> IntArray:
+    """The station that the scenario gives each device, of those that are not out. `gain` is the world's now."""
+    scenario, station = context.scenario, np.zeros(len(context.samples), np.int64)
+    if stations_out[1:].all():
+        return station
+    relayed, uavs = scenario.relayed_devices, np.flatnonzero(~stations_out)[1:]
+    strongest = (scenario.relay.association or ("given" if relayed else "strongest")) == "strongest"
+    chosen = np.arange(len(station)) if strongest else np.array(relayed, np.int64)
+    if context.world.snr_is_given or (len(uavs) == 1 and not strongest):  # no UAV is stronger than another
+        station[chosen] = uavs[chosen % len(uavs)]
+        return station
+    gain = context.world.at(context.events.now_s).gain if gain is None else gain
+    offered = np.append(0, uavs) if strongest else uavs
+    station[chosen] = offered[gain[offered].argmax(axis=0)[chosen]]
+    return station
 
 
 class Observer:
-    def __init__(self, context: Context, workload: Workload) -> None:
-        self._context, self._workload = context, workload
+    def __init__(self, context: Context, workload: Workload, downlink: Downlink) -> None:
+        self._context, self._workload, self._downlink = context, workload, downlink
         fleet, channel = context.world.fleet, context.scenario.channel
         self._everyone = np.arange(len(context.samples))
         self._fixed = {
@@ -53,7 +64,12 @@ class Observer:
             "samples_per_round": _read_only(workload.samples_per_round),
             "samples_per_step": _read_only(workload.samples_per_step),
             "seed": context.scenario.seed,
-            "_look_up": {"xy_m": self._xy_m, "mean_snr": self._mean_snr, "snr": self._snr},
+            "_look_up": {
+                "xy_m": self._xy_m,
+                "mean_snr": self._mean_snr,
+                "snr": self._snr,
+                "downlink_s": self._downlink_s,
+            },
         }
 
     def observe(self, round: int, stations_out: BoolArray, last: Outcome | None) -> Observation:
@@ -68,17 +84,22 @@ class Observer:
             time_s=time_s,
             devices=_read_only(devices),
             count=min(per_round or math.ceil(len(self._everyone) / 2), len(devices)),
+            places=len(devices),
+            decision=0,
             total_bandwidth_hz=context.link.total_bandwidth_hz(min(per_round or len(devices), len(devices))),
             gain=gain,
-            station=_read_only(own_stations(context, stations_out)),
+            station=_read_only(own_stations(context, stations_out, gain)),
             battery_j=_read_only(world.batteries.devices_j),
-            uav_m=world.flights.positions(time_s)[: len(stations_out) - 1],
+            uav_m=world.flights.positions(time_s) if len(stations_out) > 1 else np.zeros((0, 2)),
             last=last,
             **self._fixed,  # type: ignore[arg-type]
         )
 
     def _xy_m(self, seen: Observation) -> FloatArray:
         return self._context.world.positions(seen.time_s)
+
+    def _downlink_s(self, seen: Observation) -> FloatArray:
+        return self._downlink.seconds_alone(seen.station, seen.total_bandwidth_hz, self._workload.values)
 
     def _plain_transfers(self, seen: Observation) -> Array:
         """What each device would be ordered, if a scheduler picked it and nothing else were decided."""

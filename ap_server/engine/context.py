@@ -11,6 +11,7 @@ from airloom_core.learning.model import Model
 from airloom_core.links.link import Link
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world.world import World
+from ap_server.engine.backhaul import Backhaul
 from ap_server.engine.events import EventQueue
 from ap_server.engine.exchange import Exchange
 
@@ -31,6 +32,7 @@ class Context:
     world: World
     air: Air
     link: Link
+    backhaul: Backhaul
     events: EventQueue
     exchange: Exchange
     records: Records

@@ -11,7 +11,7 @@ from airloom_core.links.catalogue import KEY
 from airloom_core.links.transfers import Status
 from airloom_core.needs import Feature
 from airloom_core.user_calls import calling
-from airloom_core.wire.medium import is_vector
+from airloom_core.wire.payloads import decode_payload
 from ap_server.engine.context import Context
 from ap_server.engine.workload import Workload
 
@@ -117,13 +117,4 @@ class Decoder:
             yield Update(device, copies.values, weight)
 
     def _decode(self, payload: list[Array], device: int, scale: float) -> Float32Array | None:
-        seed = self._scenario.seed
-        if self._compressor:
-            try:
-                payload = [np.asarray(self._compressor.expand(payload, self._values), np.float32)]
-            except (ValueError, IndexError):
-                return None
-        elif not self._exact and payload:
-            with calling(KEY, self._link, seed, round=self._round, device=device):
-                payload = [np.asarray(self._link.decode(payload[0], scale), np.float32)]
-        return payload[0] if is_vector(payload, self._values) and np.isfinite(payload[0]).all() else None
+        return decode_payload(self._link, self._compressor, payload, self._values, scale, self._round, device)

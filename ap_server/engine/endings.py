@@ -19,9 +19,9 @@ def mark_unsent(transfers: Array, unsent: BoolArray) -> None:
 
 def cut_off(transfers: Array, time_s: float) -> None:
     """Lose whatever has not arrived by `time_s`."""
-    allowed_s = time_s - transfers["delay_s"] - transfers["start_s"]
-    late = transfers["airtime_s"] > allowed_s + ROUNDING * time_s
-    _shorten(transfers, late, allowed_s, Status.CUT_OFF)
+    left_s = time_s - transfers["start_s"]
+    late = transfers["airtime_s"] + transfers["delay_s"] > left_s + ROUNDING * time_s
+    _shorten(transfers, late, np.minimum(transfers["airtime_s"], left_s), Status.CUT_OFF)
 
 
 def stop_devices(transfers: Array, leaves_s: FloatArray, battery_j: FloatArray, cut_off_s: float) -> None:

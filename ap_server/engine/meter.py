@@ -74,14 +74,15 @@ def radio_j(transfers: Array) -> FloatArray:
     return np.asarray(transfers["power_w"] * transfers["airtime_s"])
 
 
-def meter(fleet: Fleet, computing: Array, transfers: Array) -> Costs:
-    def summed(devices: IntArray, values: FloatArray) -> FloatArray:
-        return np.bincount(devices, values, len(fleet.kappa)).astype(float, copy=False)
+def costs_of_each(fleet: Fleet, computing: Array, transfers: Array) -> Costs:
+    """With an entry for each row of `computing` and of `transfers`, and not for each device."""
+    joules = computing_j(fleet, computing["device"], computing["samples"], computing["cpu_hz"])
+    return Costs(computing["seconds"], transfers["airtime_s"], joules, radio_j(transfers))
 
-    workers, senders = computing["device"], transfers["device"]
-    return Costs(
-        summed(workers, computing["seconds"]),
-        summed(senders, transfers["airtime_s"]),
-        summed(workers, computing_j(fleet, workers, computing["samples"], computing["cpu_hz"])),
-        summed(senders, radio_j(transfers)),
+
+def meter(fleet: Fleet, computing: Array, transfers: Array) -> Costs:
+    owners, each = (computing["device"], transfers["device"]) * 2, costs_of_each(fleet, computing, transfers)
+    sums = (
+        np.bincount(devices, values, len(fleet.kappa)) for devices, values in zip(owners, each, strict=True)
     )
+    return Costs(*(values.astype(float, copy=False) for values in sums))

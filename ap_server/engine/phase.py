@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from airloom_core.rows import REPORT, new_grants
 from airloom_core.user_calls import paused
 from ap_server.engine import faults
 from ap_server.engine.context import Context
-from ap_server.engine.decoding import Decoder, Update
+from ap_server.engine.decoding import Update
 from ap_server.engine.endings import cut_off
 from ap_server.engine.exchange import Fetched
 from ap_server.engine.meter import COMPUTING, computing_j
 from ap_server.engine.orders import Orders
 from ap_server.engine.planning import plan
+from ap_server.engine.receiving import Reception
 from ap_server.engine.timeline import Timeline
 from ap_server.engine.workload import Workload
 
@@ -79,8 +80,6 @@ class Phase:
         if link.reads_scales or not (self._workload.is_certain or self._needs_no_reports(orders)):
             self._ask(devices[~self._silent(devices)])
         timeline, work = self._timeline, self._work(devices)
-        awaited = np.flatnonzero(self._awaited)
-        reporting = self._work(awaited) if awaited.size else None
         ordered = new_transfers(
             devices,
             station=orders.station,
@@ -91,7 +90,11 @@ class Phase:
         )
         if orders.block is not None:
             ordered["block"] = orders.block
+        leaves_s = timeline.leaves_s[devices]
         if timeline.devices_may_stop:
+            leaves_s = np.minimum(
+                leaves_s, np.append(math.inf, self._context.world.flights.empty_s)[orders.station]
+            )
             ordered["end_s"] = np.where(work.status >= Status.OUT_OF_REACH, work.stops_s, -math.inf)
         return Uploads(
             self._context.air,
@@ -101,62 +104,101 @@ class Phase:
             timeline.cut_off_s,
             ordered,
             work.done_s,
-            timeline.leaves_s[devices],
+            leaves_s,
             work.left_j,
             self.reports["bits"][devices],
             self._scales(devices) if link.reads_scales else np.ones(len(devices)),
             self._weights(orders),
-            reporting.done_s[reporting.status == Status.DELIVERED] if reporting else np.zeros(0),
+            self._reported_s(),
             payload=self.payload,
             log=timeline.logged,
         )
 
+    def prepare(self, orders: Orders) -> Uploads:
+        """For a buffered round, in which the payloads are fetched later."""
+        self._reported[orders.devices] = False
+        self.assign(orders)
+        return self.uploads(orders)
+
+    def plan(self, uploads: Uploads) -> Array:
+        return plan(self._context.link, uploads, self._timeline.devices_may_stop)
+
     def collect(self, orders: Orders, allocate: SlotAllocator) -> Iterator[Update]:
         """What the devices get through, in device order. Read it to the end."""
-        context, devices = self._context, orders.devices
+        context, timeline, devices = self._context, self._timeline, orders.devices
         self.assign(orders)
-        self._works[devices] |= ~self._silent(devices)
-        if self._needs_no_reports(orders):  # then the hosts work while the link plans
-            rows = np.flatnonzero(~self._silent(devices))
+        self._works[devices] |= (awake := ~self._silent(devices))
+        if early := self._needs_no_reports(orders):  # then the hosts work while the link plans
+            rows = np.flatnonzero(awake)
             fetched = self._fetch(devices[rows], station=orders.station[rows], power_w=orders.power_w[rows])
-            transfers = self._plan(self.uploads(orders))
+            transfers, weights = self.plan(self.uploads(orders)), self._weights(orders)
         else:
-            slots = None
-            if Feature.COPIES in context.link.gives:
-                slots, weight = allocate(self, orders)
-                orders = replace(orders, weight=weight)
-                self._works[devices] &= self._reported[devices] | np.isin(devices, slots)
-            transfers = self._plan(replace(self.uploads(orders), slots=slots))
-            self._keep_first(transfers, orders.keep)
+            transfers, weights = self._plan_together(orders, allocate)
             rows = np.flatnonzero(transfers["status"] == Status.DELIVERED)
-            fetched = self._fetch_planned(transfers.take(rows))
-        weights = self._weights(orders)[devices.searchsorted(transfers["device"])]
-        decoder = Decoder(context, self._workload, self.payload, self._timeline.round, transfers, weights)
-        for batch in fetched:
-            own = rows[batch.rows]
-            if self._note(batch.reports) and self._needs_no_reports(orders):
-                transfers[own] = self._plan(self.uploads(orders.only(own)))
-            yield from decoder.updates(own, batch.reports, batch.payloads)
-        yield from decoder.rest()
-        self._timeline.logged.update(decoder.measured)
-        self.heard = np.array(decoder.heard, np.int64)
-        self._timeline.transfers[self.payload] = transfers
+        reception = Reception(context, self._workload, self.payload, timeline.round, transfers, weights)
+        if not early:
+            fetched = reception.fetch(rows, **self._grant_columns(transfers["device"][rows]))
+
+        def see(own: IntArray, reports: Array) -> None:
+            if self._note(reports) and early:
+                transfers[own] = self.plan(self.uploads(orders.only(own)))
+
+        yield from reception.updates(rows, fetched, see)
+        if early and context.scenario.uses_relay:  # an ideal backhaul only counts what it carries
+            context.backhaul.forward(transfers, timeline.round, self._workload.values)
+        timeline.logged.update(reception.decoder.measured)
+        self.heard, timeline.transfers[self.payload] = reception.heard, transfers
+
+    def _plan_together(self, orders: Orders, allocate: SlotAllocator) -> tuple[Array, FloatArray]:
+        """The transfers up to their arrival at the AP, and the weight of each one's device."""
+        context, timeline, devices, slots = self._context, self._timeline, orders.devices, None
+        if Feature.COPIES in context.link.gives:
+            slots, weight = allocate(self, orders)
+            orders = replace(orders, weight=weight)
+            self._works[devices] &= self._reported[devices] | np.isin(devices, slots)
+        uploads, relay, values = (
+            replace(self.uploads(orders), slots=slots),
+            context.scenario.relay,
+            self._workload.values,
+        )
+        if relay.mode == "forward":
+            transfers = self.plan(uploads)
+            if context.scenario.uses_relay:
+                context.backhaul.forward(transfers, timeline.round, values)
+        elif relay.edge_rounds > 1:  # the loop sends the UAVs' models on when it is time
+            transfers = self.plan(uploads)
+            transfers["delay_s"] = np.maximum(
+                transfers["delay_s"] - (transfers["station"] > 0) * relay.delay_s, 0
+            )
+        else:
+            cut_off_s = uploads.cut_off_s - context.backhaul.longest_model_s(
+                timeline.round, uploads.start_s, values
+            )
+            transfers = self.plan(replace(uploads, cut_off_s=cut_off_s))
+            context.backhaul.send_means(transfers, timeline.round, values, cut_off_s)
+        if context.backhaul.takes_time and relay.mode == "forward" and timeline.cut_off_s < math.inf:
+            cut_off(transfers, timeline.cut_off_s)
+        self._keep_first(transfers, orders.keep)
+        return transfers, uploads.weight[devices.searchsorted(transfers["device"])]
+
+    def computing(self, devices: IntArray) -> Array:
+        """What these devices compute before they are done or are stopped, as rows for the meter."""
+        work, timeline = self._work(devices), self._timeline
+        time_s = np.maximum(np.minimum(work.stops_s, timeline.cut_off_s) - timeline.ready_s[devices], 0)
+        samples = self.reports["processed"][devices] * (
+            (work.status != Status.DROPOUT) | self._reported[devices]
+        )
+        computing = np.zeros(len(devices), COMPUTING)
+        computing["device"], computing["cpu_hz"] = devices, self._cpu_hz[devices]
+        computing["samples"] = samples = np.minimum(samples, time_s / work.seconds_per_sample)
+        computing["seconds"] = samples * work.seconds_per_sample
+        return computing
 
     def close(self) -> None:
         """Put the phase on the timeline, wait for its end, and have unheard devices take their work back."""
         context, timeline, heard = self._context, self._timeline, self.heard
-        workers = np.flatnonzero(self._works | self._reported)
-        work, began_s = self._work(workers), timeline.ready_s[workers]
-        time_s = np.maximum(np.minimum(work.stops_s, timeline.cut_off_s) - began_s, 0)
-        computing = np.zeros(len(workers), COMPUTING)
-        computing["device"], computing["cpu_hz"] = workers, self._cpu_hz[workers]
-        computing["samples"] = np.minimum(
-            self.reports["processed"][workers], time_s / work.seconds_per_sample
-        )
-        computing["seconds"] = computing["samples"] * work.seconds_per_sample
-        timeline.computing.append(computing)
-        if (awaited := self._awaited[workers] & (work.status == Status.DELIVERED)).any():
-            reported_s = work.done_s[awaited]
+        timeline.computing.append(self.computing(np.flatnonzero(self._works | self._reported)))
+        if (reported_s := self._reported_s()).size:
             context.events.wait_until(float(reported_s[reported_s <= timeline.cut_off_s].max(initial=0)))
         if (transfers := timeline.transfers.get(self.payload)) is not None:
             context.events.push(np.minimum(ends_s(transfers), timeline.cut_off_s), transfers["device"])
@@ -173,8 +215,18 @@ class Phase:
 
     def _needs_no_reports(self, orders: Orders) -> bool:
         """Whether each upload can be timed by itself once it has come."""
-        link = self._context.link
-        return link.independent and Feature.BITS in link.gives and orders.keep is None
+        link, scenario = self._context.link, self._context.scenario
+        is_alone = not (orders.keep or scenario.buffer or self._context.backhaul.takes_time)
+        return (
+            link.independent and Feature.BITS in link.gives and scenario.relay.mode == "forward" and is_alone
+        )
+
+    def _reported_s(self) -> FloatArray:
+        """When the reports came that a policy has waited for."""
+        if not self._awaited.any():
+            return np.zeros(0)
+        work = self._work(np.flatnonzero(self._awaited))
+        return work.done_s[work.status == Status.DELIVERED]
 
     def _weights(self, orders: Orders) -> FloatArray:
         weights = self._context.samples[orders.devices] if orders.weight is None else orders.weight
@@ -214,9 +266,6 @@ class Phase:
             status = np.where(stopped, cause, status)
         return _Work(per_sample_s, done_s, stops_s, status, left_j)
 
-    def _plan(self, uploads: Uploads) -> Array:
-        return plan(self._context.link, uploads, self._timeline.devices_may_stop)
-
     def _keep_first(self, transfers: Array, count: int | None) -> None:
         """Close the round when `count` devices have delivered."""
         if count is None or self.payload != "update":
@@ -238,27 +287,13 @@ class Phase:
 
     def _fetch(self, devices: IntArray, **columns: object) -> Iterator[Fetched]:
         values = 0 if columns.get("side_only") else self._workload.values
-        grants = new_grants(
-            devices, round=self._timeline.round, values=values, steps=self._steps[devices], **columns
+        return self._context.exchange.fetch(
+            new_grants(devices, values=values, **self._grant_columns(devices), **columns)
         )
-        return self._context.exchange.fetch(grants)
 
-    def _fetch_planned(self, transfers: Array) -> Iterator[Fetched]:
-        devices, summed = transfers["device"], transfers["summed"]
-        index, size = np.zeros((2, len(devices)), np.int64)
-        for station in set(transfers["station"][summed].tolist()):
-            own = np.flatnonzero(summed & (transfers["station"] == station))
-            index[own], size[own] = np.arange(len(own)), len(own)
-        return self._fetch(
-            devices,
-            **{
-                name: transfers[name]
-                for name in ("station", "power_w", "slot", "gain", "amplitude", "inverse_variance")
-            },
-            more=np.append(devices[1:] == devices[:-1], False)[: len(devices)],
-            sum_index=index,
-            sum_size=size,
-        )
+    def _grant_columns(self, devices: IntArray) -> dict[str, Any]:
+        own = {name: values[devices] for name, values in self._timeline.grant_columns.items()}
+        return own | {"round": self._timeline.round, "steps": self._steps[devices]}
 
     def _note(self, reports: Array) -> bool:
         """Keep the reports, and say whether any gives another amount of work or of bits than was expected."""

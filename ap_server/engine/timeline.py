@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
 
 from airloom_core.arrays import Array, FloatArray, IntArray
-from airloom_core.formats.records import Transmission, route_of
-from airloom_core.links.transfers import TRANSFER, Status
+from airloom_core.formats.records import Row, Transmission, route_of
+from airloom_core.links.transfers import TRANSFER, Status, Transfer
 from airloom_core.rows import NONE, join_rows
+from airloom_core.scenario.relay import MAX_UAVS
 from airloom_core.world.world import World
 from ap_server.engine.endings import ROUNDING
 from ap_server.engine.meter import COMPUTING, Costs, meter
@@ -19,6 +21,9 @@ _COLUMNS = [
     *("device", "station", "status", "block", "snr", "bits", "retransmissions"),
     *("start_s", "airtime_s", "delay_s", "power_w", "bandwidth_hz"),
 ]
+_PICK = itemgetter(*(Transfer._fields.index(name) for name in _COLUMNS))
+_UNSENT = Transmission(0, 0, "", "", "")[6:]
+ROUTE_WORDS = [route_of(station) for station in range(1 + MAX_UAVS)]
 
 
 @dataclass
@@ -34,7 +39,11 @@ class Timeline:
     """Whether any may leave, or has a battery."""
     loss: FloatArray
     loss_rms: FloatArray
+    staleness: IntArray
+    """How many steps old the model is that each device works from."""
     cut_off_s: float = math.inf
+    grant_columns: dict[str, Array] = field(default_factory=dict)
+    """What each device's grants must say of the model that it works from."""
     computing: list[Array] = field(default_factory=list)
     transfers: dict[str, Array] = field(default_factory=dict)
     """By their payload."""
@@ -49,10 +58,10 @@ class Timeline:
         leaves_s = (
             np.full(count, math.inf) if world.everyone_stays else world.leaves_s(np.arange(count), start_s)
         )
-        may_stop = world.has_batteries or not world.everyone_stays
-        return cls(
-            round, start_s, np.full(count, start_s), leaves_s, may_stop, *np.full((2, count), math.nan)
-        )
+        may_stop = world.has_batteries or not world.everyone_stays or world.flights.empty_s.min() < math.inf
+        loss, loss_rms = np.full((2, count), math.nan)
+        ready_s, staleness = np.full(count, start_s), np.zeros(count, np.int64)
+        return cls(round, start_s, ready_s, leaves_s, bool(may_stop), loss, loss_rms, staleness)
 
     def all_transfers(self) -> Array:
         return join_rows(list(self.transfers.values()), TRANSFER)
@@ -69,13 +78,20 @@ class Timeline:
             count += int(np.count_nonzero(~numbered & (transfers["start_s"] >= 0)))
         return count
 
-    def rows(self) -> list[Transmission]:
-        return [row for payload, each in self.transfers.items() for row in rows_of(self.round, payload, each)]
+    def rows(self) -> list[Row]:
+        return [
+            row
+            for payload, each in self.transfers.items()
+            for row in rows_of(self.round, payload, each, staleness=self.staleness[each["device"]])
+        ]
 
 
-def drain_batteries(world: World, costs: Costs) -> None:
+def drain_batteries(world: World, spent: Costs | FloatArray) -> None:
+    """`spent` is the costs, or the joules, of every device."""
     if world.has_batteries:
-        left_j = world.batteries.devices_j - (costs.compute_j + costs.radio_j)
+        left_j = world.batteries.devices_j - (
+            spent.compute_j + spent.radio_j if isinstance(spent, Costs) else spent
+        )
         world.batteries.devices_j = np.where(left_j < ROUNDING * world.batteries.devices_j, 0.0, left_j)
 
 
@@ -85,11 +101,18 @@ def rows_of(
     transfers: Array,
     important: int | None = None,
     staleness: IntArray | None = None,
-) -> list[Transmission]:
-    """For transmissions.csv: first the blocks that were not used, and then those that were."""
-    unsent, sent, last, copy = [], [], NONE, 0
-    ages = [None] * len(transfers) if staleness is None else staleness.tolist()
-    for values, age in zip(transfers[_COLUMNS].tolist(), ages, strict=True):
+    *,
+    copies: bool = True,
+) -> list[Row]:
+    """`Transmission` rows: first the blocks that were not used, and then those that were.
+
+    With `copies`, consecutive transfers of one device are copies of one payload.
+    """
+    unsent: list[Row] = []
+    sent: list[Row] = []
+    last, copy = NONE, 0
+    ages = [0] * len(transfers) if staleness is None else staleness.tolist()
+    for values, age in zip(map(_PICK, transfers.tolist()), ages, strict=True):
         device, station, status, block, snr, bits, again, start_s, airtime_s, delay_s, power_w, band_hz = (
             values
         )
@@ -97,20 +120,19 @@ def rows_of(
             round,
             device,
             payload,
-            route_of(station),
+            ROUTE_WORDS[station],
             STATUS_WORDS[status],
             None if block == NONE else block,
         )
-        if math.isnan(start_s):
-            unsent.append(Transmission(*head))
+        if start_s != start_s:
+            unsent.append((*head, *_UNSENT))
             continue
-        copy, last = copy + 1 if device == last else 0, device
+        copy, last = copy + 1 if copies and device == last else 0, device
         snr_db = 10 * math.log10(snr) if 0 < snr < math.inf else None
-        judged = important if status == Status.DELIVERED else None
         sent.append(
-            Transmission(
-                *(*head, copy, judged, snr_db, bits or None, again, start_s, airtime_s, delay_s, power_w),
-                *(power_w * airtime_s, band_hz, 0 if age is None else age),
+            (
+                *(*head, copy, None if status else important, snr_db, bits or None, again),
+                *(start_s, airtime_s, delay_s, power_w, power_w * airtime_s, band_hz, age),
             )
         )
     return unsent + sent

@@ -1,4 +1,4 @@
-"""The federated loop: observe, decide, compute, link, aggregate, step, meter, record."""
+"""The federated loop: observe, decide, downlink, compute, link, aggregate, step, meter, record."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
+from airloom_core.arrays import Array, BoolArray, Float32Array, FloatArray, IntArray
 from airloom_core.errors import BadInput
-from airloom_core.formats.records import RoundRow, Transmission
+from airloom_core.formats.records import RoundRow, Row
 from airloom_core.learning.attributes import for_devices
 from airloom_core.learning.catalogue import build_algorithm, initial_weights
 from airloom_core.links.transfers import Status
+from airloom_core.rows import NONE
 from airloom_core.user_calls import calling
 from airloom_core.wire import airloom_pb2 as pb
-from airloom_core.wire.tensors import write_arrays
+from airloom_core.wire.tensors import write_arrays, write_tensor
 from ap_server.control.controller import Controller
 from ap_server.control.observation import Observation
 from ap_server.control.observer import Observer
@@ -26,12 +27,15 @@ from ap_server.engine import faults
 from ap_server.engine.accountant import Accountant
 from ap_server.engine.context import Context
 from ap_server.engine.decoding import Update
+from ap_server.engine.downlink import Downlink
 from ap_server.engine.gradients import gather
 from ap_server.engine.ledger import DeviceLedger, LastOutcome, outcome_of
+from ap_server.engine.meter import Outcome
 from ap_server.engine.orders import Orders
 from ap_server.engine.phase import Phase
 from ap_server.engine.timeline import Timeline, drain_batteries
 from ap_server.engine.workload import Workload
+from ap_server.loops.hierarchy import EdgeModels
 from ap_server.loops.loop import Loop, diverged
 from ap_server.loops.stepping import Stepper
 
@@ -52,7 +56,9 @@ class FederatedLoop(Loop):
         self._memory = _Memory(initial_weights(self.model, self.scenario.seed))
         self._algorithm = build_algorithm(self.scenario)
         self._workload = workload = Workload(context, self._algorithm, self.weights.size)
-        self._observer, self._stepper = Observer(context, workload), Stepper(context, self._algorithm)
+        self._downlink, self._edges = Downlink(context, self.weights), EdgeModels()
+        self._observer = Observer(context, workload, self._downlink)
+        self._stepper = Stepper(context, self._algorithm)
         self._controller = (
             TwinController(context, policy, workload)
             if self.scenario.is_twin
@@ -75,6 +81,8 @@ class FederatedLoop(Loop):
         return {
             "loop": self._memory,
             "outcome": self._last,
+            "downlink": self._downlink,
+            "edges": self._edges,
             **self._controller.parts(),
             "training.algorithm": self._algorithm,
             "aggregation.rule": self._stepper.aggregator,
@@ -95,34 +103,45 @@ class FederatedLoop(Loop):
         return summary | {"notes": notes}
 
     def observe(self, round: int) -> Observation:
-        return self._observer.observe(round, faults.stations_out(self.scenario, round), self._last.outcome)
+        return self._observer.observe(round, self._stations_out(round), self._last.outcome)
 
-    def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Transmission]]:
-        context, controller, number = self.context, self._controller, last.round + 1
-        timeline, self._updates = Timeline.starting(context.world, number, context.events.now_s), None
+    def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Row]]:
+        context, controller, row = self.context, self._controller, self._new_row(last.round + 1)
+        seen = controller.observe(self.observe(row.round), self.weights)
+        timeline, self._updates = Timeline.starting(context.world, row.round, context.events.now_s), None
         timeline.cut_off_s = timeline.start_s + (self.scenario.training.round_limit_s or math.inf)
-        seen = controller.observe(self.observe(number), self.weights)
+        self._began_s = timeline.ready_s.copy()
         orders = controller.decide(seen, partial(self._update_norms, timeline))
         timeline.cut_off_s = min(timeline.start_s + (orders.limit_s or math.inf), controller.deadline_s)
-        row = self._opening_row(seen, orders)
+        _describe(row, seen, orders)
         heard = self._learn(timeline, orders, row)
-        if context.events.now_s == timeline.start_s or (
-            row.status == "no_update" and not orders.devices.size
-        ):
+        if context.events.now_s == timeline.start_s or not orders.devices.size:
             context.events.wait_until(min(timeline.start_s + controller.idle_s, timeline.cut_off_s))
-        self._close(timeline, orders, heard, row, last)
+        transfers, costs = timeline.all_transfers(), timeline.costs(context.world)
+        drain_batteries(context.world, costs)
+        outcome = outcome_of(timeline, costs, orders.devices, heard, context.events.now_s)
+        self._add_costs(row, last, outcome, timeline.blocks())
+        self._ledger.add(timeline, orders, outcome, transfers, self._began_s)
+        if not self._downlink.is_free and orders.devices.size:
+            row.downlink_s = float(self._began_s.max()) - timeline.start_s
+            row.missed_broadcast = int(np.count_nonzero(timeline.staleness[orders.devices]))
+            row.staleness = float(timeline.staleness[heard].mean()) if heard.size else None
+        row.logged.update(timeline.logged)
+        if self._accountant:
+            self._accountant.record(timeline, row)
+        controller.settle(timeline, outcome, row, self.weights)
+        self._conclude(row, outcome, transfers)
         return row, timeline.rows()
 
-    def _opening_row(self, seen: Observation, orders: Orders) -> RoundRow:
-        row = RoundRow(seen.round, status="no_update", available=len(seen.devices), logged=dict(orders.log))
-        row.uav_out = int(faults.stations_out(self.scenario, seen.round).any())
-        row.scheduled = len(orders.devices)
-        row.relayed = int(np.count_nonzero(orders.station))
-        row.local_steps = int((orders.local_steps if row.scheduled else seen.local_steps).max())
-        row.bandwidth_hz = float(
-            orders.bandwidth_hz.sum() if seen.divides_band else orders.bandwidth_hz.max(initial=0)
-        )
-        return row
+    def _stations_out(self, round: int) -> BoolArray:
+        out = faults.stations_out(self.scenario, round)
+        if self.scenario.relay.battery_j:
+            out[1:] |= self.context.world.flights.are_empty(self.context.events.now_s)[: len(out) - 1]
+        return out
+
+    def _new_row(self, round: int) -> RoundRow:
+        uavs_out = int(np.count_nonzero(self._stations_out(round))) if self.scenario.uses_relay else 0
+        return RoundRow(round, status="no_update", uav_out=uavs_out)
 
     def _learn(self, timeline: Timeline, orders: Orders, row: RoundRow) -> IntArray:
         """Play the round's phases, step the model, and give the devices whose last upload was used."""
@@ -140,19 +159,21 @@ class FederatedLoop(Loop):
             if self._controller.is_satisfied(gradients):
                 row.status = "stopped"
                 return phase.heard
-            orders, extras = (
-                orders.only(orders.devices.searchsorted(phase.heard)),
-                {"gradient": gradients.gradient},
-            )
-        if not (orders.devices.size or self._updates):
-            return np.zeros(0, np.int64)
-        phase = self._updates or self._order_updates(timeline, extras)
-        update = self._stepper.aggregate(self._collect(phase, orders, row), row.round, self.weights.size)
-        phase.close()
+            orders = orders.only(orders.devices.searchsorted(phase.heard))
+            extras = {"gradient": gradients.gradient}
+        if orders.devices.size and not self._updates:
+            self._updates = self._order_updates(timeline, orders, extras)
+        phase = self._updates or Phase(self.context, self._workload, timeline, "update")
+        updates = self._collect(phase, orders, row)
+        if self.scenario.relay.edge_rounds > 1:
+            self._edges.add(updates)
+            phase.close()
+            update = self._average_edges(row, phase.heard)
+        else:
+            update = self._stepper.aggregate(updates, row.round, self.weights.size)
+            phase.close()
         if update is not None:
-            steps = orders.local_steps[orders.devices.searchsorted(phase.heard)]
-            self._memory.weights = self._stepper.step(self.weights, update, row.round, phase.heard, steps)
-            row.status, row.delivered = "updated", len(phase.heard)
+            self._step(update, row, phase.heard, orders.local_steps[orders.devices.searchsorted(phase.heard)])
         return phase.heard
 
     def _collect(self, phase: Phase, orders: Orders, row: RoundRow) -> Iterator[Update]:
@@ -160,38 +181,92 @@ class FederatedLoop(Loop):
             return iter(())
         return phase.collect(orders, partial(self._controller.allocator.time_slots, row.round))
 
-    def _order_updates(self, timeline: Timeline, extras: dict[str, Array]) -> Phase:
-        task = pb.Task(kind=pb.Task.UPDATE, round=timeline.round, report_loss=bool(self._controller.policy))
-        with calling("training.algorithm", self._algorithm, self.scenario.seed, round=timeline.round):
-            write_arrays(task.extras, for_devices(self._algorithm) | extras)
-        self.context.exchange.begin(task, None if extras else self.weights)
+    def _order_updates(self, timeline: Timeline, orders: Orders, more: dict[str, Array]) -> Phase:
+        """Send the devices the model, unless they have it from the gradients, and `more`."""
+        extras = self._extras(timeline.round) | more
+        older = self._broadcast(timeline, orders, len(orders.devices), extras)
+        if self._edges.changes:
+            older = self._edges.models(self.weights)
+            versions = timeline.grant_columns["older_version"] = np.full(len(timeline.ready_s), NONE)
+            versions[orders.devices] = np.where(np.isin(orders.station, list(older)), orders.station, NONE)
+        if not more:
+            self._began_s = timeline.ready_s.copy()
+        self._begin(timeline.round, extras, None if more else self.weights, older)
         return Phase(self.context, self._workload, timeline, "update")
+
+    def _extras(self, round: int) -> dict[str, Array]:
+        with calling("training.algorithm", self._algorithm, self.scenario.seed, round=round):
+            return for_devices(self._algorithm)
+
+    def _broadcast(
+        self, timeline: Timeline, orders: Orders, sharers: int, extras: dict[str, Array]
+    ) -> dict[int, Float32Array]:
+        """Put the downlink on the timeline, and give the older models that the devices that miss it work from."""
+        if self._downlink.is_free:
+            return {}
+        downlink, devices, count = self._downlink, orders.devices, len(timeline.ready_s)
+        values = self.weights.size + sum(np.asarray(array).nbytes for array in extras.values()) // 4
+        band_hz = self.context.link.total_bandwidth_hz(sharers)
+        got = downlink.broadcast(timeline.round, devices, orders.station, band_hz, self.weights, values)
+        timeline.ready_s[devices] += got.seconds
+        timeline.staleness[devices] = downlink.version - got.version
+        missed = got.version != downlink.version
+        columns = timeline.grant_columns
+        columns.setdefault("downlink_snr", np.full(count, math.inf))[devices] = got.snr
+        columns.setdefault("older_version", np.full(count, NONE))[devices] = np.where(
+            missed, got.version, NONE
+        )
+        return {version: downlink.models[version] for version in set(got.version[missed].tolist())}
+
+    def _begin(
+        self,
+        round: int,
+        extras: dict[str, Array],
+        weights: Float32Array | None,
+        older: dict[int, Float32Array],
+    ) -> None:
+        task = pb.Task(kind=pb.Task.UPDATE, round=round, report_loss=bool(self._controller.policy))
+        write_arrays(task.extras, extras)
+        for version, model in older.items():
+            write_tensor(task.older_weights[version], model)
+        self.context.exchange.begin(task, weights)
 
     def _update_norms(self, timeline: Timeline, orders: Orders) -> FloatArray:
         if self._algorithm.exchanges_gradients or self.scenario.is_twin:
             before = "a twin's round is planned" if self.scenario.is_twin else "gradients are exchanged"
             raise BadInput(f"scheduling.policy: update norms are not known before {before}")
-        self._updates = phase = self._updates or self._order_updates(timeline, {})
+        self._updates = phase = self._updates or self._order_updates(timeline, orders, {})
         phase.assign(orders)
         return phase.scales(orders.devices) * math.sqrt(self.weights.size)
 
-    def _close(
-        self, timeline: Timeline, orders: Orders, heard: IntArray, row: RoundRow, last: RoundRow
-    ) -> None:
-        context, transfers = self.context, timeline.all_transfers()
-        costs = timeline.costs(context.world)
-        drain_batteries(context.world, costs)
-        outcome = outcome_of(timeline, costs, orders.devices, heard, context.events.now_s)
+    def _average_edges(self, row: RoundRow, heard: IntArray) -> Float32Array | None:
+        """Every `edge_rounds` rounds, and in the last, each UAV that is not out sends its model on."""
+        context, edges, row.delivered = self.context, self._edges, len(heard)
+        row.virtual_time_s = now_s = context.events.now_s
+        if row.round % self.scenario.relay.edge_rounds and self.fraction_done(row) < 1:
+            row.status = "edge" if heard.size else row.status
+            return None
+        out = self._stations_out(row.round)
+        stations = [station for station in sorted(edges.changes) if not out[station]]
+        for station in filter(None, stations):
+            through_s = context.backhaul.send_model(station, row.round, now_s, self.weights.size)
+            context.events.wait_until(through_s + self.scenario.relay.delay_s)
+        return edges.hand_in(stations)
+
+    def _step(self, update: Float32Array, row: RoundRow, heard: IntArray, steps: IntArray) -> None:
+        self._memory.weights = self._stepper.step(self.weights, update, row.round, heard, steps)
+        self._downlink.version += 1
+        row.status, row.delivered = "updated", len(heard)
+
+    def _add_costs(self, row: RoundRow, last: RoundRow, outcome: Outcome, blocks: int) -> None:
+        row.blocks_used, row.virtual_time_s = last.blocks_used + blocks, self.context.events.now_s
+        row.compute_energy_j = last.compute_energy_j + float(outcome.compute_j.sum())
+        row.radio_energy_j = last.radio_energy_j + float(outcome.radio_j.sum())
+
+    def _conclude(self, row: RoundRow, outcome: Outcome, transfers: Array) -> None:
+        """Judge the round, evaluate the model if it is time to, and keep the outcome for the controller."""
         rejected = set(transfers["device"][transfers["status"] == Status.REJECTED].tolist())
-        row.rejected, row.blocks_used = len(rejected), last.blocks_used + timeline.blocks()
-        row.compute_energy_j = last.compute_energy_j + float(costs.compute_j.sum())
-        row.radio_energy_j = last.radio_energy_j + float(costs.radio_j.sum())
-        row.virtual_time_s = context.events.now_s
-        row.logged.update(timeline.logged)
-        if self._accountant:
-            self._accountant.record(timeline, row)
-        self._ledger.add(orders, outcome, transfers)
-        self._controller.settle(timeline, outcome, row, self.weights)
+        row.rejected = len(rejected)
         over, every = self.fraction_done(row) == 1, self.scenario.training.eval_every
         self._check_health(row, rejected, over)
         if over or every is None or (every and row.round % every == 0):
@@ -211,3 +286,12 @@ class FederatedLoop(Loop):
             raise diverged(row.round, "every update is rejected, as not finite or of the wrong shape")
         if over and not memory.anyone_in_reach:
             raise self._controller.nobody_in_reach()
+
+
+def _describe(row: RoundRow, seen: Observation, orders: Orders) -> None:
+    row.available, row.logged, row.scheduled = len(seen.devices), dict(orders.log), len(orders.devices)
+    row.relayed = int(np.count_nonzero(orders.station))
+    row.local_steps = int((orders.local_steps if row.scheduled else seen.local_steps).max())
+    row.bandwidth_hz = float(
+        orders.bandwidth_hz.sum() if seen.divides_band else orders.bandwidth_hz.max(initial=0)
+    )

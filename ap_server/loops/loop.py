@@ -7,7 +7,7 @@ from typing import Any
 
 from airloom_core.arrays import Float32Array
 from airloom_core.errors import RunFailed
-from airloom_core.formats.records import RoundRow, Transmission
+from airloom_core.formats.records import RoundRow, Row
 from airloom_core.learning.catalogue import initial_weights
 from ap_server.engine.context import Context
 from ap_server.loops.evaluator import Evaluator
@@ -36,7 +36,7 @@ class Loop(ABC):
         """How far the run is, for show; exactly 1 when it is over."""
 
     @abstractmethod
-    def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Transmission]]: ...
+    def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Row]]: ...
 
     def start(self) -> None:  # noqa: B027
         """Called once the parts are restored and the nodes are ready."""

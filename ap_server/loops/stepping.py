@@ -38,7 +38,8 @@ class Stepper:
     ) -> Float32Array:
         """The next global weights. `steps` has the local steps of each device that was `heard`."""
         samples = self._context.samples
-        mean_steps = float(np.average(steps, weights=samples[heard])) if np.ptp(steps) else int(steps[0])
+        alike = len(set(steps.tolist())) < 2
+        mean_steps = int(steps.max(initial=0)) if alike else float(np.average(steps, weights=samples[heard]))
         known = GlobalRound(weights.copy(), update, mean_steps, float(samples[heard].sum() / samples.sum()))
         with calling("training.algorithm", self._algorithm, self._seed, round=round, block=1):
             stepped = _as_model("training.algorithm", self._algorithm.step(known), len(weights))

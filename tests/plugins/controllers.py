@@ -60,3 +60,22 @@ class TwiceTheSteps(airloom.FedAvg):
         return local.model.train(
             local.model.train(local.weights, local.shard, local.work), local.shard, local.work
         )
+
+
+def circle(seen, radius_m=300):
+    """A flight that asks for more speed than any UAV has."""
+    angles = 2 * seen.round + np.arange(len(seen.uav_m))
+    return radius_m * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def hinge(staleness, free=1):
+    return 1.0 if staleness <= free else 1 / (staleness - free + 1)
+
+
+def strongest_first(seen):
+    return airloom.Orders(devices=seen.best(seen.snr * seen.rng.random(len(seen.snr)), len(seen.devices)))
+
+
+class Returns(airloom.FedAvg):
+    def train(self, local):
+        return 2 * local.weights

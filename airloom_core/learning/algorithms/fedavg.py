@@ -58,6 +58,8 @@ class FedAvg:
 
     exchanges_gradients = False
     """Whether a round starts with an upload of gradients, which counts as its first local step."""
+    mixes_models = False
+    """With `training.buffer`: whether an update is measured from the present model, and not from its start."""
 
     def broadcast(self) -> dict[str, Array]:
         """At the AP: what devices need beside the weights."""

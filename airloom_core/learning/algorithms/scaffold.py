@@ -18,7 +18,7 @@ from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound, LocalRo
 from airloom_core.needs import Feature, declares
 
 
-@declares(needs=[Feature.MEAN_BY_SIZE])
+@declares(needs=[Feature.MEAN_BY_SIZE, Feature.SAME_MODEL])
 class Scaffold(FedAvg):
     """Device k steps along ∇F_k − c_k + c, where c is the mean of all c_k, weighted by samples."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from airloom_core.arrays import Float32Array, IntArray
 from airloom_core.channel.analog import Combiner
 from airloom_core.errors import RunFailed
-from airloom_core.formats.records import RoundRow, Transmission
+from airloom_core.formats.records import RoundRow, Row
 from airloom_core.learning.catalogue import Shape
 from airloom_core.user_calls import calling
 from airloom_core.wire import airloom_pb2 as pb
@@ -96,7 +96,7 @@ class CentralizedLoop(Loop):
             "notes": [*notes, f"the run ended after {last.blocks_used} of {self._budget} blocks: {cause}"]
         }
 
-    def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Transmission]]:
+    def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Row]]:
         radio, self._before, self._important = self._radio, last, None
         row = RoundRow(
             last.round + 1,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from airloom_core.arrays import Array, BoolArray, Float32Array, FloatArray, IntArray
-from airloom_core.formats.records import RoundRow, Transmission
+from airloom_core.formats.records import RoundRow, Row
 from airloom_core.links.analog import AnalogLink
 from airloom_core.links.ideal import IdealLink
 from airloom_core.links.transfers import TRANSFER, Status, new_transfers
@@ -72,7 +72,7 @@ class SampleRadio:
             self.available: BoolArray = (gain > 0) & (self._world.batteries.devices_j > 0)
             self._plain = self._new_transfers(self._everyone)
 
-    def close_round(self, last: RoundRow, important: bool | None) -> list[Transmission]:
+    def close_round(self, last: RoundRow, important: bool | None) -> list[Row]:
         transfers = self.bring_up_to_date(last)
         drain_batteries(self._world, self._costs)
         return rows_of(self._row.round, "sample", transfers, None if important is None else int(important))

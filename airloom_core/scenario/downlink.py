@@ -1,0 +1,34 @@
+"""The keys of `[channel]` that describe the downlink."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from airloom_core.scenario.conditions import FEDERATED
+from airloom_core.scenario.declarations import Derived, Implies, is_unset, one_of, other_than
+from airloom_core.scenario.section import Decibels, Section
+
+_COSTS = FEDERATED & other_than("channel.downlink", "free")
+_DIGITAL = (FEDERATED & one_of("channel.downlink", "digital"), Implies("channel.downlink", "digital"))
+
+
+class DownlinkKeys(Section):
+    downlink: Annotated[Literal["free", "digital", "analog"], FEDERATED] = "free"
+    """How the model reaches the devices. `free` takes no time and makes no error. `digital` takes time, and a device
+    that misses it works on its old model. `analog` takes time, and adds noise to each device's copy."""
+    downlink_power_w: Annotated[float, _COSTS, is_unset("channel.downlink_snr_db")] = Field(
+        default=1.0, ge=1e-15, le=1e6
+    )
+    """A station's transmit power. The mean gain is that of the uplink."""
+    downlink_snr_db: Annotated[Decibels | None, _COSTS, Implies("channel.downlink", "digital")] = None
+    """The mean SNR of the broadcast at every device, in place of that power and the gain."""
+    downlink_margin_db: Annotated[
+        Decibels | None,
+        _DIGITAL,
+        is_unset("channel.downlink_bits_per_s_per_hz"),
+        Derived(lambda scenario: 0.0 if scenario.channel.fading == "none" else 10.0),
+    ] = None
+    """`digital`: a station sends at the rate that its weakest device could take if it faded by this much. Unset, it
+    is 10 under fading and 0 without."""
+    downlink_bits_per_s_per_hz: Annotated[float | None, _DIGITAL] = Field(default=None, ge=1e-6, le=100)
+    """`digital`: a fixed rate in place of that rule."""

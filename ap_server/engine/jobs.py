@@ -1,0 +1,149 @@
+"""The devices at work in buffered rounds: each from its orders until its upload has arrived or is lost."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from airloom_core.arrays import Array, FloatArray, IntArray
+from airloom_core.links.digital import DigitalLink
+from airloom_core.links.transfers import TRANSFER, Status, ends_s
+from airloom_core.rows import dtype_of
+from ap_server.engine.context import Context
+from ap_server.engine.endings import cut_off, mark_unsent
+from ap_server.engine.meter import COMPUTING, costs_of_each
+from ap_server.engine.orders import Orders
+from ap_server.engine.phase import Phase
+from ap_server.engine.shared_band import SharedBand
+from ap_server.engine.timeline import Timeline, drain_batteries
+
+
+class Job(NamedTuple):
+    """The columns of an array of jobs. Beside each job stands a transfer."""
+
+    device: int = 0
+    cpu_hz: float = 0.0
+    samples: float = 0.0
+    seconds: float = 0.0
+    """These four are the columns of `meter.Computing`."""
+    began_s: float = 0.0
+    steps: int = 0
+    weight: float = 0.0
+    key: int = 0
+    """Stands for the round in the job's random draws, as a device may work several times in one."""
+    version: int = 0
+    """Of the model that it works from."""
+    downlink_snr: float = math.inf
+
+
+JOB = dtype_of(Job)
+
+
+class Planned(NamedTuple):
+    jobs: Array
+    transfers: Array
+    ends_s: FloatArray
+    """NaN for an upload that the shared band has taken on."""
+
+
+class Jobs:
+    """Arrays have an entry for every device. The event queue has the ends that are known."""
+
+    remembers = ("busy", "jobs", "transfers", "band")
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._events, count = context, context.events, len(context.samples)
+        self.busy = np.zeros(count, bool)
+        self.jobs, self.transfers = np.zeros(count, JOB), np.zeros(count, TRANSFER)
+        self.band = SharedBand(context) if _later_orders_matter(context) else None
+
+    def plan(self, phase: Phase, timeline: Timeline, orders: Orders) -> Planned:
+        """Work out the jobs of `orders`, whose devices are free from their `ready_s` on the timeline."""
+        devices, uploads = orders.devices, phase.prepare(orders)
+        jobs, computing = np.zeros(len(devices), JOB), phase.computing(devices)
+        for name in COMPUTING.names or ():
+            jobs[name] = computing[name]
+        jobs["began_s"], jobs["steps"], jobs["key"] = (
+            timeline.ready_s[devices],
+            orders.local_steps,
+            timeline.round,
+        )
+        jobs["downlink_snr"] = math.inf
+        jobs["weight"] = 1.0 if orders.weight is None else orders.weight
+        if self.band:
+            transfers = uploads.transfers()
+            transfers["bits"] = uploads.bits * uploads.sending
+            self.band.add(uploads, transfers)
+        else:
+            transfers = phase.plan(uploads)
+        # The AP gives up on a device that has dropped out when its computing should have been done.
+        over_s = np.fmax(
+            ends_s(transfers), np.where(transfers["status"] == Status.DROPOUT, uploads.ready_s, -math.inf)
+        )
+        over_s = np.minimum(over_s, timeline.cut_off_s)
+        return Planned(jobs, transfers, np.where(uploads.sending, math.nan, over_s) if self.band else over_s)
+
+    def start(self, planned: Planned) -> None:
+        devices, known = planned.jobs["device"], ~np.isnan(planned.ends_s)
+        self.busy[devices], self.jobs[devices], self.transfers[devices] = (
+            True,
+            planned.jobs,
+            planned.transfers,
+        )
+        self._events.push(planned.ends_s[known], devices[known])
+
+    def next_end_s(self, round: int, until_s: float = math.inf) -> float:
+        """When the next job ends, if that is by `until_s`; otherwise a later time. Infinite if nobody is at work."""
+        while (
+            self.band
+            and (ended := self.band.advance(self.transfers, round, min(self._events.next_s, until_s))).size
+        ):
+            self._events.push(ends_s(self.transfers.take(ended)), ended)
+        return self._events.next_s
+
+    def finish(self, count: int) -> tuple[Array, Array]:
+        """Wait for the next `count` jobs to end, and give them with their transfers."""
+        return self._free(self._events.pop(count))
+
+    def abandon(self) -> tuple[Array, Array]:
+        """End all jobs now, as the run is over. They are charged for what they have done."""
+        devices, now_s = np.flatnonzero(self.busy), self._events.now_s
+        self._events.clear()
+        if self.band:
+            self.band.abandon(self.transfers)
+        own = self.transfers.take(devices)
+        own["status"][own["status"] != Status.DROPOUT] = Status.DELIVERED
+        cut_off(own, now_s)
+        own["status"][own["status"] != Status.DROPOUT] = Status.CUT_OFF
+        own["end_s"] = now_s
+        mark_unsent(own, ~(own["start_s"] <= now_s))
+        self.transfers[devices] = own
+        return self._free(devices)
+
+    def _free(self, devices: IntArray) -> tuple[Array, Array]:
+        world, jobs, transfers = self._context.world, self.jobs.take(devices), self.transfers.take(devices)
+        self.busy[devices] = False
+        if transfers["status"].any():  # a device stops computing when its job is over
+            seconds = np.clip(
+                np.minimum(ends_s(transfers), self._events.now_s) - jobs["began_s"], 0, jobs["seconds"]
+            )
+            jobs["samples"] *= np.where(
+                seconds < jobs["seconds"], seconds / np.maximum(jobs["seconds"], 1e-300), 1
+            )
+            jobs["seconds"] = seconds
+        if world.has_batteries:
+            costs = costs_of_each(world.fleet, jobs, transfers)
+            drain_batteries(world, np.bincount(devices, costs.compute_j + costs.radio_j, len(self.busy)))
+        return jobs, transfers
+
+
+def _later_orders_matter(context: Context) -> bool:
+    """Whether an upload's airtime can change with what is ordered after it has been."""
+    scenario, link = context.scenario, context.link
+    shares = scenario.channel.total_bandwidth_hz or not link.independent or context.backhaul.takes_time
+    flies = (
+        scenario.uses_relay
+        and not scenario.relay.mast
+        and (scenario.relay.flight != "hover" or scenario.control.policy)
+    )
+    return isinstance(link, DigitalLink) and bool(shares or flies)
