@@ -101,20 +101,21 @@ def note_cpu(candidates: airloom.Candidates, path: str) -> Any:
     return candidates.devices
 
 
+def ap_cpu_s(changes: Mapping[str, Any]) -> float:
+    """The median CPU time of the AP for a round."""
+    with tempfile.NamedTemporaryFile() as file:
+        steady_rate(
+            {**changes, "scheduling.policy": "features:note_cpu", "scheduling.settings.path": file.name}
+        )
+        return float(np.median(np.diff(np.loadtxt(file.name))))
+
+
 def ceiling(devices: int = 1000) -> None:
     print("| model | uplink | AP's CPU µs for an update | updates for each CPU second |\n|---|---|---|---|")
     for data, values in (("digits", "650"), ("fashion-mnist", "7,850")):
         for uplink in ("ideal", "digital", "analog"):
-            with tempfile.NamedTemporaryFile() as file:
-                noting = {"scheduling.policy": "features:note_cpu", "scheduling.settings.path": file.name}
-                job = {
-                    "data.name": data,
-                    "devices.count": devices,
-                    "training.rounds": 12,
-                    "channel.uplink": uplink,
-                }
-                steady_rate(LIGHT | noting | job)
-                each_s = np.median(np.diff(np.loadtxt(file.name))) / devices
+            job = {"data.name": data, "devices.count": devices, "training.rounds": 12}
+            each_s = ap_cpu_s(LIGHT | job | {"channel.uplink": uplink}) / devices
             print(
                 f"| {values} values | {uplink} | {each_s * 1e6:.0f} | {round(1 / each_s, -2):,.0f} |",
                 flush=True,

@@ -29,6 +29,8 @@ import psutil
 
 _FEDERATED = {"relay.share": 0.3, "training.rounds": 60, "training.local_steps": 2, "faults.dropout": 0.1}
 _CENTRALIZED = {"loop": "centralized", "relay.share": 0.3, "allocation.blocks": 400, "channel.snr_db": 4}
+_SWARM = _FEDERATED | {"relay.count": 2, "relay.mode": "aggregate", "relay.flight": "follow"}
+_BUFFERED = {"training.buffer": 4, "devices.cpu_hz.log_uniform": [1e8, 2e9]}
 CASES: dict[str, dict[str, Any]] = {
     "scaffold": _FEDERATED
     | {"training.algorithm": "scaffold", "scheduling.policy": "proportional_fair", "faults.uav_outage": 0.2},
@@ -45,6 +47,9 @@ CASES: dict[str, dict[str, Any]] = {
         "training.rounds": 30,
         "twin.max_local_steps": 3,
     },
+    "swarm": _SWARM | {"relay.edge_rounds": 3},
+    "buffered": _FEDERATED | _BUFFERED,
+    "buffered-swarm": _SWARM | _BUFFERED | {"channel.total_bandwidth_hz": 2e6},
     "aircomp": _FEDERATED | {"training.algorithm": "fedavgm", "channel.uplink": "aircomp", "relay.share": 1},
 }
 VICTIMS = ("ap", "host", "relay", "launcher")

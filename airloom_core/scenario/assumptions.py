@@ -6,7 +6,8 @@ from airloom_core.scenario.schema import Scenario
 
 def assumptions(scenario: Scenario) -> list[str]:
     """A sentence on each subject, for a scenario as a run records it."""
-    subjects = [_band, _computing, _downlink, _energy, *[_privacy] * bool(scenario.privacy.clip)]
+    subjects = [_band, _computing, _downlink, _energy]
+    subjects += [_waiting] * bool(scenario.buffer) + [_privacy] * bool(scenario.privacy.clip)
     return [subject(scenario) for subject in subjects]
 
 
@@ -57,14 +58,22 @@ def _computing(scenario: Scenario) -> str:
 def _downlink(scenario: Scenario) -> str:
     if scenario.allocation.charge_broadcasts and COMPUTING.holds(scenario) and scenario.loop == "centralized":
         return "Downlink: error-free; a broadcast of the model takes blocks, but no energy."
+    if scenario.channel.downlink == "digital":
+        return "Downlink: a digital broadcast that takes time; a device that misses it keeps its old model."
+    if scenario.channel.downlink == "analog":
+        return "Downlink: an analog broadcast that takes time, and adds noise to each device's model."
     return "Downlink: error-free, and it takes no time and no energy."
 
 
+def _waiting(scenario: Scenario) -> str:
+    return f"Rounds: nobody waits; the AP steps whenever its buffer of {scenario.buffer} is full."
+
+
 def _energy(scenario: Scenario) -> str:
-    hovering = " The UAV's hovering is reported apart." * (
-        scenario.uses_relay and scenario.channel.uplink != "ideal"
+    propulsion = " The propulsion of UAVs is reported apart." * (
+        scenario.uses_relay and not scenario.relay.mast
     )
     return (
         "Energy: the devices' computing and transmit power only, without receiving, circuits, idling and the AP."
-        + hovering
+        + propulsion
     )
