@@ -27,6 +27,25 @@ def test_the_scheduler_is_compared_over_five_seeds(tmp_path):
     assert "best_channel" in (tmp_path / "runs/schedulers/figure.svg").read_text()
 
 
+def test_the_joint_policy_is_short_and_is_drawn_against_the_four_baselines(tmp_path):
+    script = EXAMPLES / "joint_control/compare.py"
+    assert len(script.read_text().splitlines()) < 30
+    subprocess.run([sys.executable, script, "1"], cwd=tmp_path, check=True)
+    (folder,) = (tmp_path / "sweeps").iterdir()
+    means, figure = pd.read_csv(folder / "means.csv"), (folder / "figure.svg").read_text()
+    assert means["control.policy"].tolist() == ["joint", "fedcs", "oort", "equal_finish", "fedl"]
+    assert (means.accuracy > 0.7).all() and means.reached[0] == 1
+    assert all(words in figure for words in (*means["control.policy"], "Virtual time (s)"))
+
+
+def test_ppo_learns_a_scheduler_that_beats_random_on_new_seeds(tmp_path):
+    needs.module("stable_baselines3")
+    command = [sys.executable, EXAMPLES / "ppo/train.py", "2048", "10"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    learned_s, random_s = map(float, re.search(r"PPO ([\d.]+), random ([\d.]+)", printed).groups())
+    assert learned_s < 0.85 * random_s
+
+
 def test_the_csv_example_beats_the_commonest_label(tmp_path):
     result = run(tmp_path, scenario=EXAMPLES / "own_csv")
     labels = pd.read_csv(result.scenario.data.path, sep=None, engine="python")[result.scenario.data.label]
