@@ -1,5 +1,6 @@
 """Each device's hardware and given place, from the scenario's numbers, lists, distributions and table."""
 
+import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +15,7 @@ from airloom_core.randomness import Purpose, uniform
 from airloom_core.scenario.fleet import Devices
 from airloom_core.scenario.per_device import Distribution
 from airloom_core.scenario.schema import Scenario
-from airloom_core.tables import read_table
+from airloom_core.tables import Table, read_table
 
 HARDWARE = ("cpu_hz", "power_w", "cycles_per_sample", "kappa", "battery_j")
 """The order keys each one's draws."""
@@ -71,11 +72,15 @@ def read_devices(path: Path) -> dict[str, FloatArray]:
     """The columns of `devices.table`, in device order. NaN is an empty cell, which leaves the key's value."""
     try:
         table = read_table(path)
-        names = {name.strip().lower(): name for name in table.names}
+        names = {re.sub(r"\W+", "_", name.lower()).strip("_"): name for name in table.names}
         for name in names.keys() - {*_COLUMNS, "device"}:
             if close := get_close_matches(name, _COLUMNS, n=1, cutoff=0.55):
                 raise BadInput(f"{path}: no such column as {names[name]}; did you mean {close[0]}?")
-        columns = {name: table.numbers(names[name]) for name in _COLUMNS if name in names}
+        columns = {
+            name: _numbers(table, names[name], infinite=name == "battery_j")
+            for name in _COLUMNS
+            if name in names
+        }
         if not columns:
             raise BadInput(f"{path} has none of the columns {', '.join(_COLUMNS)}")
         _check_values(path, columns)
@@ -89,12 +94,22 @@ def read_devices(path: Path) -> dict[str, FloatArray]:
         raise BadInput(f"devices.table: {error}") from None
 
 
+def _numbers(table: Table, name: str, *, infinite: bool) -> FloatArray:
+    """A spreadsheet's error, such as #DIV/0!, must not pass for an empty cell."""
+    for line, cell in zip(table.lines, table.text(name), strict=True):
+        if cell.startswith("#"):
+            raise BadInput(
+                f"{table.source}, line {line}: {name} is {cell[:40]}; correct it, or leave the cell empty"
+            )
+    return table.numbers(name, infinite)
+
+
 def _check_values(path: Path, columns: dict[str, FloatArray]) -> None:
     places = [columns.get(name) for name in ("x_m", "y_m") if {"x_m", "y_m"} & columns.keys()]
     if any(values is None or not (np.abs(values) <= _FARTHEST_M).all() for values in places):
         raise BadInput(f"{path}: give both x_m and y_m, in metres, for every device")
     for name in columns.keys() & HARDWARE:
-        given = columns[name][~np.isnan(columns[name])]
+        given = columns[name][columns[name] < np.inf]
         for value in (given.min(), given.max()) if given.size else ():
             try:
                 Devices.model_validate({name: float(value)})

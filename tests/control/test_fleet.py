@@ -135,3 +135,13 @@ def test_only_a_device_that_stays_online_delivers(tmp_path, uplink):
         assert leaves_s > starts_s[row.round - 1] and not row.start_s + row.airtime_s > leaves_s + 1e-12
         assert row.status == "delivered" or leaves_s <= starts_s[row.round]
     assert set(sent.status) == {"delivered", "out_of_reach"}
+
+
+def test_a_table_may_have_headings_in_words_and_an_endless_battery_but_no_spreadsheet_error(tmp_path):
+    path = tmp_path / "fleet.csv"
+    path.write_text("Power (W),Battery J\n0.2,inf\n0.3,5\n")
+    fleet = world(devices={"table": path}).fleet
+    assert (fleet.power_w.tolist(), fleet.battery_j.tolist()) == ([0.2, 0.3], [np.inf, 5])
+    path.write_text("power_w,battery_j\n0.2,1\n#DIV/0!,5\n")
+    with pytest.raises(airloom.BadInput, match="line 3: power_w is #DIV/0!"):
+        world(devices={"table": path})
