@@ -41,7 +41,7 @@ def time_to_accuracy_s(result):
 torch.set_num_threads(1)  # the networks are tiny
 with airloom.Env(SCENARIO, observe=observe, observation_space=Box(-9, 9, (6,)), reward=reward) as env:
     # This seed only starts the draw of the scenario's seeds, which are all above those tested on.
-    agent = PPO("MlpPolicy", env, learning_rate=1e-3, n_steps=128, gamma=0.2, seed=2**31, device="cpu")
+    agent = PPO("MlpPolicy", env, learning_rate=2e-3, n_steps=128, gamma=0.2, seed=2**31, device="cpu")
     agent.learn(STEPS)
     learned_s = []
     for seed in TEST_SEEDS:

@@ -59,6 +59,7 @@ def observation(seed=0, size=12, **changes):
         "samples_per_round": 10 * samples,
         "samples_per_step": samples,
         "seed": seed,
+        "_look_up": {"downlink_s": lambda _: np.zeros(size)},
     }
     return replace(real_observation(), **values | changes)
 
@@ -207,9 +208,14 @@ def test_a_baseline_runs_in_a_twin(tmp_path, name):
     assert result.table("rounds").delivered.all() and result.scenario.channel.access == "fdma"
 
 
-@pytest.mark.parametrize("access", [None, "fdma"])
-def test_fedcs_takes_turns_unless_told_otherwise_and_all_it_picks_arrive_in_time(tmp_path, access):
-    changes = {"control.policy": "fedcs", "training.round_limit_s": 0.05, "channel.access": access}
+@pytest.mark.parametrize(("access", "downlink"), [(None, None), ("fdma", None), (None, "digital")])
+def test_fedcs_takes_turns_unless_told_otherwise_and_all_it_picks_arrive_in_time(tmp_path, access, downlink):
+    changes = {
+        "control.policy": "fedcs",
+        "training.round_limit_s": 0.05,
+        "channel.access": access,
+        "channel.downlink": downlink,
+    }
     result = run(tmp_path, STEADY | changes, "cell", hosts=1)
     rounds = result.table("rounds")
     assert result.scenario.channel.access == (access or "tdma")

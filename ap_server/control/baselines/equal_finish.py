@@ -44,14 +44,18 @@ def equal_finish(seen: Observation, limit_s: float | None = None, candidates: in
         enough_s = on_equal_shares_s[:count].max(initial=on_equal_shares_s[count:].min())
         longer_s = first_root(partial(spare, devices, count), round_s, enough_s)
         needed_hz = bands_hz(devices[count:], longer_s)
-        if longer_s > (limit_s or math.inf) or needed_hz.min() == math.inf:
-            break
-        best = count + needed_hz.argmin()
+        best = count + int(needed_hz.argmin())
         devices[[count, best]] = devices[[best, count]]
+        broadcast_s = seen.downlink_s[devices[: count + 1]].max()
+        if broadcast_s + longer_s > (limit_s or math.inf) or needed_hz.min() == math.inf:
+            break
         count, round_s = count + 1, longer_s
     if not count:
         return Orders([])
     shares = bands_hz(picked := devices[:count], round_s)
     return at_full_speed(
-        seen, picked, bandwidth_hz=total_hz * shares / shares.sum(), log={"planned_s": round_s}
+        seen,
+        picked,
+        bandwidth_hz=total_hz * shares / shares.sum(),
+        log={"planned_s": seen.downlink_s[picked].max() + round_s},
     )

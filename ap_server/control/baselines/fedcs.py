@@ -17,7 +17,7 @@ def fedcs(seen: Observation, limit_s: float | None = None, candidates: int | Non
     devices, band_hz = asked(seen, candidates), seen.total_bandwidth_hz
     if not devices.size:
         return Orders(devices)
-    broadcast_s = np.zeros(len(devices))
+    broadcast_s = seen.downlink_s[devices]
     compute_s, upload_s = seen.compute_s()[devices], seen.upload_s(band_hz)[devices]
     planned_s = limit_s or usual_limit_s(broadcast_s + compute_s, upload_s, seen.count)
     if seen.divides_band:
