@@ -39,6 +39,23 @@ def test_only_the_files_that_are_read_travel_and_a_change_is_seen(tmp_path, path
     assert bundle.digest() != before
 
 
+@pytest.mark.parametrize(
+    ("changes", "files"),
+    [
+        ({"data.path": "pets"}, ["pets/cat/a.png", "pets/dog/b.jpg"]),
+        ({"data.name": "cifar10"}, ["cifar10/cifar-10-batches-bin/data_batch_1.bin"]),
+        ({"data.path": "x-idx3-ubyte", "data.label_path": "y-idx1-ubyte"}, ["x-idx3-ubyte", "y-idx1-ubyte"]),
+    ],
+)
+def test_folders_of_images_and_labels_kept_apart_travel(tmp_path, monkeypatch, changes, files):
+    monkeypatch.chdir(tmp_path)
+    for path in map(tmp_path.joinpath, [*files, "pets/notes.txt"]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    (run := RunFolder(tmp_path / "run")).create(load_scenario(changes))
+    assert [str(path.relative_to(tmp_path)) for it in bundles(run, tmp_path) for path in it.files] == files
+
+
 CPU, BOTH = {"CPU": 1}, {"CPU": 1, "GPU": 1}
 
 

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,14 +15,14 @@ import ray
 import xxhash
 from platformdirs import user_cache_path
 
-from airloom_core.datasets import idx, leaf
-from airloom_core.formats.folder import RunFolder, replacing
+from airloom_core.datasets import idx, images, leaf
+from airloom_core.formats.folder import RunFolder
 from airloom_core.own_code import COPY
 from airloom_core.scenario.section import Section
 
 NAMED_DATA = "AIRLOOM_DATA"
-Packed = dict[str, list[Any]]
-"""For each file's relative path, references to its blocks in the object store."""
+Packed = list[Any]
+"""References to objects of about 16 MB. Each is a list of relative paths, with the next bytes of that file."""
 
 _BLOCK_BYTES = 16 << 20
 _KEEP_COPIES_S = 30 * 24 * 3600
@@ -50,43 +51,57 @@ def bundles(run: RunFolder, named_data: Path) -> Iterator[Bundle]:
     for table, section in scenario:
         for name, path in section if isinstance(section, Section) else ():
             if isinstance(path, Path) and path.exists():
-                yield Bundle(f"{table}.{name}", path.parent, path.name, _data_files(path))
+                yield Bundle(
+                    f"{table}.{name}", path.parent, path.name, _data_files(path, scenario.data.label_path)
+                )
     if scenario.data.name and (folder := named_data / scenario.data.name).is_dir():
-        yield Bundle(NAMED_DATA, folder.parent, "", _data_files(folder) or sorted(folder.glob("*.tar.*")))
+        files = (
+            _data_files(folder, None)
+            or sorted(folder.glob("*/*batch*.bin"))
+            or sorted(folder.glob("*.tar.*"))
+        )
+        yield Bundle(NAMED_DATA, folder.parent, "", files)
     if (code := run.path / COPY).is_dir():
         yield Bundle("code_dir", code, "", sorted(code.rglob("*.py")))
 
 
-def _data_files(path: Path) -> list[Path]:
+def _data_files(path: Path, label_path: Path | None) -> list[Path]:
     if not path.is_dir():
-        return [path, idx.labels_beside(path)] if "-ubyte" in path.name.lower() else [path]
+        return [path, idx.labels_beside(path)] if "-ubyte" in path.name.lower() and not label_path else [path]
     arrays = [idx.find(path, part, what) for part in ("train", "test") for what in ("images", "labels")]
     train, test = leaf.find(path)
-    return [file for file in arrays if file] or train + test
+    return [file for file in arrays if file] or train + test or images.files_in(path)
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
+    """At least one, so that an empty file travels too."""
     with path.open("rb") as file:
+        yield file.read(_BLOCK_BYTES)
         yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1 << 17)
 def _digest(path: Path, changed_ns: int) -> list[int]:
     return [xxhash.xxh3_128_intdigest(block) for block in _blocks(path)]
 
 
 def pack(base: Path, files: Iterable[Path] | None = None) -> Packed:
     """Put files in the object store; by default, those of the run folder `base`."""
-    files = filter(Path.is_file, base.glob("[!.]*")) if files is None else files
-    return {str(path.relative_to(base)): [ray.put(block) for block in _blocks(path)] for path in files}
+    packed, blocks, size = [], [], 0
+    for path in filter(Path.is_file, base.glob("[!.]*")) if files is None else files:
+        for block in _blocks(path):
+            blocks.append((str(path.relative_to(base)), block))
+            if (size := size + len(block)) >= _BLOCK_BYTES:
+                packed.append(ray.put(blocks))
+                blocks, size = [], 0
+    return [*packed, ray.put(blocks)]
 
 
 def unpack(packed: Packed, folder: Path) -> None:
-    """A run's checkpoint is written after the records that it counts, and its summary last."""
-    for name in sorted(packed, key=lambda name: (name == "summary.json", name == "checkpoint.npz")):
+    for name, block in chain.from_iterable(map(ray.get, packed)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / name) as file:
-            file.writelines(map(ray.get, packed[name]))
+        with (folder / name).open("ab") as file:
+            file.write(block)
 
 
 def find_copy(digest: str) -> Path | None:
@@ -106,6 +121,7 @@ def make_copy(packed: Packed, digest: str | None = None) -> Path:
     unpack(packed, draft := Path(tempfile.mkdtemp(prefix="draft-", dir=copies)))
     if digest is None:
         return draft
+    os.sync()  # once, as a folder of images has too many files to flush one by one
     with suppress(OSError):  # another launcher, or a machine with the same home, was quicker
         draft.rename(copies / digest)
     shutil.rmtree(draft, ignore_errors=True)

@@ -13,6 +13,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
@@ -25,7 +26,7 @@ from airloom.runtimes.ray.connection import answers
 from airloom.runtimes.ray.handle import Handle, OnEvent, live_machines
 from airloom.runtimes.runtime import STOP_GRACE_S, Event, NodeSpec
 from airloom_core.errors import AirloomError, BadInput, RunFailed
-from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.folder import RunFolder, replacing
 
 _sessions: dict[str, "_Session"] = {}
 
@@ -207,13 +208,17 @@ class _Sweep(_Session):
 def _run_a_copy(
     handle: Handle, argument: tuple[Path, Any], environ: dict[str, str], on_event: OnEvent
 ) -> Event:
-    with (run := RunFolder(argument[0])).locked():
+    """The run's checkpoint comes home after the records that it counts, and its summary last."""
+    with (run := RunFolder(argument[0])).locked(), TemporaryDirectory(prefix=".", dir=run.path) as arrived:
         copy = handle.apply(bundles.make_copy, bundles.pack(run.path))
         ending = handle.run((copy, argument[1]), environ, on_event)
-        packed = handle.apply(bundles.pack, copy)
+        bundles.unpack(handle.apply(bundles.pack, copy), Path(arrived))
+        names = {path.name for path in Path(arrived).iterdir()} - {"scenario.toml"}
         run.drop_summary()
-        bundles.unpack({name: packed[name] for name in packed.keys() - {"scenario.toml"}}, run.path)
-        if run.checkpoint.name not in packed:
+        for name in sorted(names, key=lambda name: (name == "summary.json", name == run.checkpoint.name)):
+            with Path(arrived, name).open("rb") as source, replacing(run.path / name) as target:
+                shutil.copyfileobj(source, target)
+        if run.checkpoint.name not in names:
             run.checkpoint.unlink(missing_ok=True)
         handle.apply(shutil.rmtree, copy)
     return ending
