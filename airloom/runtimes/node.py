@@ -5,6 +5,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -79,7 +80,7 @@ def run_nodes_in_turn(_: None, emit: Emit, stop: threading.Event) -> Event:
 
 
 def _spec_of(fields: dict[str, Any]) -> NodeSpec:
-    return NodeSpec(**fields | {"credentials": Credentials(**fields["credentials"])})
+    return replace(NodeSpec(**fields), credentials=Credentials(**fields["credentials"]))
 
 
 def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
