@@ -18,7 +18,7 @@ from tests.running import PLUGINS, rows
 
 pytestmark = pytest.mark.xdist_group("containers")  # one image serves them all
 
-UAVS = 1
+UAVS = 2
 NODES = "ap", "device", "relay"
 SCENARIO = """
 data = { path = "../../elsewhere/links.csv", label = "quality" }
@@ -84,7 +84,7 @@ def test_the_plain_command_gives_the_local_model_and_its_final_values_are_scrape
     folder = project.folder / re.search(r"The run folder is (\S+)", up.output)[1]
 
     got = summary(folder)
-    changes = {"relay.count": UAVS} if UAVS > 1 else {}
+    changes = {"relay.count": UAVS}
     assert got["model_sha256"] == on_processes("demo", tmp_path / "local", changes)["model_sha256"]
     assert (folder / "report.html").exists()
     owners = {(path.stat().st_uid, path.stat().st_gid) for path in [folder.parent, folder, *folder.iterdir()]}

@@ -7,14 +7,14 @@ from tests import needs
 from tests.datasets.files import mnist_files
 from tests.running import PLUGINS
 
-RELAYS = 1
+RELAYS = 2
 # The scheduler, the trainer, the data and the trace are all files that only the laptop has.
-_SCENARIO = """
-data = { path = "links.csv", label = "quality" }
-training = { rounds = 4, algorithm = "ray_mishaps:Held" }
-scheduling = { policy = "fresh:FreshAndStrong", per_round = 6 }
-mobility = { trace = "cars.fcd.xml" }
-relay = { share = 0.5 }
+_SCENARIO = f"""
+data = {{ path = "links.csv", label = "quality" }}
+training = {{ rounds = 4, algorithm = "ray_mishaps:Held" }}
+scheduling = {{ policy = "fresh:FreshAndStrong", per_round = 6 }}
+mobility = {{ trace = "cars.fcd.xml" }}
+relay = {{ share = 0.5, count = {RELAYS} }}
 """
 
 
