@@ -34,6 +34,7 @@ from ap_server.control import policies
 from ap_server.control.flight.pilot import Pilot
 from ap_server.control.staleness import Staleness
 from ap_server.control.twin.checks import twin_faults
+from ap_server.loops.centralized.descent import NO_DISTANCE
 from ap_server.loops.scorers import Scorers
 
 _TRIAL_ROWS = 3
@@ -77,6 +78,10 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
     if scenario.training.stop_at_accuracy and not dataset.classification:
         raise BadInput(
             "training.stop_at_accuracy: the labels are numbers, not classes, so there is no accuracy"
+        )
+    if scenario.loop == "centralized" and not dataset.classification:
+        raise BadInput(
+            "loop: the centralized loop judges samples by their classes, but the labels are numbers"
         )
     model = build_model(scenario, Shape.of(dataset))
     if scenario.model.kind and scenario.model.kind not in MODELS:
@@ -134,8 +139,15 @@ def _general(scenario: Scenario) -> Iterator[str]:
 def _centralized(scenario: Scenario) -> Iterator[str]:
     if not isinstance(build_link(scenario), AnalogLink | IdealLink):
         yield 'channel.uplink: the centralized loop combines noisy copies of samples; set it to "analog"'
-    if scenario.model.kind not in (None, "svm"):
-        yield 'model.kind: the centralized loop refits after every sample, which only "svm" can'
+    if scenario.channel.downlink == "analog":
+        yield 'channel.downlink: the centralized loop broadcasts in bits; set it to "digital" or "free"'
+    kind, allocation = scenario.model.kind or "svm", scenario.allocation
+    if allocation.policy == "uncertainty" and kind not in ("svm", "logistic"):
+        yield f"allocation.policy: uncertainty needs {NO_DISTANCE}"
+    if kind != "svm" and allocation.receiver_processing:
+        yield 'allocation.receiver_processing: it sets the penalties of an SVM; it needs model.kind = "svm"'
+    if kind != "svm" and scenario.training.converged_after:
+        yield 'training.converged_after: gradient steps always change the model; it needs model.kind = "svm"'
     federated_only = {
         "twin.deadline_s": scenario.is_twin,
         "control.policy": scenario.control.policy,

@@ -6,33 +6,38 @@ import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
-from airloom_core.learning.catalogue import Shape
-from airloom_core.learning.svm.teaching import Teacher
-from airloom_core.learning.svm.voting import OneVsOne
+from airloom_core.learning.catalogue import Shape, build_model
+from airloom_core.learning.compression.changes import KnownModel
+from airloom_core.learning.ranking import Ranking
 from airloom_core.randomness import Purpose, generator
 from airloom_core.rows import NONE, Grant, Report
 from airloom_core.scenario.schema import Scenario
+from airloom_core.user_calls import calling
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.states import DeviceStates
-from airloom_core.wire.tensors import read_tensor
+from airloom_core.wire.tensors import read_arrays, read_tensor
 from device_node.garbage import corrupt
 
 
 class Sampler:
     def __init__(self, scenario: Scenario, shape: Shape, shards: dict[int, Samples]) -> None:
         self._scenario, self._shards = scenario, shards
-        self._voting = OneVsOne(shape.outputs)
-        self._columns, self._classes = shape.features + 1, shape.outputs
+        self._model, self._classes = build_model(scenario, shape), shape.outputs
+        self._shape = shape
         self.states: DeviceStates = {}
         self._weights: Float32Array | None = None
-        self._rankings: dict[tuple[int, int], Iterator[int]] = {}
-        self._teachers: dict[int, Teacher] = {}
+        self._known: KnownModel | None = None
+        self._orders: dict[tuple[int, int], Iterator[int]] = {}
+        self._rankings: dict[int, Ranking] = {}
 
     def begin(self, task: pb.Task) -> None:
-        self._weights = (
-            read_tensor(task.weights).reshape(-1, self._columns) if task.HasField("weights") else None
-        )
-        self._broadcast, self._rankings, self._teachers = task.round, {}, {}
+        self._weights = read_tensor(task.weights) if task.HasField("weights") else None
+        if extras := read_arrays(task.extras):
+            self._known = known = self._known or KnownModel(self._model, self._shape, self._scenario.seed)
+            for message in np.split(extras["messages"], extras["ends"][:-1])[known.messages :]:
+                known.read(message)
+            self._weights = known.weights
+        self._broadcast, self._orders, self._rankings = task.round, {}, {}
 
     def take_back(self, device: int) -> None:
         """A sample that was sent stays sent."""
@@ -72,9 +77,9 @@ class Sampler:
         state = self.states.setdefault(device, {})
         if "sent" not in state or not state["sent"].flags.writeable:
             state["sent"] = np.array(state.get("sent", np.zeros(len(self._shards[device]), bool)))
-        if (device, label) not in self._rankings:
-            self._rankings[device, label] = self._rank(device, label)
-        item = next(item for item in self._rankings[device, label] if not state["sent"][item])
+        if (device, label) not in self._orders:
+            self._orders[device, label] = self._rank(device, label)
+        item = next(item for item in self._orders[device, label] if not state["sent"][item])
         state["sent"][item] = True
         return item
 
@@ -84,10 +89,8 @@ class Sampler:
         items = np.flatnonzero(shard.labels == label)
         if self._weights is None:
             return iter(items.tolist())
-        features = shard.features(items)
-        keys = [np.abs(self._voting.margins(self._weights, features, label))]
-        if self._scenario.allocation.selection == "gradient":
-            if device not in self._teachers:
-                self._teachers[device] = Teacher(self._voting, self._weights, shard)
-            keys.append(-self._teachers[device].usefulness(features, label))
-        return map(int, items[np.lexsort(keys)])
+        scenario = self._scenario
+        if device not in self._rankings:
+            self._rankings[device] = Ranking(self._model, self._weights, shard, scenario.allocation)
+        with calling("model.kind", self._model, scenario.seed, round=self._broadcast, device=device):
+            return iter(self._rankings[device].best_first(items, label).tolist())

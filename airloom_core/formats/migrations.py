@@ -81,7 +81,11 @@ def _parts_from_1(parts: Parts, keys: dict[str, Any]) -> None:
     for part in ("batteries", "flights", "backhaul"):
         parts.add(part)
     if keys["loop"] == "centralized":
-        parts.add("loop", "broadcasts")
+        parts.rename("svm", to="learner")
+        parts.add("broadcasts", value={"object": {}, "id": -1})
+        parts.add("broadcasts", "exact", value=parts.take("loop", "broadcast"))
+        for field in ("received", "class_sums", "class_counts", "messages", "count", "blocks", "bits"):
+            parts.add("broadcasts", field)
         return
     for part in ("outcome", "downlink", "edges"):
         parts.add(part)

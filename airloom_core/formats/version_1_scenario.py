@@ -71,9 +71,20 @@ def _pin_methods_of_1(keys: _Keys, *, centralized: bool) -> None:
     keys.pin("channel.uplink", "digital")
     if centralized:
         keys.pin("allocation.policy", "importance")
+        keys.drop("model.hidden")
+        _pin_broadcasts_of_1(keys)
     elif keys["model.kind"] is None:
         keys.drop("model.hidden")
         keys.drop("model.c")
     if keys["data.partition"] is None:
         for key in ("data.alpha", "data.shards_per_device", "data.classes_per_device"):
             keys.drop(key)
+
+
+def _pin_broadcasts_of_1(keys: _Keys) -> None:
+    if keys["allocation.charge_broadcasts"]:
+        keys.pin("allocation.broadcast_coding", "values")
+    if keys["allocation.selection"] == "gradient":
+        usual = {"first_broadcast": 100, "broadcast_growth": 2.0, "broadcast_gap": 0, "selection_margin": 1.0}
+        for name, value in usual.items():
+            keys.pin(f"allocation.{name}", value)

@@ -21,6 +21,7 @@ class Mlp(Model):
                 f"model.hidden: {sum(sizes):,} parameters are past the limit of {MAX_PARAMETERS:,}; "
                 "use narrower layers"
             )
+        self.first_units = self._shapes[0][1]
         self._ends = np.cumsum(sizes)
         self._objective = CrossEntropy() if classification else SquaredError()
 

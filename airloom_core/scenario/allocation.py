@@ -6,6 +6,7 @@ from pydantic import Field
 
 from airloom_core.scenario.conditions import (
     CENTRALIZED,
+    CHARGES_BROADCASTS,
     CHOOSES_SAMPLES,
     RESOURCE_BLOCKS,
 )
@@ -15,6 +16,7 @@ from airloom_core.scenario.declarations import (
     Implies,
     Synonyms,
     belongs_to,
+    one_of,
     other_than,
 )
 from airloom_core.scenario.section import (
@@ -23,6 +25,12 @@ from airloom_core.scenario.section import (
     Decibels,
     Pluggable,
 )
+
+_ACTIVE = CENTRALIZED, *belongs_to("allocation.policy", "active")
+
+
+def _under_gradient(value: float) -> Derived:
+    return Derived(lambda scenario: value if scenario.allocation.selection == "gradient" else None)
 
 
 def _federated_blocks(scenario: Any) -> int:
@@ -72,14 +80,26 @@ class Allocation(Pluggable):
         Literal["boundary", "gradient"], CHOOSES_SAMPLES, Implies("allocation.policy", "active")
     ] = "boundary"
     """Centralized `active`: a device sends the sample nearest the boundary, or the one that best follows the
-    gradient of its own loss. `gradient` needs frequent broadcasts."""
-    first_broadcast: Annotated[Count, CENTRALIZED, belongs_to("allocation.policy", "active")] = 100
-    """Centralized `active`: the block of the first model broadcast."""
-    broadcast_growth: Annotated[float, CENTRALIZED, belongs_to("allocation.policy", "active")] = Field(
-        default=2.0, gt=1, le=MOST
-    )
-    """Centralized `active`: each broadcast comes this many times later than the last."""
+    gradient of its own loss. `gradient` needs frequent broadcasts, so it has other defaults for them."""
+    selection_margin: Annotated[
+        float, CHOOSES_SAMPLES, one_of("model.kind", "svm"), belongs_to("allocation.selection", "gradient")
+    ] = Field(default=1.4, gt=0, le=MOST)
+    """`gradient` with the SVM: a sample counts as pulling on the classifiers that score it below this."""
+    first_broadcast: Annotated[Count, _ACTIVE, _under_gradient(40)] = 100
+    """Centralized `active`: the block of the first model broadcast. Unset, it is 40 under `gradient`."""
+    broadcast_growth: Annotated[float, _ACTIVE, _under_gradient(1.02)] = Field(default=2.0, gt=1, le=MOST)
+    """Centralized `active`: each broadcast comes this many times later than the last. Unset, it is 1.02 under
+    `gradient`."""
+    broadcast_gap: Annotated[int, _ACTIVE, _under_gradient(40)] = Field(default=0, ge=0, le=MOST)
+    """Centralized `active`: and at least this many blocks later. Unset, it is 40 under `gradient`."""
     charge_broadcasts: Annotated[bool, CHOOSES_SAMPLES, Implies("allocation.policy", "active")] = False
-    """Centralized `active`: a broadcast costs as many blocks as its values fill."""
+    """Centralized `active`: broadcasts take blocks, out of the same N. So they do under a `digital` downlink."""
+    broadcast_coding: Annotated[Literal["changes", "values"], CHARGES_BROADCASTS] = "changes"
+    """What a charged broadcast holds: the model's change, in as many bits as `broadcast_blocks` carry; or every
+    weight exactly, in as many blocks as their values fill."""
+    broadcast_blocks: Annotated[
+        int, CHARGES_BROADCASTS, one_of("allocation.broadcast_coding", "changes"), _under_gradient(2)
+    ] = Field(default=4, ge=1, le=10_000)
+    """The blocks of one broadcast of changes. Unset, it is 2 under `gradient`."""
     receiver_processing: Annotated[bool, CENTRALIZED] = False
     """Centralized: trust noisy samples less, and smooth images."""

@@ -1,6 +1,6 @@
 """What a run's times and energies rest on, in a few lines that it prints and stores."""
 
-from airloom_core.scenario.conditions import COMPUTING
+from airloom_core.scenario.conditions import CHARGES_BROADCASTS, COMPUTING
 from airloom_core.scenario.schema import Scenario
 
 
@@ -56,11 +56,16 @@ def _computing(scenario: Scenario) -> str:
 
 
 def _downlink(scenario: Scenario) -> str:
-    if scenario.allocation.charge_broadcasts and COMPUTING.holds(scenario) and scenario.loop == "centralized":
-        return "Downlink: error-free; a broadcast of the model takes blocks, but no energy."
-    if scenario.channel.downlink == "digital":
+    if CHARGES_BROADCASTS.holds(scenario):
+        if scenario.allocation.broadcast_coding == "values":
+            return "Downlink: error-free; a broadcast of the model takes blocks, but no energy."
+        return (
+            f"Downlink: digital at {scenario.channel.downlink_snr_db:g} dB; a broadcast takes "
+            f"{scenario.allocation.broadcast_blocks} blocks, but no energy."
+        )
+    if scenario.loop == "federated" and scenario.channel.downlink == "digital":
         return "Downlink: a digital broadcast that takes time; a device that misses it keeps its old model."
-    if scenario.channel.downlink == "analog":
+    if scenario.loop == "federated" and scenario.channel.downlink == "analog":
         return "Downlink: an analog broadcast that takes time, and adds noise to each device's model."
     return "Downlink: error-free, and it takes no time and no energy."
 

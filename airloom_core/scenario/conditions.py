@@ -15,6 +15,10 @@ RESOURCE_BLOCKS = FEDERATED & DIGITAL & one_of("channel.access", "blocks")
 CONTROLLED = is_set("control.policy")
 
 CHOOSES_SAMPLES = CENTRALIZED & (one_of("allocation.policy", "active") | own("allocation.policy"))
+CHARGES_BROADCASTS = CHOOSES_SAMPLES & Condition(
+    lambda scenario: scenario.allocation.charge_broadcasts or scenario.channel.downlink == "digital",
+    "allocation.charge_broadcasts = true",
+)
 COMPUTING = (FEDERATED | CHOOSES_SAMPLES).worded('loop = "federated", or allocation.policy = "active"')
 
 RADIO = (

@@ -24,8 +24,9 @@ class Opening:
     """Those in reach with samples left."""
     unsent: IntArray
     """(devices, classes): how many samples are left."""
-    fades: Callable[[], FloatArray]
-    """|h|² of every device in this block: its gain over its own mean."""
+    fades: Callable[..., FloatArray]
+    """|h|² of every device in this block: its gain over its own mean. `fades(after_broadcast=True)` gives it in the
+    block that follows a coded broadcast."""
 
 
 class Request(NamedTuple):
@@ -41,9 +42,9 @@ class Active:
 
     remembers = ("next_broadcast", "next_label")
 
-    def __init__(self, first_broadcast: int, broadcast_growth: float) -> None:
+    def __init__(self, first_broadcast: int, broadcast_growth: float, broadcast_gap: int) -> None:
         self.next_broadcast, self.growth = float(first_broadcast), broadcast_growth
-        self.next_label = 0
+        self.gap, self.next_label = broadcast_gap, 0
 
     def __call__(self, sample: Received) -> float:
         return 0.0
@@ -55,5 +56,6 @@ class Active:
         label, self.next_label = self.next_label, (self.next_label + 1) % classes
         broadcast = opening.blocks_used >= self.next_broadcast
         if broadcast:
-            self.next_broadcast *= self.growth
-        return Request(int(holders[np.argmax(opening.fades()[holders])]), label, broadcast)
+            self.next_broadcast = max(self.next_broadcast * self.growth, self.next_broadcast + self.gap)
+        fades = opening.fades(after_broadcast=True) if broadcast else opening.fades()
+        return Request(int(holders[np.argmax(fades[holders])]), label, broadcast)

@@ -18,7 +18,7 @@ class Teacher:
     """One device's view of one broadcast model."""
 
     def __init__(self, voting: OneVsOne, weights: Float32Array, shard: Samples) -> None:
-        self._voting, self._weights = voting, weights
+        self._voting = voting
         normals = weights[:, :-1]
         self._centres: dict[int, Float32Array] = {}
         wanted, mass, sides = (
@@ -38,11 +38,16 @@ class Teacher:
         along = np.vecdot(wanted, normals) / np.maximum(np.vecdot(normals, normals), 1e-30)
         self._wanted = (wanted - along[:, None] * normals) * (mass * (sides == 2))[:, None]
 
-    def usefulness(self, features: Float32Array, label: int) -> Float32Array:
-        """For each row of class `label`: its pull on that class's classifiers, along the directions wanted."""
+    def usefulness(
+        self, features: Float32Array, scores: Float32Array, label: int, margin: float
+    ) -> Float32Array:
+        """For each row of class `label`: its pull on that class's classifiers, along the directions wanted.
+
+        A row pulls on the classifiers for which its signed `scores` are below `margin`.
+        """
         voting = self._voting
         wanted = voting.signs[label][:, None] * self._wanted[voting.pairs_of[label]]
         alignment = features @ wanted.T - np.vecdot(self._centres[label], wanted)
-        pull = np.clip(1 - voting.signed_scores(self._weights, features, label), 0, 1)
+        pull = np.clip(margin - scores, 0, 1)
         useful: Float32Array = np.vecdot(pull, alignment)
         return useful

@@ -1,25 +1,27 @@
 """Algorithm 1 of Liu et al.: judge a sample, have it sent again until it is good enough, update the model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from airloom_core.arrays import Float32Array, IntArray
+from airloom_core.arrays import Float32Array, FloatArray, IntArray
 from airloom_core.channel.analog import Combiner
 from airloom_core.errors import RunFailed
 from airloom_core.formats.records import RoundRow, Row
 from airloom_core.learning.catalogue import Shape
+from airloom_core.learning.svm.model import Svm
 from airloom_core.user_calls import calling
-from airloom_core.wire import airloom_pb2 as pb
 from ap_server.control.controller import nobody_in_reach
 from ap_server.control.policies import build_sample_policy
 from ap_server.engine.context import IDLE_S, Context
 from ap_server.importance.samples import Received
 from ap_server.importance.turns import Opening
+from ap_server.loops.centralized.broadcasts import Broadcasts
 from ap_server.loops.centralized.budgets import Budgets
+from ap_server.loops.centralized.descent import DescentLearner
 from ap_server.loops.centralized.foresight import can_foresee, certain_blocks, next_in_turn
 from ap_server.loops.centralized.gallery import Gallery
 from ap_server.loops.centralized.learner import Learner
@@ -37,12 +39,10 @@ _MOST_IDLE_ROUNDS = 100_000
 class _Memory:
     unsent: IntArray
     """(devices, classes)."""
-    broadcast: Float32Array | None = None
     last_device: int = -1
     unchanged_for: int = 0
     idle_for: int = 0
     last_recorded: int = 0
-    broadcasts: int = 0
     gallery: Gallery = field(default_factory=Gallery)
 
 
@@ -52,7 +52,12 @@ class CentralizedLoop(Loop):
         scenario, shape = self.scenario, Shape.of(context.dataset)
         self._budget = scenario.allocation.blocks or _DEFAULT_BLOCKS
         self._policy = build_sample_policy(scenario)
-        self._learner = Learner(shape, scenario.model.c, scenario.allocation.receiver_processing)
+        self._learner: Learner | DescentLearner
+        if isinstance(self.model, Svm):
+            self._learner = Learner(shape, scenario.model.c, scenario.allocation.receiver_processing)
+        else:
+            self._learner = DescentLearner(context)
+        self._broadcasts = Broadcasts(context)
         self._radio = SampleRadio(context)
         self._foresees = can_foresee(context)
         self._also_at = set(scenario.allocation.also_at)
@@ -67,11 +72,16 @@ class CentralizedLoop(Loop):
         return self._learner.weights.ravel()
 
     def parts(self) -> Mapping[str, object]:
-        return {"loop": self._memory, "svm": self._learner, "allocation.policy": self._policy}
+        return {
+            "loop": self._memory,
+            "learner": self._learner,
+            "broadcasts": self._broadcasts.sent,
+            "allocation.policy": self._policy,
+        }
 
     def start(self) -> None:
         self._left = self._memory.unsent.sum(axis=1)
-        self._announce()
+        self._broadcasts.announce()
 
     def fraction_done(self, last: RoundRow) -> float:
         converged = self._memory.unchanged_for >= (self.scenario.training.converged_after or math.inf)
@@ -114,6 +124,9 @@ class CentralizedLoop(Loop):
             self._memory.idle_for += 1
             self.context.events.now_s += IDLE_S
         transmissions = radio.close_round(last, self._important)
+        if self._broadcasts.charged:
+            sent = self._broadcasts.sent
+            row.logged = {"broadcast_blocks": sent.blocks, "broadcast_bits": sent.bits or None}
         every, over = self.scenario.training.eval_every, self.fraction_done(row) == 1
         every = _DEFAULT_EVAL_EVERY if every is None else every
         if over and not row.blocks_used:
@@ -159,6 +172,7 @@ class CentralizedLoop(Loop):
             sample = Received(copies.values, label, copies.snr, copies.copies, important, learner)
         changed = learner.add(sample.values, label, sample.snr)
         memory.unchanged_for = 0 if changed else memory.unchanged_for + 1
+        self._broadcasts.note(sample.values, label)
         memory.gallery.offer(first, sample)
         row.status, row.delivered, row.samples_received = "updated", 1, (row.samples_received or 0) + 1
 
@@ -185,24 +199,23 @@ class CentralizedLoop(Loop):
         unsent = memory.unsent.view()
         unsent.flags.writeable = False
         with calling(_KEY, self._policy, self.scenario.seed, round=row.round):
-            opening = Opening(row.round, row.blocks_used, devices, unsent, self._radio.fades)
+            opening = Opening(row.round, row.blocks_used, devices, unsent, self._fades)
             device, label, broadcast = self._policy.choose(opening)
         if device not in devices or not 0 <= label < unsent.shape[1] or not unsent[device, label]:
             raise RunFailed(
                 f"allocation.policy asked device {device} for class {label}, which it cannot send"
             )
         if broadcast:
-            memory.broadcast = self.weights.copy()
-            memory.broadcasts += 1
-            self._announce()
-            if self.scenario.allocation.charge_broadcasts:
-                for _ in range(math.ceil(self.weights.size / self.context.dataset.features)):
-                    self._radio.pass_block()
-                    if self._is_spent(row):
-                        break
+            self._spend(row, self._broadcasts.send(self.weights, row.blocks_used, devices))
+        if self._broadcasts.coded_blocks and not self._is_spent(row):
+            self._spend(row, self._broadcasts.catch_up(device, row.blocks_used))
         return Wanted(int(device), label=int(label))
 
-    def _announce(self) -> None:
-        self.context.exchange.begin(
-            pb.Task(kind=pb.Task.SAMPLE, round=self._memory.broadcasts), self._memory.broadcast
-        )
+    def _fades(self, after_broadcast: bool = False) -> FloatArray:
+        return self._radio.fades(ahead=self._broadcasts.coded_blocks * after_broadcast)
+
+    def _spend(self, row: RoundRow, blocks: Iterator[None]) -> None:
+        for _ in blocks:
+            self._radio.pass_block()
+            if self._is_spent(row):
+                return

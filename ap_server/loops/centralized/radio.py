@@ -85,9 +85,9 @@ class SampleRadio:
         row.virtual_time_s = self._clock.now_s
         return transfers
 
-    def fades(self) -> FloatArray:
-        self._plain["slot"] = self._row.blocks_used
-        return self._context.air.fade(self._plain, 0, self._clock.now_s)[0]
+    def fades(self, ahead: int) -> FloatArray:
+        self._plain["slot"] = self._row.blocks_used + ahead
+        return self._context.air.fade(self._plain, 0, self._clock.now_s + ahead * self._block_s)[0]
 
     def snr_in(self, block: int) -> FloatArray:
         assert isinstance(self._link, AnalogLink)
