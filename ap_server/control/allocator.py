@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NoReturn
 
 import numpy as np
@@ -57,19 +58,22 @@ class Allocator:
         link, air = self._context.link, self._context.air
         assert isinstance(link, AnalogLink)
 
-        def snr_in(block: int) -> FloatArray:
-            if not known:
-                known.append(phase.uploads(orders))
-            uploads, snr = known[0], np.zeros(len(self._context.samples))
+        @cache
+        def timing() -> tuple[Uploads, float, float]:
+            uploads = phase.uploads(orders)
             slot_s = uploads.values / float(orders.bandwidth_hz.mean())
-            time_s = (
-                0.0 if air.ignores_time else uploads.common_start(self._blocks * slot_s)[0] + block * slot_s
-            )
-            uploads.ordered["slot"] = phase.first_slot + block
-            snr[orders.devices] = link.snr_at_ap(air, round, uploads.ordered, time_s)
-            return snr
+            return uploads, slot_s, uploads.common_start(self._blocks * slot_s)[0]
 
-        known: list[Uploads] = []
+        def snr_in(block: int, devices: IntArray | None = None) -> FloatArray:
+            if devices is None:
+                snr = np.zeros(len(self._context.samples))
+                snr[orders.devices] = snr_in(block, orders.devices)
+                return snr
+            uploads, slot_s, start_s = timing()
+            own = uploads.ordered.take(orders.devices.searchsorted(devices))
+            own["slot"] = phase.first_slot + block
+            return link.snr_at_ap(air, round, own, start_s + block * slot_s)
+
         owners, weights = self._allocate(
             round, orders.devices, snr_in, lambda: phase.scales(orders.devices), shares_band=False
         )
@@ -79,7 +83,7 @@ class Allocator:
         self,
         round: int,
         devices: IntArray,
-        snr: Callable[[int], FloatArray],
+        snr: Callable[..., FloatArray],
         scales: Callable[[], FloatArray],
         *,
         shares_band: bool,

@@ -11,6 +11,7 @@ from airloom_core.arrays import Array, FloatArray, IntArray
 from airloom_core.needs import Feature, declares
 
 NOBODY = -1
+MOST_CONTENDERS = 256
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Blocks:
     """D_k."""
     shares_band: bool
     """Whether the uplink is digital, where `snr` and `scales` are not to be had."""
-    snr: Callable[[int], FloatArray]
-    """G_k, linear, in the block of the given number."""
+    snr: Callable[..., FloatArray]
+    """G_k, linear, in the block of the given number. `snr(block, devices)` gives it for those devices alone."""
     scales: Callable[[], FloatArray]
     """s_k, the root mean square of each update. Asking has every scheduled device train first."""
     rng: np.random.Generator
@@ -110,16 +111,29 @@ def _at_least_one(samples: IntArray, budget: int) -> IntArray:
 
 @declares(needs=[Feature.COPIES])
 def greedy(blocks: Blocks) -> Allocation:
-    """A block each, best channel first; then each block where it takes most noise out of the average."""
+    """A block each, best channel first; then each block where it takes most noise out of the average.
+
+    Every device has its own fade in every block, so comparing them all would take time as K². At most
+    `MOST_CONTENDERS` compete for a block: first a random stretch of those that wait, then those with most to gain.
+    """
     devices = blocks.devices
     gathered, owners = np.zeros(len(devices)), []
     stake = (blocks.samples * blocks.scales())[devices] ** 2 if blocks.count > len(devices) else gathered
-    for block in range(blocks.count):
-        snr = blocks.snr(block)[devices]
-        if block < len(devices):
-            winner = np.where(gathered == 0, snr, -1).argmax()
-        else:
-            winner = (stake * (1 / gathered - 1 / (gathered + snr))).argmax()
-        gathered[winner] += snr[winner]
-        owners.append(winner)
+    contenders = waiting = np.arange(len(devices))
+    for block in range(min(blocks.count, len(devices))):
+        start = int(blocks.rng.integers(len(waiting))) if len(waiting) > MOST_CONTENDERS else 0
+        places = (start + np.arange(min(len(waiting), MOST_CONTENDERS))) % len(waiting)
+        snr = blocks.snr(block, devices[waiting[places]])
+        best = snr.argmax()
+        gathered[waiting[places[best]]] = snr[best]
+        owners.append(waiting[places[best]])
+        if snr[best]:
+            waiting = np.delete(waiting, places[best])
+    for turn, block in enumerate(range(len(devices), blocks.count)):
+        if len(devices) > MOST_CONTENDERS and turn % (MOST_CONTENDERS // 4) == 0:
+            contenders = np.sort(np.argpartition(-stake / gathered**2, MOST_CONTENDERS)[:MOST_CONTENDERS])
+        snr, so_far = blocks.snr(block, devices[contenders]), gathered[contenders]
+        best = (stake[contenders] * (1 / so_far - 1 / (so_far + snr))).argmax()
+        gathered[contenders[best]] += snr[best]
+        owners.append(contenders[best])
     return Allocation(devices[owners], blocks.samples)
