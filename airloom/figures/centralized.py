@@ -45,8 +45,7 @@ _AT_LOW_SNR = {
     _EQUAL: {-4: Reference(86.96)},
 }
 _ACTIVE = {
-    "broadcasts charged": {None: Reference(90.91)},
-    "Fashion-MNIST": {None: Reference(80.33)},
+    "broadcasts of 46 blocks": {None: Reference(90.91)},
     "-4 dB": {None: Reference(88.88)},
 }
 
@@ -94,17 +93,19 @@ def active(context: FigureContext) -> Iterator[Check]:
     )
     context.save("active", draw(both, "series", "accuracy", ["policy"]))
     yield at_least("active at N = 2000", pick(ours, "MNIST, 4 dB"), 90.9)
+    yield at_least("active on Fashion-MNIST", pick(ours, "Fashion-MNIST"), 80.33)
     yield from compare(ours, None, _ACTIVE)
     yield from compare(rival, _BLOCKS, {"Fashion-MNIST": {4000: Reference(79.94)}})
 
 
 def teaching(context: FigureContext) -> Iterator[Check]:
-    """Our active policy with samples chosen by the device's gradient, up to N = 1000."""
+    """Our active policy with samples chosen by the device's gradient, and with every broadcast charged."""
     result = context.sweep("teaching")
     context.save("teaching", result.chart())
-    yield at_least(
-        "active, gradient, at N = 1000", pick(result.means, "active, gradient", _BLOCKS, 1000), 90.3
-    )
+    for blocks in (1000, 1300):
+        row = pick(result.means, "active, gradient", _BLOCKS, blocks)
+        yield at_least(f"active, gradient, at N = {blocks}", row, 90.3)
+    context.save("teaching-elsewhere", context.sweep("teaching-elsewhere").chart("series"))
 
 
 FIGURES = {figure.__name__: figure for figure in (fig2, fig3, fig4, thresholds, active, teaching)}

@@ -31,7 +31,7 @@ _MODULE = (one_of("model.kind", *NETWORKS) | own("model.kind")).worded("a PyTorc
 _STEPS = FEDERATED & (other_than("model.kind", "svm") | own("training.algorithm")).worded(
     'model.kind other than "svm"'
 )
-_STEPS_IN_EITHER_LOOP = (_STEPS | other_than("model.kind", "svm")).worded('model.kind other than "svm"')
+_ANY_STEPS = (_STEPS | other_than("model.kind", "svm")).worded('model.kind other than "svm"')
 _STEPS_NOT_BY_FORMULA = (
     is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
 ).worded('twin.control other than "static" or "dynamic"')
@@ -77,20 +77,20 @@ class Training(BufferingKeys, Pluggable):
         Synonyms("num_rounds", "n_rounds", "global_rounds", "communication_rounds"),
     ] = None
     """Federated rounds: 30 when unset. A twin's controller decides by itself, up to this if it is set."""
-    local_steps: Annotated[
-        int, _STEPS_IN_EITHER_LOOP, _STEPS_NOT_BY_FORMULA, Synonyms("steps", "local_iterations")
-    ] = Field(default=10, ge=1, le=MAX_LOCAL_STEPS)
+    local_steps: Annotated[int, _ANY_STEPS, _STEPS_NOT_BY_FORMULA, Synonyms("steps", "local_iterations")] = (
+        Field(default=10, ge=1, le=MAX_LOCAL_STEPS)
+    )
     """Gradient steps of a device in a round, or of the AP after each sample in the centralized loop. A twin's
     controller decides by itself."""
-    batch_size: Annotated[
-        int, _STEPS_IN_EITHER_LOOP, Synonyms("batch", "bs", "local_bs", "minibatch_size")
-    ] = Field(default=32, ge=0, le=MOST)
+    batch_size: Annotated[int, _ANY_STEPS, Synonyms("batch", "bs", "local_bs", "minibatch_size")] = Field(
+        default=32, ge=0, le=MOST
+    )
     """Samples in a step; 0 is the whole shard."""
-    learning_rate: Annotated[
-        float, _STEPS_IN_EITHER_LOOP, Synonyms("lr", "step_size", "client_lr", "local_lr")
-    ] = Field(default=0.1, ge=1e-30, le=1e30)
+    learning_rate: Annotated[float, _ANY_STEPS, Synonyms("lr", "step_size", "client_lr", "local_lr")] = Field(
+        default=0.1, ge=1e-30, le=1e30
+    )
     """Size of a local step."""
-    l2: Annotated[float, _STEPS_IN_EITHER_LOOP, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(
+    l2: Annotated[float, _ANY_STEPS, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(
         default=0.0, ge=0, le=MOST
     )
     """λ in the penalty λ‖w‖²/2 on every parameter, the bias too."""

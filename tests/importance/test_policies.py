@@ -31,7 +31,9 @@ def offer(sizes, count, *, round=1, snr=None, scales=None, shares_band=False):
     snr = np.ones((count, len(sizes))) if snr is None else np.array(snr, float)
     scales = np.ones(len(sizes)) if scales is None else np.array(scales)
     devices = np.arange(len(sizes))
-    return blocks.Blocks(round, count, devices, sizes, shares_band, snr.__getitem__, lambda: scales, None)
+    return blocks.Blocks(
+        round, count, devices, sizes, shares_band, lambda *place: snr[place], lambda: scales, None
+    )
 
 
 def test_a_misclassified_sample_gets_the_higher_threshold():
@@ -57,14 +59,14 @@ def test_uncertainty_is_capped_near_a_boundary_and_while_untrained(distance):
 
 
 def test_active_takes_classes_in_turn_from_the_best_channel_that_has_them():
-    unsent, policy = np.array([[5, 0, 0, 1], [5, 0, 2, 0], [5, 0, 2, 1]]), Active(100, 2)
+    unsent, policy = np.array([[5, 0, 0, 1], [5, 0, 2, 0], [5, 0, 2, 1]]), Active(100, 2, 0)
     opening = Opening(1, 0, np.arange(3), unsent, lambda: np.array([3.0, 2.0, 1.0]))
     assert [policy.choose(opening)[:2] for _ in range(4)] == [(0, 0), (1, 2), (0, 3), (0, 0)]
 
 
 def test_active_broadcasts_at_doubling_blocks():
-    policy, one = Active(100, 2), np.ones((1, 1), int)
-    openings = (Opening(1, block, np.arange(1), one, lambda: np.ones(1)) for block in range(1000))
+    policy, one = Active(100, 2, 0), np.ones((1, 1), int)
+    openings = (Opening(1, block, np.arange(1), one, lambda **_: np.ones(1)) for block in range(1000))
     assert [at.blocks_used for at in openings if policy.choose(at).broadcast] == [100, 200, 400, 800]
 
 
@@ -74,7 +76,9 @@ def test_the_samples_that_a_device_finds_useful_improve_a_weak_model_most():
     teacher, rankings = Teacher(model.voting, weights, train), []
     for label in range(10):
         rows = np.flatnonzero(train.labels == label)
-        rankings.append(rows[np.argsort(-teacher.usefulness(train.features(rows), label))])
+        features = train.features(rows)
+        scores = model.voting.signed_scores(weights, features, label)
+        rankings.append(rows[np.argsort(-teacher.usefulness(features, scores, label, 1.0))])
 
     def loss_with(place):
         rows = np.array([*range(60), *(ranking[place] for ranking in rankings)])

@@ -1,7 +1,9 @@
 """The radio of the centralized loop: one block at a time, on the same link and meter as a federated round."""
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import islice
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +19,9 @@ from ap_server.control.observer import own_stations
 from ap_server.engine import faults
 from ap_server.engine.context import Context
 from ap_server.engine.endings import mark_unsent, stop_devices
-from ap_server.engine.meter import COMPUTING, Computing, Costs, computing_j, meter
+from ap_server.engine.meter import COMPUTING, Computing, Costs, computing_j, meter, radio_j
 from ap_server.engine.timeline import drain_batteries, rows_of
+from ap_server.loops.centralized.outlook import Outlook, carry, is_worth_it
 
 
 class Wanted(NamedTuple):
@@ -56,6 +59,7 @@ class SampleRadio:
         """The next blocks, last first, where their grants have gone out already."""
         self._coming: Iterator[tuple[Array, Report, list[Array]]] = iter(())
         self._out: bytes | None = None
+        self._outlook: Outlook | None = None
 
     @property
     def has_granted(self) -> bool:
@@ -71,26 +75,37 @@ class SampleRadio:
             gain = self._world.at(self._start_s).gain[self.station, self._everyone]
             self.available: BoolArray = (gain > 0) & (self._world.batteries.devices_j > 0)
             self._plain = self._new_transfers(self._everyone)
+            if is_worth_it(context) and not (self._outlook and self._outlook.is_for(self.station)):
+                self._outlook = Outlook(context, self._plain)
 
     def close_round(self, last: RoundRow, important: bool | None) -> list[Row]:
         transfers = self.bring_up_to_date(last)
-        drain_batteries(self._world, self._costs)
+        if self._world.has_batteries:
+            drain_batteries(self._world, self._costs())
         return rows_of(self._row.round, "sample", transfers, None if important is None else int(important))
 
     def bring_up_to_date(self, last: RoundRow) -> Array:
         """Put the round's time and energy so far in its row, and give its transfers."""
-        row, transfers = self._row, self._meter()
-        row.compute_energy_j = last.compute_energy_j + float(self._costs.compute_j.sum())
-        row.radio_energy_j = last.radio_energy_j + float(self._costs.radio_j.sum())
+        row, sent = self._row, self._transfers
+        transfers = sent[0] if len(sent) == 1 else join_rows(sent, TRANSFER)
+        row.compute_energy_j = last.compute_energy_j
+        if self._computing:
+            row.compute_energy_j += float(self._costs().compute_j.sum())
+        row.radio_energy_j = last.radio_energy_j + reduce(add, radio_j(transfers).tolist(), 0.0)
         row.virtual_time_s = self._clock.now_s
         return transfers
 
     def fades(self, ahead: int) -> FloatArray:
-        self._plain["slot"] = self._row.blocks_used + ahead
+        block = self._row.blocks_used + ahead
+        if self._outlook:
+            return self._outlook.fades(block)
+        self._plain["slot"] = block
         return self._context.air.fade(self._plain, 0, self._clock.now_s + ahead * self._block_s)[0]
 
     def snr_in(self, block: int) -> FloatArray:
         assert isinstance(self._link, AnalogLink)
+        if self._outlook:
+            return self._outlook.snr(block)
         self._plain["slot"] = block
         return self._link.snr_at_ap(self._context.air, 0, self._plain, self._clock.now_s)
 
@@ -112,12 +127,14 @@ class SampleRadio:
     def grant(self, wanted: list[Wanted]) -> None:
         """Give the next blocks to these samples. Several at once need a channel that time does not change."""
         devices, items, labels = np.array(wanted).T
-        blocks = self._row.blocks_used + np.arange(len(wanted))
-        transfers = self._new_transfers(devices, slot=blocks, block=blocks, start_s=self._clock.now_s)
-        self._link.carry(self._context.air, 0, self._values, transfers)
-        columns = {name: transfers[name] for name in ("station", "slot", "gain", "inverse_variance")}
-        columns["inverse_variance"] = np.where(transfers["status"], np.inf, transfers["inverse_variance"])
-        grants = new_grants(devices, values=self._values, item=items, label=labels, **columns)
+        first = self._row.blocks_used
+        if self._outlook:
+            transfers, grants = self._outlook.take(devices, first)
+        else:
+            blocks = first + np.arange(len(wanted))
+            transfers = self._new_transfers(devices, slot=blocks, block=blocks, start_s=self._clock.now_s)
+            grants = carry(self._context, transfers)
+        grants["item"], grants["label"] = items, labels
         self._granted = wanted[::-1]
         self._coming = (
             (transfers[row : row + 1], Report._make(report), payload)
@@ -175,22 +192,21 @@ class SampleRadio:
         if samples:
             fleet, devices = self._world.fleet, np.array([device])
             cpu_hz = fleet.cpu_hz[devices]
-            samples = min(
-                samples, float((self._left_j(devices) / computing_j(fleet, devices, np.ones(1), cpu_hz))[0])
-            )
+            if self._world.has_batteries:
+                each_j = computing_j(fleet, devices, np.ones(1), cpu_hz)
+                samples = min(samples, float((self._left_j(devices) / each_j)[0]))
             seconds = samples * float(fleet.cycles_per_sample[device] / cpu_hz[0])
             self._computing.append(Computing(device, float(cpu_hz[0]), samples, seconds))
             self._clock.now_s += seconds
 
     def _left_j(self, devices: IntArray) -> FloatArray:
-        self._meter()
-        spent_j = self._costs.compute_j + self._costs.radio_j
-        return np.maximum(self._world.batteries.devices_j - spent_j, 0.0)[devices]
+        costs = self._costs()
+        return np.maximum(self._world.batteries.devices_j - (costs.compute_j + costs.radio_j), 0.0)[devices]
 
-    def _meter(self) -> Array:
-        transfers = join_rows(self._transfers, TRANSFER)
-        self._costs: Costs = meter(self._world.fleet, np.array(self._computing, COMPUTING), transfers)
-        return transfers
+    def _costs(self) -> Costs:
+        return meter(
+            self._world.fleet, np.array(self._computing, COMPUTING), join_rows(self._transfers, TRANSFER)
+        )
 
     def _new_transfers(self, devices: IntArray, **columns: object) -> Array:
         power_w = self._world.fleet.power_w[devices]
