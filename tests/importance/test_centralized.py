@@ -101,7 +101,9 @@ def test_through_the_uav_each_block_is_later_and_a_noisy_backhaul_caps_the_snr(t
 
 
 def test_active_beats_the_papers_policy_and_pays_for_broadcasts_if_asked(tmp_path, paper):
-    result = play(tmp_path, policy="active", first_broadcast=80, charge_broadcasts=True)
+    result = play(
+        tmp_path, policy="active", first_broadcast=80, charge_broadcasts=True, broadcast_coding="values"
+    )
     assert (result.blocks_used, result.samples_received) == (200, 160 - 46)  # 45 × 65 values fill 46 blocks
     assert result.accuracy > paper.accuracy
 
