@@ -25,7 +25,7 @@ from airloom_core.links.analog import AnalogLink
 from airloom_core.links.catalogue import build_link
 from airloom_core.links.ideal import IdealLink
 from airloom_core.needs import Feature
-from airloom_core.scenario.conditions import RESOURCE_BLOCKS
+from airloom_core.scenario.conditions import CHOOSES_SAMPLES, RESOURCE_BLOCKS
 from airloom_core.scenario.schema import Scenario
 from airloom_core.world import aerial
 from airloom_core.world.world import World
@@ -139,7 +139,7 @@ def _general(scenario: Scenario) -> Iterator[str]:
 def _centralized(scenario: Scenario) -> Iterator[str]:
     if not isinstance(build_link(scenario), AnalogLink | IdealLink):
         yield 'channel.uplink: the centralized loop combines noisy copies of samples; set it to "analog"'
-    if scenario.channel.downlink == "analog":
+    if scenario.channel.downlink == "analog" and CHOOSES_SAMPLES.holds(scenario):
         yield 'channel.downlink: the centralized loop broadcasts in bits; set it to "digital" or "free"'
     kind, allocation = scenario.model.kind or "svm", scenario.allocation
     if allocation.policy == "uncertainty" and kind not in ("svm", "logistic"):

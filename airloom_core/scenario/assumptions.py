@@ -60,7 +60,7 @@ def _downlink(scenario: Scenario) -> str:
         if scenario.allocation.broadcast_coding == "values":
             return "Downlink: error-free; a broadcast of the model takes blocks, but no energy."
         return (
-            f"Downlink: digital at {scenario.channel.downlink_snr_db:g} dB; a broadcast takes "
+            f"Downlink: digital at {scenario.channel.downlink_snr_db or 0:g} dB; a broadcast takes "
             f"{scenario.allocation.broadcast_blocks} blocks, but no energy."
         )
     if scenario.loop == "federated" and scenario.channel.downlink == "digital":

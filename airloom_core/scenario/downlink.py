@@ -4,24 +4,34 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from airloom_core.scenario.conditions import FEDERATED
+from airloom_core.scenario.conditions import CHARGES_BROADCASTS, COMPUTING, FEDERATED
 from airloom_core.scenario.declarations import Derived, Implies, is_unset, one_of, other_than
 from airloom_core.scenario.section import Decibels, Section
 
 _COSTS = FEDERATED & other_than("channel.downlink", "free")
+_CODED_BROADCASTS = CHARGES_BROADCASTS & one_of("allocation.broadcast_coding", "changes")
 _DIGITAL = (FEDERATED & one_of("channel.downlink", "digital"), Implies("channel.downlink", "digital"))
 
 
 class DownlinkKeys(Section):
-    downlink: Annotated[Literal["free", "digital", "analog"], FEDERATED] = "free"
+    downlink: Annotated[Literal["free", "digital", "analog"], COMPUTING] = "free"
     """How the model reaches the devices. `free` takes no time and makes no error. `digital` takes time, and a device
-    that misses it works on its old model. `analog` takes time, and adds noise to each device's copy."""
+    that misses it works on its old model. `analog` takes time, and adds noise to each device's copy. In the
+    centralized loop, `digital` charges the broadcasts of `active`."""
     downlink_power_w: Annotated[float, _COSTS, is_unset("channel.downlink_snr_db")] = Field(
         default=1.0, ge=1e-15, le=1e6
     )
     """A station's transmit power. The mean gain is that of the uplink."""
-    downlink_snr_db: Annotated[Decibels | None, _COSTS, Implies("channel.downlink", "digital")] = None
-    """The mean SNR of the broadcast at every device, in place of that power and the gain."""
+    downlink_snr_db: Annotated[
+        Decibels | None,
+        (_COSTS | _CODED_BROADCASTS).worded(
+            'channel.downlink other than "free", or allocation.charge_broadcasts = true'
+        ),
+        Implies("channel.downlink", "digital"),
+        Derived(lambda scenario: 20.0 if _CODED_BROADCASTS.holds(scenario) else None),
+    ] = None
+    """The mean SNR of the broadcast at every device, in place of that power and the gain. Unset, it is 20 in the
+    centralized loop."""
     downlink_margin_db: Annotated[
         Decibels | None,
         _DIGITAL,

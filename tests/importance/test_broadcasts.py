@@ -47,7 +47,7 @@ def test_messages_keep_to_their_bits_and_add_up_to_the_model(model, shape):
 
 
 def test_a_broadcast_has_no_more_bits_than_its_weakest_device_can_take(tmp_path):
-    result = play(tmp_path, channel__downlink_snr_db=15, **CHARGED)
+    result = play(tmp_path, channel__downlink_snr_db=15, channel__downlink="digital", selection="gradient")
     rounds, starts = result.table("rounds"), np.array([40, 80, 120, 160])
     bits = rounds.broadcast_bits.dropna().drop_duplicates().diff().fillna(rounds.broadcast_bits).to_numpy()
     fades = complex_normal(
