@@ -30,7 +30,8 @@ def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
     """The hosts and the relays of a run, still without the AP's address."""
     wait_s = scenario.recovery.wait_s
     node = NodeSpec("device", "", ap.credentials, wait_s=wait_s, folder=ap.folder, metrics=ap.metrics)
-    hosts = [replace(node, name=f"host-{n}", cpus=1.0) for n in range(ap.hosts)]
+    gpus = float(scenario.training.device == "cuda")
+    hosts = [replace(node, name=f"host-{n}", cpus=1.0, gpus=gpus) for n in range(ap.hosts)]
     return hosts + [replace(node, role="relay", name=name) for name in relay_names(scenario)]
 
 

@@ -73,6 +73,7 @@ class TrainedModel:
         """A label for each row, or a number in the label's own units (a row of them for several targets).
 
         `rows` is a data frame or a mapping with the training table's columns, a table's path, or an array.
+        After a run on `data.source`, it is a data set like those, or a batch of its inputs.
         """
         features = self.encoding.encode(Path(rows) if isinstance(rows, PathLike) else rows)
         batches = np.split(features, range(_BATCH_ROWS, len(features), _BATCH_ROWS))
@@ -101,7 +102,9 @@ class TrainedModel:
             if self._model is None:
                 plain = np.repeat(np.float32([[1], [0], [1]]), features.shape[1], axis=1)
                 examples = Samples(np.concatenate([features[:2], plain])[:3], np.zeros(3, np.int64))
-                self._model = build_model(scenario, Shape(**self._shape, examples=examples))
+                self._model = build_model(
+                    scenario, Shape(**self._shape, examples=examples, parts=self.encoding.parts)
+                )
             with calling("model.kind", self._model, scenario.seed):
                 yield self._model
 

@@ -66,13 +66,12 @@ def _own_arguments(scenario: Scenario) -> set[str]:
     with own_code.importing(scenario):
         for key, about in KEYS.items():
             table, value = key.partition(".")[0], value_of(scenario, key)
-            is_own = (
-                isinstance(getattr(scenario, table), Pluggable) and isinstance(value, str) and ":" in value
-            )
+            section = getattr(scenario, table)
+            is_own = isinstance(section, Pluggable) and key.partition(".")[2] in section.own_names()
             if is_own and about.condition.holds(filled):
                 target = plugins.find(key, value, {})
                 names = list(inspect.signature(target).parameters)
-                if not inspect.isclass(target) and key != "model.kind":
+                if not inspect.isclass(target) and key not in ("model.kind", "data.source"):
                     names = names[1:]  # the first is what the loop passes
                 received |= {f"{table}.{name}" for name in (*names, "settings")}
     return received

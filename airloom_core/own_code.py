@@ -42,9 +42,9 @@ class Source(NamedTuple):
 
 def named_modules(scenario: Scenario) -> list[str]:
     """The modules of the scenario's `module:name` values."""
-    values = (value for _, table in scenario if isinstance(table, Pluggable) for _, value in table)
-    named = [*values, *scenario.evaluation.metrics]
-    return [value.partition(":")[0] for value in named if isinstance(value, str) and ":" in value]
+    tables = (table for _, table in scenario if isinstance(table, Pluggable))
+    named = [value for table in tables for value in table.own_names().values()]
+    return [value.partition(":")[0] for value in (*named, *scenario.evaluation.metrics) if ":" in value]
 
 
 def locate(module: str, roots: Iterable[Path]) -> Source | None:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from airloom_core import own_code, plugins
+from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.held_out import held_out_devices
 from airloom_core.datasets.loading import fetch, load
-from airloom_core.datasets.partition import partition
+from airloom_core.datasets.partition import dealing, partition
 from airloom_core.datasets.samples import Samples
-from airloom_core.effect import resolve
+from airloom_core.effect import resolve, with_values
 from airloom_core.errors import BadInput
 from airloom_core.learning.catalogue import (
     MODELS,
@@ -21,6 +22,7 @@ from airloom_core.learning.catalogue import (
     initial_weights,
 )
 from airloom_core.learning.model import Model
+from airloom_core.learning.shape import examples_of
 from airloom_core.links.analog import AnalogLink
 from airloom_core.links.catalogue import build_link
 from airloom_core.links.ideal import IdealLink
@@ -36,8 +38,9 @@ from ap_server.control.staleness import Staleness
 from ap_server.control.twin.checks import twin_faults
 from ap_server.loops.centralized.descent import NO_DISTANCE
 from ap_server.loops.scorers import Scorers
+from ap_server.training_checks import check_training
 
-_TRIAL_ROWS = 3
+_UNSCALED = {"data.scaling": "none"}
 
 
 def check(scenario: Scenario) -> Scenario:
@@ -47,7 +50,10 @@ def check(scenario: Scenario) -> Scenario:
     """
     with own_code.importing(scenario):
         check_keys(scenario)
-        return resolve(scenario, _check_inputs(scenario))
+        found = _check_inputs(scenario)
+        return with_values(
+            resolve(scenario, found), {"data.scaling": found.get("data.scaling", scenario.data.scaling)}
+        )
 
 
 def check_keys(scenario: Scenario) -> None:
@@ -75,6 +81,7 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
     shards = partition(dataset, scenario)
     if scenario.evaluation.per_device:
         held_out_devices(dataset, shards, scenario)
+    held = np.array([len(shard) for shard in shards], np.int64)
     if scenario.training.stop_at_accuracy and not dataset.classification:
         raise BadInput(
             "training.stop_at_accuracy: the labels are numbers, not classes, so there is no accuracy"
@@ -83,12 +90,21 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
         raise BadInput(
             "loop: the centralized loop judges samples by their classes, but the labels are numbers"
         )
+    if _has_scaled_ids(scenario, dataset):
+        if scenario.data.scaling == "standard":
+            raise BadInput(
+                'data.scaling: the module looks its input up as ids, which must not be scaled; use "none"'
+            )
+        return _check_inputs(with_values(scenario, _UNSCALED)) | _UNSCALED
     model = build_model(scenario, Shape.of(dataset))
+    if scenario.loop == "federated":
+        check_training(scenario, model, examples_of(dataset), held)
     if scenario.model.kind and scenario.model.kind not in MODELS:
-        _try_out(model, scenario.seed, dataset.train.take(slice(_TRIAL_ROWS)))
+        _try_out(model, scenario.seed, examples_of(dataset))
     if scenario.evaluation.metrics:
         Scorers(scenario, dataset, model, initial_weights(model, scenario.seed))
     return {
+        "data.partition": dealing(dataset, scenario.data),
         "data.validation": len(dataset.validation) if dataset.validation else 0,
         "devices.cycles_per_sample": scenario.devices.cycles_per_sample or cycles_per_sample(model),
         "model.kind": next((name for name, kind in MODELS.items() if type(model) is kind), None),
@@ -97,6 +113,25 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
         if scenario.uav_count > 1
         else tuple(layout["uav"][:2]),
     }
+
+
+def _has_scaled_ids(scenario: Scenario, dataset: Dataset) -> bool:
+    """Whether the user's file was scaled, though a PyTorch module looks its values up in an embedding."""
+    is_scaled = dataset.encoding.centre or dataset.encoding.pixel_scale != 1
+    if not (scenario.data.path and is_scaled and ":" in (scenario.model.kind or "")):
+        return False
+    try:
+        model = build_model(scenario, Shape.of(dataset))
+        if not getattr(model, "has_embeddings", False):
+            return False
+    except BadInput:  # perhaps because of the scaling
+        pass
+    try:
+        unscaled = with_values(scenario, _UNSCALED)
+        model = build_model(unscaled, Shape.of(load(unscaled)))
+    except BadInput:
+        return False
+    return hasattr(model, "looks_up_ids") and model.looks_up_ids()
 
 
 def _try_out(model: Model, seed: int, samples: Samples) -> None:

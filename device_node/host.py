@@ -102,6 +102,8 @@ class _Session:
         self._may_move = reset.any_device
         kind = Sampler if self._scenario.loop == "centralized" else Trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
+        if isinstance(self._devices, Trainer) and self._scenario.training.device == "cuda":
+            self._devices.use_gpu(self._ap.identity.name)
         self._routes = [FrameWriter(self._ap, epoch, self._sent)]
         self.leave_relays()
         for address in filter(None, [reset.relay_address, *reset.other_relays]):
@@ -139,7 +141,10 @@ class _Session:
             self._devices.take_back(device)
         if orders.HasField("task"):
             self._devices.begin(orders.task)
-        for grant in map(Grant._make, read_rows(orders.grant_rows, GRANT).tolist()):
+        grants = list(map(Grant._make, read_rows(orders.grant_rows, GRANT).tolist()))
+        if grants and isinstance(self._devices, Trainer):
+            self._devices.expect(grants)
+        for grant in grants:
             self._doing = f"on device {grant.device}\n"
             report, payload = self._devices.answer(grant)
             if self._may_move:

@@ -3,13 +3,14 @@
 import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning import attributes
-from airloom_core.learning.algorithms.fedavg import LocalRound
+from airloom_core.learning.algorithms.fedavg import FedAvg, LocalRound
 from airloom_core.learning.catalogue import (
     Shape,
     build_algorithm,
@@ -20,7 +21,7 @@ from airloom_core.learning.catalogue import (
 from airloom_core.learning.local_work import local_work
 from airloom_core.learning.metered_model import meter
 from airloom_core.learning.metering import counting
-from airloom_core.learning.model import Model
+from airloom_core.learning.model import LocalWork, Model, ordered_samples
 from airloom_core.learning.objective import loss_and_gradient, sample_losses
 from airloom_core.learning.privacy import privatise, public_scale
 from airloom_core.links.catalogue import KEY, build_link
@@ -35,6 +36,9 @@ from airloom_core.wire.tensors import read_arrays
 from device_node.broadcast import Broadcast
 from device_node.garbage import corrupt
 from device_node.undo import UndoLog
+
+if TYPE_CHECKING:
+    from device_node.gpu import Batches
 
 _RESIDUAL = "compression residual"
 
@@ -62,10 +66,31 @@ class Trainer:
         self._states_before = UndoLog()
         self._gradients: dict[int, Float32Array] = {}
         self._results: dict[int, _Result] = {}
+        self._batches: Batches | None = None
 
     @property
     def model(self) -> Model:
         return self._model
+
+    def use_gpu(self, host: str) -> None:
+        from airloom_core.learning.pytorch.model import TorchModel
+        from device_node import gpu
+
+        assert isinstance(self._model, TorchModel)
+        self._model.move_to(gpu.gpu_of(host))
+        if type(self._algorithm).train is FedAvg.train and self._work_is_known:
+            self._batches = gpu.Batches(self._model, self._shards, self._work_of)
+
+    def expect(self, grants: list[Grant]) -> None:
+        """See a message's grants before they are answered."""
+        if self._batches:
+            self._batches.plan(
+                g for g in grants if g.device not in self._results and g.downlink_snr == math.inf
+            )
+
+    def _work_of(self, grant: Grant) -> LocalWork:
+        rng = generator(self._scenario.seed, Purpose.TRAINING, grant.device, grant.round)
+        return local_work(self._scenario, grant.steps, self._round, rng)
 
     def begin(self, task: pb.Task) -> None:
         self._kind, self._round, self._reports_loss = task.kind, task.round, task.report_loss
@@ -98,7 +123,7 @@ class Trainer:
         if self._kind == pb.Task.GRADIENT:
             (loss, values), processed = self._gradient(device), len(self._shards[device])
         else:
-            values, processed = self._update(device, grant.steps)
+            values, processed = self._update(device, self._work_of(grant))
         if self._reports_loss and not self._privacy:
             with self._calling("model.kind", self._model, device, block=2):
                 loss, loss_rms = sample_losses(self._model, self._weights, self._shards[device])
@@ -126,11 +151,8 @@ class Trainer:
         self._gradients[device] = gradient
         return loss, gradient
 
-    def _update(self, device: int, steps: int) -> tuple[Float32Array, int]:
+    def _update(self, device: int, work: LocalWork) -> tuple[Float32Array, int]:
         scenario, shard = self._scenario, self._shards[device]
-        work = local_work(
-            scenario, steps, self._round, generator(scenario.seed, Purpose.TRAINING, device, self._key)
-        )
         before = self.states.get(device, {})
         self._states_before.keep(device, before)
         self.states[device] = state = {name: np.array(array) for name, array in before.items()}
@@ -161,11 +183,14 @@ class Trainer:
             ("training.algorithm", self._algorithm) if own_algorithm else ("model.kind", self._model)
         )
         with self._calling(key, target, local.device), counting() as tally:
-            weights = np.asarray(self._algorithm.train(local), np.float32)
+            ready = self._batches.trained(local.device, self._weights) if self._batches else None
+            weights = np.asarray(self._algorithm.train(local), np.float32) if ready is None else ready
             counted = not (self._work_is_known or self._privacy)  # a count may tell of the data
             if counted and (tally.stepped or np.array_equal(weights, self._weights)):
                 return weights, math.ceil(tally.samples)
-            ordered = self._model.samples_processed(len(local.shard), steps, local.work.batch_size)
+            ordered = ordered_samples(
+                self._model, len(local.shard), steps, local.work.batch_size, local.work.by_epochs
+            )
         # Airloom's own code does what was ordered. So, as far as can be told, did code that showed no steps.
         return weights, max(int(ordered), math.ceil(tally.samples)) if counted else int(ordered)
 

@@ -32,7 +32,7 @@ class Dataset:
 
     @property
     def features(self) -> int:
-        return int(self.train.stored.shape[1])
+        return self.train.width
 
     @property
     def classification(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from airloom_core.arrays import Array, Float32Array, FloatArray
 from airloom_core.datasets.file_form import FileForm
+from airloom_core.datasets.parts import Parts
 from airloom_core.errors import BadInput
 from airloom_core.tables import Table
 
@@ -88,6 +89,8 @@ class Encoding:
     target_centre: tuple[float, ...] = ()
     target_spread: tuple[float, ...] = ()
     form: FileForm = field(default_factory=FileForm)
+    parts: Parts | None = None
+    """For the rows of `data.source`, which are never scaled."""
 
     def encode(self, rows: Any) -> Float32Array:
         """(rows, features) from a file's path, a data frame, a mapping of columns, or an array.
@@ -95,6 +98,8 @@ class Encoding:
         An array has the columns that became features, in order. Images in floats within 0..1 are taken
         to be scaled already.
         """
+        if self.parts:
+            return self.parts.encode(rows)
         if isinstance(rows, str | Path):
             rows = (self.form.table if self.columns else self.form.array)(Path(rows), self.decimal)
         if not self.columns:
@@ -158,4 +163,5 @@ class Encoding:
 
         columns = [Column(**frozen(column)) for column in stored["columns"]]
         form = FileForm(**frozen(stored.get("form", {})))
-        return cls(**frozen({**stored, "columns": columns, "form": form}))
+        parts = Parts.from_json(stored["parts"]) if stored.get("parts") else None
+        return cls(**frozen({**stored, "columns": columns, "form": form, "parts": parts}))

@@ -6,7 +6,7 @@ import numpy as np
 
 from airloom_core.datasets import named
 from airloom_core.datasets.dataset import Dataset
-from airloom_core.datasets.partition import leaves_owners_out
+from airloom_core.datasets.partition import dealing, leaves_owners_out
 from airloom_core.datasets.splits import training_rows
 from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
@@ -35,6 +35,10 @@ def load(scenario: Scenario) -> Dataset:
             dataset = load_own(data.path, scenario)
         except MemoryError:
             raise BadInput(f"{data.path}: the data does not fit in memory; use a part of it") from None
+    elif data.source:
+        from airloom_core.datasets.user_source import load_source
+
+        dataset = load_source(scenario)
     else:
         dataset = _with_validation(_named(scenario), scenario)
     return replace(dataset, notes=dataset.notes + _owner_notes(dataset, scenario))
@@ -69,7 +73,7 @@ def _with_validation(dataset: Dataset, scenario: Scenario) -> Dataset:
 
 
 def _owner_notes(dataset: Dataset, scenario: Scenario) -> tuple[str, ...]:
-    if scenario.data.dealing != "natural" or dataset.owners is None:
+    if dealing(dataset, scenario.data) != "natural" or dataset.owners is None:
         return ()
     owners, devices = len(np.unique(dataset.owners)), scenario.devices.count - scenario.devices.external
     if owners == devices:

@@ -20,18 +20,17 @@ def partition(dataset: Dataset, scenario: Scenario) -> list[IntArray]:
     """The training rows of each device that is not external, in random order. None is empty."""
     data, rows = scenario.data, len(dataset.train)
     devices = scenario.devices.count - scenario.devices.external
+    rule = dealing(dataset, data)
     if devices <= 0:
         return []
     if devices > rows:
         raise BadInput(f"devices.count: {devices:,} devices, but only {rows:,} training samples; use fewer")
-    if data.dealing in ("dirichlet", "classes") and not dataset.classification:
-        raise BadInput(
-            f"data.partition: {data.dealing} needs classes, and the labels are numbers; use shards"
-        )
+    if rule in ("dirichlet", "classes") and not dataset.classification:
+        raise BadInput(f"data.partition: {rule} needs classes, and the labels are numbers; use shards")
     rng = generator(scenario.seed, Purpose.PARTITION)
     order = rng.permutation(rows)
     labels = dataset.train.labels[order]
-    if data.dealing == "natural":
+    if rule == "natural":
         if dataset.owners is None:
             raise BadInput("data.partition: natural needs to know whose each row is; set data.device_column")
         if data.sizes != "equal":
@@ -39,17 +38,22 @@ def partition(dataset: Dataset, scenario: Scenario) -> list[IntArray]:
         holders = _natural(dataset.owners[order], devices, leaves_owners_out(data), rng)
     else:
         sizes = _sizes(data, rows, devices, scenario.seed)
-        if data.dealing == "iid":
+        if rule == "iid":
             holders = np.repeat(np.arange(devices), sizes)
-        elif data.dealing == "shards":
+        elif rule == "shards":
             holders = _shards(labels[: sizes.sum()], sizes, data.shards_per_device, rng)
-        elif data.dealing == "dirichlet":
+        elif rule == "dirichlet":
             holders = _dirichlet(labels, sizes, data.alpha, rng)
         else:
             holders = _classes(labels, sizes, dataset.outputs, data)
     used = rng.permutation(np.flatnonzero(holders != _NOBODY))
     used = used[np.argsort(holders[used], kind="stable")]
     return np.split(order[used], np.cumsum(np.bincount(holders[used], minlength=devices))[:-1])
+
+
+def dealing(dataset: Dataset, data: Data) -> str:
+    """The partition in force. A source's training set for each device stays as it is."""
+    return "natural" if data.source and dataset.owners is not None and not data.partition else data.dealing
 
 
 def leaves_owners_out(data: Data) -> bool:
@@ -62,7 +66,7 @@ def fingerprint(dataset: Dataset, shards: list[IntArray]) -> str:
     arrays: list[Array] = [np.array([len(shard) for shard in shards], np.int64), *shards]
     for samples in (dataset.train, dataset.test, dataset.validation):
         if samples is not None:
-            digest.update(repr((samples.stored.shape, samples.stored.dtype.str, samples.scale)).encode())
+            digest.update(samples.description.encode())
             arrays += [samples.stored, samples.labels]
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)

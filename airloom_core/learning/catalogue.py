@@ -70,6 +70,7 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
             from airloom_core.learning.pytorch.model import TorchModel
 
             model = TorchModel(model, shape, scenario.model, _is_lossy(scenario))
+            model.take_settings(scenario.training)
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 
@@ -99,7 +100,8 @@ def cycles_per_sample(model: Model) -> float:
 
 def work_is_known(model: Model, algorithm: FedAvg) -> bool:
     """Whether devices process exactly the samples that `model.samples_processed` gives for their orders."""
-    return user_calls.is_built_in(model) and user_calls.is_built_in(algorithm)
+    has_own_loop = getattr(model, "own_loop", None) is not None
+    return user_calls.is_built_in(model) and user_calls.is_built_in(algorithm) and not has_own_loop
 
 
 def build_algorithm(scenario: Scenario) -> FedAvg:

@@ -59,13 +59,13 @@ class Linear(Model):
         return self.objective.loss(scores, labels), self.objective.predict(scores)
 
     def shard_loss_and_gradient(self, weights: Float32Array, shard: Samples) -> tuple[float, Float32Array]:
-        if not self._compiles(1, len(shard)):
+        if not (shard.is_stored and self._compiles(1, len(shard))):
             return super().shard_loss_and_gradient(weights, shard)
         scores, gradient = self._descent(weights, shard).scores_and_gradient()
         return self.objective.loss(scores, shard.labels), gradient
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
-        if not self._compiles(work.steps, work.batch_rows(shard)):
+        if work.optimizer or not (shard.is_stored and self._compiles(work.steps, work.batch_rows(shard))):
             return super().train(weights, shard, work)
         return self._descent(weights, shard).train(work)
 

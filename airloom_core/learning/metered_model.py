@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from airloom_core.learning.metering import Tally, count, count_pass, counting
-from airloom_core.learning.model import Model
+from airloom_core.learning.model import Model, ordered_samples
 
 _Charge = Callable[..., None]
 
@@ -19,7 +19,7 @@ def meter(model: Model) -> None:
         if inner.stepped and not states_its_work:
             count(inner.samples)
             return
-        stated = float(model.samples_processed(len(shard), work.steps, work.batch_size))
+        stated = float(ordered_samples(model, len(shard), work.steps, work.batch_size, work.by_epochs))
         count(stated if states_its_work else max(stated, inner.samples))
 
     def whole_shard(_inner: Tally, _weights: Any, shard: Any, *_: Any) -> None:

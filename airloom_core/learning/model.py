@@ -1,13 +1,15 @@
 """What a model is: a few functions of one flat float32 vector of weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
 from airloom_core.datasets.samples import Samples
+from airloom_core.learning import optimizers
 from airloom_core.learning.metering import count_batch
 
 MAX_PARAMETERS = 128_000_000
@@ -22,6 +24,11 @@ def slabs(samples: Samples) -> Iterator[tuple[Float32Array, Array, float]]:
         yield samples.features(rows), labels, len(labels) / len(samples)
 
 
+def steps_per_epoch(held: IntArray | int, batch_size: int) -> IntArray:
+    """The last batch of an epoch may be short."""
+    return np.asarray(-(-held // batch_size) if batch_size else np.ones_like(held))
+
+
 @dataclass(frozen=True)
 class LocalWork:
     """A device's steps in one round: w ← w − rate·(∇f(w) + l2·w + proximal·(w − w₀) + correction)."""
@@ -33,22 +40,33 @@ class LocalWork:
     l2: float = 0.0
     proximal: float = 0.0
     correction: Float32Array | None = None
+    optimizer: Mapping[str, Any] = field(default_factory=dict)
+    """As `training.optimizer`: it is given the sum in brackets as the gradient. Empty for the plain steps above."""
+    by_epochs: bool = False
+    """Whether the steps go through one shuffle of the shard after another."""
+    round: int = 1
 
     def batch_rows(self, shard: Samples) -> int:
         return min(self.batch_size or len(shard), len(shard))
 
     def draws(self, shard: Samples) -> Iterator[IntArray]:
-        """The rows of each step; a batch is drawn anew, without repeats in it."""
+        """The rows of each step. Unless steps go by epochs, a batch is drawn anew, without repeats in it."""
         size, rows = len(shard), self.batch_rows(shard)
+        left = np.zeros(0, np.int64)
         for _ in range(self.steps):
-            count_batch(rows)
-            yield self.rng.choice(size, rows, replace=False, shuffle=False)
+            if self.by_epochs:
+                left = left if len(left) else self.rng.permutation(size)
+                batch, left = left[:rows], left[rows:]
+            else:
+                batch = self.rng.choice(size, rows, replace=False, shuffle=False)
+            count_batch(len(batch))
+            yield batch
 
     def batches(self, shard: Samples) -> Iterator[tuple[Float32Array, Array]]:
         """Features and labels for each step."""
-        if self.batch_rows(shard) < len(shard):
+        if self.batch_rows(shard) < len(shard) or not shard.is_stored:
             for rows in self.draws(shard):
-                yield shard.features(rows), shard.labels[rows]
+                yield shard.draw(rows, self.rng), shard.labels[rows]
             return
         whole = shard.features(), shard.labels.copy()
         for _ in range(self.steps):
@@ -122,6 +140,7 @@ class Model(ABC):
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
         """The weights after local training. `weights` is the device's own copy, free to change in place."""
         start = weights.copy() if work.proximal else weights
+        optimizer = optimizers.build(work.optimizer) if work.optimizer else None
         for features, labels in work.batches(shard):
             step = self.gradient(weights, features, labels)
             if work.l2:
@@ -130,6 +149,18 @@ class Model(ABC):
                 step += work.proximal * (weights - start)
             if work.correction is not None:
                 step += work.correction
+            if optimizer:
+                step = optimizer(weights, step)
             step *= work.learning_rate
             weights -= step
         return weights
+
+
+def ordered_samples(
+    model: Model, held: IntArray | int, steps: int, batch_size: int, by_epochs: bool
+) -> IntArray:
+    """The samples in so many steps. An epoch's last batch counts for the rows that it has."""
+    if not by_epochs or type(model).samples_processed is not Model.samples_processed:
+        return model.samples_processed(held, steps, batch_size)
+    epochs, further = np.divmod(steps, np.maximum(steps_per_epoch(held, batch_size), 1))
+    return np.asarray(epochs * held + further * batch_size)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from airloom_core.datasets.dataset import Dataset
+from airloom_core.datasets.parts import Parts
 from airloom_core.datasets.samples import Samples
 
 TRIAL_ROWS = 3
@@ -19,11 +20,20 @@ class Shape:
     image_shape: tuple[int, ...] | None
     examples: Samples | None = field(default=None, compare=False, repr=False)
     """A few real rows, on which a PyTorch module is tried."""
+    parts: Parts | None = None
+    """What the features are made of, if they come from `data.source`."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         rows = examples_of(dataset)
-        return cls(dataset.features, dataset.outputs, dataset.classification, dataset.image_shape, rows)
+        return cls(
+            dataset.features,
+            dataset.outputs,
+            dataset.classification,
+            dataset.image_shape,
+            rows,
+            dataset.encoding.parts,
+        )
 
     def arguments(self) -> dict[str, Any]:
         """What a model's constructor may ask for, and what a run stores."""

@@ -13,27 +13,33 @@ from airloom_core.scenario.declarations import (
     is_unset,
     one_of,
 )
-from airloom_core.scenario.section import MOST, Count, Section, UserPath
+from airloom_core.scenario.section import MOST, Count, Pluggable, UserPath
 
 _OWN = is_set("data.path")
+_OWN_OR_SOURCE = _OWN | is_set("data.source")
 
 
-class Data(Section):
+class Data(Pluggable):
     """What is learned from, and how it is dealt out to devices."""
 
     name: Annotated[
         Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist", "cifar10"] | None,
         ALWAYS,
-        Derived(lambda scenario: None if scenario.data.path else "digits"),
+        Derived(lambda scenario: None if scenario.data.path or scenario.data.source else "digits"),
         Synonyms("dataset"),
     ] = None
-    """A named data set; `digits` when there is no `path` either."""
+    """A named data set; `digits` when there is no `path` or `source` either."""
     path: Annotated[UserPath | None, ALWAYS, Synonyms("file")] = None
     """Your own data: a table (text, `.xlsx` or Parquet), arrays (`.npz`, `.npy` or `.mat`), an IDX or LEAF
     JSON file, or a folder of IDX files, LEAF files or images."""
-    label: Annotated[str | list[str] | None, _OWN, Synonyms("target", "label_column", "target_column")] = None
-    """The label column of `path` (a list, for several numbers to predict), or the label array of an
-    `.npz` or `.mat` file. Columns without names are called `1`, `2` and so on."""
+    source: Annotated[str | None, ALWAYS] = None
+    """`module:name`, a function that returns your PyTorch or Hugging Face data sets as `(train, test)`. `train`
+    may be a list with a data set for each device."""
+    label: Annotated[
+        str | list[str] | None, _OWN_OR_SOURCE, Synonyms("target", "label_column", "target_column")
+    ] = None
+    """The label column of `path` or `source` (a list, for several numbers to predict), or the label array of
+    an `.npz` or `.mat` file. Columns without names are called `1`, `2` and so on."""
     label_path: Annotated[UserPath | None, _OWN] = None
     """An `.npy` file with the labels, when `path` is an `.npy` file of features alone."""
     features_array: Annotated[str | None, _OWN] = None
@@ -42,7 +48,7 @@ class Data(Section):
     """Whether a table has a row of column names. It must be set where the first row looks like data."""
     sheet: Annotated[str | None, _OWN, Synonyms("sheet_name")] = None
     """The sheet of an `.xlsx` file. It must be set where several sheets hold data."""
-    task: Annotated[Literal["classification", "regression"] | None, _OWN] = None
+    task: Annotated[Literal["classification", "regression"] | None, _OWN_OR_SOURCE] = None
     """Unset, labels are classes if they are text, or whole numbers with few distinct values."""
     test_path: Annotated[UserPath | None, _OWN] = None
     """Test data, in the format of `path`."""
@@ -60,19 +66,21 @@ class Data(Section):
     `evaluation.split` is `validation` or a twin has a validation target."""
     device_column: Annotated[str | None, _OWN] = None
     """The column or array that says whose row it is, for the `natural` partition. It is not a feature."""
-    ignore: Annotated[list[str], _OWN] = Field(default_factory=list)
+    ignore: Annotated[list[str], _OWN_OR_SOURCE] = Field(default_factory=list)
     """Columns that are not features."""
     decimal: Annotated[Literal[".", ","] | None, _OWN] = None
     """The decimal mark, for a table that leaves it in doubt."""
-    scaling: Annotated[Literal["auto", "standard", "none"], _OWN] = "auto"
+    scaling: Annotated[Literal["auto", "standard", "none"], _OWN, Derived()] = "auto"
     """For your own data. `standard` gives each feature mean 0 and variance 1 on the training rows. `auto`
-    does so too, but divides image bytes by 255 and keeps arrays that lie within 0..1."""
+    does so too, but divides image bytes by 255 and keeps arrays that lie within 0..1. It becomes `none` for
+    a PyTorch module that looks the values up as ids."""
     partition: Annotated[
         Literal["iid", "shards", "dirichlet", "classes", "natural"] | None,
         ALWAYS,
         Derived(lambda scenario: scenario.data.dealing),
     ] = None
-    """How training samples are dealt out. Unset, it is `natural` with a `device_column`, else `iid`."""
+    """How training samples are dealt out. Unset, it is `natural` with a `device_column` or a `source` that has
+    a data set for each device, and otherwise `iid`."""
     sizes: Annotated[Literal["equal", "random"] | list[Count], ALWAYS] = "equal"
     """Samples of each device: `equal`, `random` (100 each and Dirichlet(1) shares of the rest), or a list of
     counts, which may leave data unused. With `natural`, the owners decide."""
@@ -98,13 +106,18 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if self.name and self.path:
-            raise ValueError("data.name and data.path are both set; keep one")
+        given = [f"data.{key}" for key in ("name", "path", "source") if getattr(self, key)]
+        if len(given) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} are both set; keep one")
         about_files = ("label_path", "test_label_path", "features_array", "sheet")
         for key in ("label", "task", "test_path", "device_column", "ignore", *about_files):
-            if getattr(self, key) and not self.path:
+            if getattr(self, key) and not (self.path or (self.source and key in ("label", "task", "ignore"))):
                 raise ValueError(f"data.{key} describes your own data; set data.path, or remove it")
         return self
+
+    def own_names(self) -> dict[str, str]:
+        """A column's name may have a colon too."""
+        return {name: value for name, value in super().own_names().items() if name == "source"}
 
     @property
     def dealing(self) -> str:

@@ -1,9 +1,9 @@
 """The tables of learning: the model, its training, and what is done with updates."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from airloom_core.scenario.buffering import BufferingKeys
 from airloom_core.scenario.conditions import (
@@ -23,7 +23,7 @@ from airloom_core.scenario.declarations import (
     other_than,
     own,
 )
-from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable
+from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable, Settings
 
 MAX_LOCAL_STEPS = 1_000_000
 NETWORKS = ("small_cnn", "large_cnn", "resnet18", "resnet20")
@@ -35,9 +35,17 @@ _ANY_STEPS = (_STEPS | other_than("model.kind", "svm")).worded('model.kind other
 _STEPS_NOT_BY_FORMULA = (
     is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
 ).worded('twin.control other than "static" or "dynamic"')
+_OUR_STEPS = _STEPS & is_unset("training.fit")
 _SENDS_BITS = FEDERATED & other_than("channel.uplink", "analog", "aircomp")
 _SCHEDULER_IS_STATED = Condition(lambda scenario: "policy" in scenario.scheduling.model_fields_set, "")
 _SERVER_RATES = {"fedavgm": 1.0, "scaffold": 1.0, "fedadam": 0.01}
+
+
+def _optimizer_table(value: Any) -> Any:
+    table = {"name": value} if isinstance(value, str) else value
+    if isinstance(table, dict) and table.keys() & {"lr", "learning_rate"}:
+        raise ValueError("the rate is a key of its own; set training.learning_rate")
+    return table
 
 
 class ModelSettings(Pluggable):
@@ -77,20 +85,45 @@ class Training(BufferingKeys, Pluggable):
         Synonyms("num_rounds", "n_rounds", "global_rounds", "communication_rounds"),
     ] = None
     """Federated rounds: 30 when unset. A twin's controller decides by itself, up to this if it is set."""
-    local_steps: Annotated[int, _ANY_STEPS, _STEPS_NOT_BY_FORMULA, Synonyms("steps", "local_iterations")] = (
-        Field(default=10, ge=1, le=MAX_LOCAL_STEPS)
-    )
+    local_steps: Annotated[
+        int,
+        _ANY_STEPS,
+        _NO_OWN_LOOP,
+        (is_unset("training.local_epochs") | CENTRALIZED).worded("training.local_epochs unset"),
+        _STEPS_NOT_BY_FORMULA,
+        Synonyms("steps", "local_iterations"),
+    ] = Field(default=10, ge=1, le=MAX_LOCAL_STEPS)
     """Gradient steps of a device in a round, or of the AP after each sample in the centralized loop. A twin's
     controller decides by itself."""
+    local_epochs: Annotated[int | None, _OUR_STEPS, Synonyms("epochs", "local_ep", "num_epochs")] = Field(
+        default=None, ge=1, le=MAX_LOCAL_STEPS
+    )
+    """Passes of a device over its shard in a round, in place of `local_steps`. Each pass is shuffled anew, and its
+    last batch may be short."""
     batch_size: Annotated[int, _ANY_STEPS, Synonyms("batch", "bs", "local_bs", "minibatch_size")] = Field(
         default=32, ge=0, le=MOST
     )
     """Samples in a step; 0 is the whole shard."""
-    learning_rate: Annotated[float, _ANY_STEPS, Synonyms("lr", "step_size", "client_lr", "local_lr")] = Field(
+    learning_rate: Annotated[float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("lr", "step_size", "client_lr", "local_lr")] = Field(
         default=0.1, ge=1e-30, le=1e30
     )
     """Size of a local step."""
-    l2: Annotated[float, _ANY_STEPS, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(
+    learning_rate_decay: Annotated[float, _STEPS, Synonyms("lr_decay")] = Field(default=1.0, gt=0, le=1)
+    """The factor by which `learning_rate` shrinks after each round."""
+    optimizer: Annotated[
+        Settings,
+        BeforeValidator(_optimizer_table),
+        _OUR_STEPS,
+        Synonyms("optimiser"),
+    ] = Field(default_factory=dict)
+    """The optimizer of local steps, with PyTorch's names and arguments: `{name = "sgd", momentum = 0.9}`, or
+    `"adam"`. It starts anew in each round. Numpy models have `sgd`, `adam`, `adamw`, `rmsprop` and `adagrad`."""
+    fit: Annotated[str | None, _MODULE] = None
+    """`module:name`, your own training loop: a function of the PyTorch module and a loader of the device's rows."""
+    device: Annotated[Literal["cpu", "cuda"], _MODULE] = "cpu"
+    """Where hosts train a PyTorch module. With `cuda` they share their machine's GPUs, and the last bits of a
+    result may differ between runs. It does not change the simulated time and energy."""
+    l2: Annotated[float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(
         default=0.0, ge=0, le=MOST
     )
     """λ in the penalty λ‖w‖²/2 on every parameter, the bias too."""

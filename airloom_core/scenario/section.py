@@ -65,3 +65,7 @@ class Pluggable(Section):
 
     settings: Annotated[Settings, _OWN_CODE] = Field(default_factory=dict)
     """Keyword arguments for your own class or function. An empty value, or None, removes one."""
+
+    def own_names(self) -> dict[str, str]:
+        """The keys whose value is a `module:name`."""
+        return {name: value for name, value in self if isinstance(value, str) and ":" in value}

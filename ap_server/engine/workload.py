@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from airloom_core.arrays import IntArray
 from airloom_core.learning.algorithms.fedavg import FedAvg
 from airloom_core.learning.catalogue import COMPRESSORS, build_compressor, work_is_known
+from airloom_core.learning.local_work import local_steps
+from airloom_core.learning.model import ordered_samples
 from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
 from ap_server.engine.context import Context
@@ -15,6 +17,7 @@ class Workload:
     def __init__(self, context: Context, algorithm: FedAvg, values: int) -> None:
         scenario, self._model, self._samples = context.scenario, context.model, context.samples
         self._batch_size = scenario.training.batch_size
+        self._by_epochs = scenario.training.local_epochs is not None
         self.values, self.exchanges_gradients = values, algorithm.exchanges_gradients
         self.compressor = compressor = build_compressor(scenario)
         self.bits = {"gradient": 32 * values * self.exchanges_gradients, "update": 32 * values}
@@ -32,10 +35,11 @@ class Workload:
             and not (sizes_vary and Feature.BITS in context.link.gives)
         )
         """Whether no report can differ from what is expected."""
-        self.local_steps = np.full(len(self._samples), scenario.training.local_steps)
+        self.local_steps = local_steps(scenario, self._samples)
         """Of each device, unless its orders say otherwise."""
         everyone = np.arange(len(self._samples))
-        self.samples_per_step = self.samples("update", everyone, 2) - self.samples("update", everyone, 1)
+        two, one = (self._model.samples_processed(self._samples, steps, self._batch_size) for steps in (2, 1))
+        self.samples_per_step = np.broadcast_to(two - one, everyone.shape).astype(np.int64)
         self.samples_per_round = self.samples("update", everyone, self.local_steps)
         self.samples_per_round += self._samples * self.exchanges_gradients
 
@@ -47,7 +51,7 @@ class Workload:
         steps = np.broadcast_to(steps, held.shape) - self.exchanges_gradients
         samples = np.zeros(len(held), np.int64)
         for count in set(steps.tolist()):
-            samples[steps == count] = self._model.samples_processed(
-                held[steps == count], count, self._batch_size
+            samples[steps == count] = ordered_samples(
+                self._model, held[steps == count], count, self._batch_size, self._by_epochs
             )
         return samples

@@ -40,7 +40,8 @@ class Stepper:
         samples = self._context.samples
         alike = len(set(steps.tolist())) < 2
         mean_steps = int(steps.max(initial=0)) if alike else float(np.average(steps, weights=samples[heard]))
-        known = GlobalRound(weights.copy(), update, mean_steps, float(samples[heard].sum() / samples.sum()))
+        share_heard = float(samples[heard].sum() / samples.sum())
+        known = GlobalRound(weights.copy(), update, mean_steps, share_heard, round)
         with calling("training.algorithm", self._algorithm, self._seed, round=round, block=1):
             stepped = _as_model("training.algorithm", self._algorithm.step(known), len(weights))
         if buffers := self._context.model.buffers:  # statistics are averaged, whatever the AP's optimiser

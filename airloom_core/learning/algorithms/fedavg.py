@@ -48,6 +48,8 @@ class GlobalRound:
     """Of the devices that delivered; their mean by data-set size, if their orders differed."""
     share_heard: float
     """The share of all samples that belongs to the devices that delivered."""
+    number: int = 1
+    """Of the round."""
 
 
 class FedAvg:

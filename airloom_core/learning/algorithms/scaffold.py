@@ -15,6 +15,7 @@ import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound, LocalRound
+from airloom_core.learning.local_work import decayed
 from airloom_core.needs import Feature, declares
 
 
@@ -25,9 +26,14 @@ class Scaffold(FedAvg):
     remembers = ("control", "steps")
 
     def __init__(
-        self, learning_rate: float, server_learning_rate: float | None, forgetting: float | None
+        self,
+        learning_rate: float,
+        server_learning_rate: float | None,
+        forgetting: float | None,
+        learning_rate_decay: float = 1.0,
     ) -> None:
         self.local_rate, self.rate = learning_rate, server_learning_rate or 1.0
+        self.decay = learning_rate_decay
         self.kept = 1 - (forgetting or 0.0)
         self.control: Float32Array = np.zeros(1, np.float32)
         self.steps = 0
@@ -41,13 +47,14 @@ class Scaffold(FedAvg):
         correction = local.extras["control"] - own
         weights = local.model.train(start.copy(), local.shard, replace(work, correction=correction))
         state["control"], state["steps"] = (
-            (start - weights) / (work.steps * self.local_rate) - correction,
+            (start - weights) / (work.steps * work.learning_rate) - correction,
             now,
         )
         return weights
 
     def step(self, round: GlobalRound) -> Float32Array:
-        mean_change = -self.control - round.update / (round.local_steps * self.local_rate)
+        local_rate = decayed(self.local_rate, self.decay, round.number)
+        mean_change = -self.control - round.update / (round.local_steps * local_rate)
         self.control = self.kept * (self.control + round.share_heard * mean_change)
         self.steps += 1
         return round.weights + self.rate * round.update

@@ -1,12 +1,14 @@
 """Any `torch.nn.Module` as a model."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils._pytree import tree_leaves
 from xxhash import xxh3_64_intdigest
 
 from airloom_core.arrays import Array, Float32Array, FloatArray
@@ -16,10 +18,11 @@ from airloom_core.learning.model import LocalWork, Model
 from airloom_core.learning.pytorch import inputs, trial
 from airloom_core.learning.pytorch.layout import ChannelsLast
 from airloom_core.learning.pytorch.outputs import Outputs
+from airloom_core.learning.pytorch.own_loop import OwnLoop
 from airloom_core.learning.pytorch.steps import Stepper
 from airloom_core.learning.pytorch.weights import Weights, floats
 from airloom_core.learning.shape import Shape
-from airloom_core.scenario.learning import ModelSettings
+from airloom_core.scenario.learning import ModelSettings, Training
 from airloom_core.user_calls import seeded
 
 _IMAGES_AT_A_TIME = 64
@@ -40,7 +43,7 @@ def _resume_training(layer: nn.Module, *_: Any) -> None:
 
 def _count_rows(_module: nn.Module, given: tuple[Any, ...], named: dict[str, Any]) -> None:
     """For users' code that runs the module by itself."""
-    for value in (*given, *named.values()):
+    for value in tree_leaves((given, named)):
         if isinstance(value, Tensor) and value.ndim:
             count_pass(len(value), gradient=torch.is_grad_enabled())
             return
@@ -57,8 +60,13 @@ class TorchModel(Model):
         assert data.examples is not None
         self.module, self.device = module.cpu().float(), torch.device("cpu")
         self.outputs, examples = Outputs(module, data), data.examples.features()
+        self._parts = data.parts
+        self.own_loop: OwnLoop | None = None
         self._examples = torch.from_numpy(examples)
-        forms, may_mix = inputs.forms(data, settings.input_shape, examples), bool(settings.evaluation_batch)
+        forms, may_mix = (
+            inputs.forms(module, data, settings.input_shape, examples),
+            bool(settings.evaluation_batch),
+        )
         self.form = trial.choose_form(module, self.outputs, forms, self._examples, may_mix=may_mix)
         self._layout: AbstractContextManager[Any] = nullcontext()
         self._is_training: bool | None = None
@@ -78,6 +86,23 @@ class TorchModel(Model):
         if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
             module.register_forward_pre_hook(_count_rows, with_kwargs=True)
 
+    def take_settings(self, training: Training) -> None:
+        if training.fit:
+            self.own_loop = OwnLoop(training, self.form, self._parts)
+
+    def move_to(self, device: torch.device) -> None:
+        self.device, self._evaluated = device, None
+        self.weights.move_to(device)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Also seeds the generator of the model's GPU."""
+        with seeded(seed):
+            if self.device.type == "cuda":
+                torch.cuda.set_device(self.device)
+                torch.cuda.manual_seed(seed)
+            yield
+
     def initial(self, rng: np.random.Generator) -> Float32Array:
         return self.weights.initial.copy()
 
@@ -91,6 +116,10 @@ class TorchModel(Model):
         # The counter leaves out what acts value by value, such as biases and gains.
         count += 2 * rows * sum(each.numel() for each in parameters if each.ndim < 2)
         return count / rows or 2 * self.weights.trained
+
+    @property
+    def has_embeddings(self) -> bool:
+        return any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in self.module.modules())
 
     def looks_up_ids(self) -> bool:
         return trial.looks_up_ids(self.load(self.weights.initial), self.form, self._examples)
@@ -126,15 +155,19 @@ class TorchModel(Model):
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
         self.load(weights)
-        with seeded(_digest(weights) >> 1):
+        with self.seeded(_digest(weights) >> 1):
             loss = self._training_loss(features, labels)
             slopes = torch.autograd.grad(loss, self.weights.parameters, materialize_grads=True)
         return np.pad(_array(torch.cat([floats(slope.to_dense()) for slope in slopes])), (0, self.buffers))
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
         self.load(weights)
+        if self.own_loop:
+            with self.seeded(int(work.rng.integers(2**63))):
+                self.own_loop(self.module, shard, work, self.device)
+            return self.weights.read()
         correction = None if work.correction is None else self.weights.split(work.correction)
-        with seeded(int(work.rng.integers(2**63))):
+        with self.seeded(int(work.rng.integers(2**63))):
             stepper = Stepper(self.weights.parameters, work, correction)
             for features, labels in work.batches(shard):
                 stepper.step(self._training_loss(features, labels))
@@ -163,7 +196,7 @@ class TorchModel(Model):
     def _evaluate(self, weights: Float32Array, features: Float32Array) -> Tensor:
         if (digest := _digest(weights)) != self._evaluated:
             self.load(weights)
-        with nullcontext() if self._is_pure else seeded(0), torch.no_grad():
+        with nullcontext() if self._is_pure else self.seeded(0), torch.no_grad():
             parts = self.tensor(features).split(self._at_a_time)
             scores = torch.cat([self._forward(rows, training=False) for rows in parts])
         self._evaluated = digest if self._is_pure else None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from airloom_core.errors import BadInput
-from airloom_core.learning.pytorch.inputs import Form, run
+from airloom_core.learning.pytorch.inputs import Form, OneTensor, run
 from airloom_core.learning.pytorch.outputs import Outputs
 from airloom_core.plugins import users_traceback
 from airloom_core.user_calls import seeded
@@ -23,9 +23,11 @@ def choose_form(
     for form in forms:
         try:
             # A lazy layer keeps the sizes of its first input, even if a later layer refuses that.
-            if not _mixes(_copy_of_lazy(module) if is_lazy else module, outputs, form, rows):
+            tried = _copy_of_lazy(module) if is_lazy else module
+            if _mixes(tried, outputs, form, rows):
+                mixing.append(form)
+            elif not _scrambles(tried, form, forms, rows):
                 return form
-            mixing.append(form)
         except Exception as error:
             cause = str(error) if isinstance(error, BadInput) else users_traceback(error, *torch.__path__)
             failures.append(f"{form}: {cause}")
@@ -44,15 +46,8 @@ def choose_form(
 
 def looks_up_ids(module: nn.Module, form: Form, rows: Tensor) -> bool:
     """Whether values of the rows reach an embedding layer as they are. Embeddings of positions do not count."""
-    seen: list[Tensor] = []
-    tables = [layer for layer in module.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
-    hooks = [table.register_forward_pre_hook(lambda _, given: seen.extend(given[:1])) for table in tables]
-    with seeded(0), torch.no_grad():
-        for batch in (rows.clone(), rows.roll(1, 0)):
-            run(module.eval(), form(batch))
-    for hook in hooks:
-        hook.remove()
-    passes = zip(seen[: len(seen) // 2], seen[len(seen) // 2 :], strict=False)
+    tables = nn.Embedding, nn.EmbeddingBag
+    passes = zip(*(_inputs_of(module, tables, form(rows.roll(by, 0))) for by in (0, 1)), strict=False)
     return any(not torch.equal(ids, others) and bool(torch.isin(ids, rows).all()) for ids, others in passes)
 
 
@@ -65,6 +60,28 @@ def agree(first: Tensor, second: Tensor) -> bool:
 def _copy_of_lazy(module: nn.Module) -> nn.Module:
     unmade = {id(buffer): type(buffer)() for buffer in module.buffers() if nn.parameter.is_lazy(buffer)}
     return copy.deepcopy(module, unmade)
+
+
+def _scrambles(module: nn.Module, form: Form, forms: Sequence[Form], rows: Tensor) -> bool:
+    """Whether the module views flat rows of (height, width, channels) as if their channels came first."""
+    moved = next((one for one in forms if isinstance(one, OneTensor) and one.moves_channels), None)
+    if moved is None or form is not forms[0]:
+        return False
+    viewed = rows.view(-1, *moved.shape)
+    seen = _inputs_of(module, (nn.Conv2d,), form(rows.clone()))
+    return not torch.equal(viewed, moved(rows)) and any(torch.equal(images, viewed) for images in seen)
+
+
+def _inputs_of(module: nn.Module, kinds: tuple[type[nn.Module], ...], batch: object) -> list[Tensor]:
+    """What the module's layers of these kinds get in one pass."""
+    seen: list[Tensor] = []
+    layers = [layer for layer in module.modules() if isinstance(layer, kinds)]
+    hooks = [layer.register_forward_pre_hook(lambda _, given: seen.extend(given[:1])) for layer in layers]
+    with seeded(0), torch.no_grad():
+        run(module.eval(), batch)
+    for hook in hooks:
+        hook.remove()
+    return seen
 
 
 def _mixes(module: nn.Module, outputs: Outputs, form: Form, rows: Tensor) -> bool:
