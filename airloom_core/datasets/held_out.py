@@ -4,6 +4,7 @@ import numpy as np
 
 from airloom_core.arrays import IntArray
 from airloom_core.datasets.dataset import Dataset
+from airloom_core.datasets.partition import dealing
 from airloom_core.errors import BadInput
 from airloom_core.randomness import Purpose, generator
 from airloom_core.scenario.schema import Scenario
@@ -42,7 +43,7 @@ def _groups(dataset: Dataset, scenario: Scenario) -> tuple[IntArray, IntArray]:
     split = scenario.evaluation.split
     if not dataset.classification:
         raise BadInput("evaluation.per_device: the labels are numbers, not classes, so there is no accuracy")
-    if scenario.data.dealing != "natural":
+    if dealing(dataset, scenario.data) != "natural":
         return dataset.train.labels, dataset.held_out(split).labels
     owners = dataset.test_owners if split == "test" else dataset.validation_owners
     if dataset.owners is None or owners is None:

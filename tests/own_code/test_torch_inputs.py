@@ -59,7 +59,7 @@ def test_an_augmented_run_has_one_hash_for_any_number_of_hosts(tmp_path):
         "model.kind": "torch_project:Net",
         "devices.count": 4,
     }
-    one, two = (run(tmp_path, changes | {"data.partition": "dirichlet"}, hosts=hosts) for hosts in (1, 2))
+    one, two = (run(tmp_path, changes, hosts=hosts) for hosts in (1, 2))
     assert (one.model_sha256, one.loss) == (two.model_sha256, two.loss)
     assert one.accuracy > 0.8
 
@@ -184,11 +184,11 @@ def test_a_lazy_convolution_gets_the_channels_of_colour_images():
 
 
 def test_a_module_that_views_flat_rows_as_colour_images_gets_them_unscrambled():
-    class Views(nn.Conv2d):
+    class Views(nn.Sequential):
         def forward(self, rows):
             return super().forward(rows.view(-1, 3, 4, 4)).flatten(1)
 
-    module, data = Views(3, 3, 4), rows_of(48, (4, 4, 3))
+    module, data = Views(nn.Conv2d(3, 3, 4)), rows_of(48, (4, 4, 3))
     expected = module(
         torch.tensor(data.examples.stored).view(3, 4, 4, 3).permute(0, 3, 1, 2).contiguous()
     ).detach()

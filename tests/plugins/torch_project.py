@@ -46,6 +46,7 @@ class Bag(nn.Module):
     def __init__(self):
         super().__init__()
         self.table, self.head = nn.Embedding(70_001, 2), nn.Linear(2, 1)
+        nn.init.zeros_(self.table.weight)
 
     def forward(self, input_ids, attention_mask):
         return self.head((self.table(input_ids) * attention_mask[..., None]).sum(1)).squeeze(1), None

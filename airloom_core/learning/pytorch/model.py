@@ -72,6 +72,8 @@ class TorchModel(Model):
         self._is_training: bool | None = None
         self._evaluated: int | None = None
         """The digest of the weights in the module, while nothing but evaluation has used it."""
+        self._is_lent = False
+        """Whether other code has the module, and may change it between two evaluations."""
         with torch.no_grad():
             self._try(training=False)  # makes the weights of lazy layers
         for layer in module.modules():
@@ -109,7 +111,7 @@ class TorchModel(Model):
     def multiply_adds(self) -> float:
         from airloom_core.learning.pytorch.operations import multiply_adds
 
-        self.load(self.weights.initial)
+        self._load(self.weights.initial)
         rows, parameters = len(self._examples), self.weights.parameters
         with seeded(0):
             count = multiply_adds(lambda: self._try(training=True), parameters)
@@ -122,10 +124,14 @@ class TorchModel(Model):
         return any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in self.module.modules())
 
     def looks_up_ids(self) -> bool:
-        return trial.looks_up_ids(self.load(self.weights.initial), self.form, self._examples)
+        return trial.looks_up_ids(self._load(self.weights.initial), self.form, self._examples)
 
     def load(self, weights: Float32Array) -> nn.Module:
         """The module with these weights, and with nothing left of the last device's turn."""
+        self._is_lent = True
+        return self._load(weights)
+
+    def _load(self, weights: Float32Array) -> nn.Module:
         self.weights.load(weights)
         self._evaluated = self._is_training = None
         return self.module
@@ -154,14 +160,14 @@ class TorchModel(Model):
             return _array(self.outputs.row_losses(scores, self.tensor(labels))).astype(float).ravel()
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
-        self.load(weights)
+        self._load(weights)
         with self.seeded(_digest(weights) >> 1):
             loss = self._training_loss(features, labels)
             slopes = torch.autograd.grad(loss, self.weights.parameters, materialize_grads=True)
         return np.pad(_array(torch.cat([floats(slope.to_dense()) for slope in slopes])), (0, self.buffers))
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
-        self.load(weights)
+        self._load(weights)
         if self.own_loop:
             with self.seeded(int(work.rng.integers(2**63))):
                 self.own_loop(self.module, shard, work, self.device)
@@ -195,11 +201,11 @@ class TorchModel(Model):
 
     def _evaluate(self, weights: Float32Array, features: Float32Array) -> Tensor:
         if (digest := _digest(weights)) != self._evaluated:
-            self.load(weights)
+            self._load(weights)
         with nullcontext() if self._is_pure else self.seeded(0), torch.no_grad():
             parts = self.tensor(features).split(self._at_a_time)
             scores = torch.cat([self._forward(rows, training=False) for rows in parts])
-        self._evaluated = digest if self._is_pure else None
+        self._evaluated = digest if self._is_pure and not self._is_lent else None
         return scores
 
     def _try(self, *, training: bool) -> Tensor:
@@ -210,7 +216,7 @@ class TorchModel(Model):
 
     def _study_evaluation(self, convolves: bool) -> None:
         """Find out whether evaluation draws or remembers anything, and whether channels may come last."""
-        self.load(self.weights.initial)
+        self._load(self.weights.initial)
         with seeded(0), torch.no_grad():
             plain = self._try(training=False)
             self._is_pure = torch.equal(plain, self._try(training=False))
