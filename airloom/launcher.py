@@ -12,6 +12,7 @@ from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec, Runtim
 from airloom_core.errors import AirloomError, RunFailed
 from airloom_core.formats.folder import RunFolder
 from airloom_core.formats.summary import summary_as_left
+from airloom_core.scenario.learning import USES_GPU
 from airloom_core.scenario.schema import Scenario
 from ap_server.engine.roster import relay_names
 
@@ -30,7 +31,7 @@ def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
     """The hosts and the relays of a run, still without the AP's address."""
     wait_s = scenario.recovery.wait_s
     node = NodeSpec("device", "", ap.credentials, wait_s=wait_s, folder=ap.folder, metrics=ap.metrics)
-    gpus = float(scenario.training.device == "cuda")
+    gpus = float(USES_GPU.holds(scenario))
     hosts = [replace(node, name=f"host-{n}", cpus=1.0, gpus=gpus) for n in range(ap.hosts)]
     return hosts + [replace(node, role="relay", name=name) for name in relay_names(scenario)]
 

@@ -16,6 +16,7 @@ from airloom_core.learning.catalogue import Shape
 from airloom_core.learning.evaluation import answer
 from airloom_core.metrics import Registry, Sent
 from airloom_core.rows import GRANT, Grant
+from airloom_core.scenario.learning import USES_GPU
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.client import Connection
@@ -102,7 +103,7 @@ class _Session:
         self._may_move = reset.any_device
         kind = Sampler if self._scenario.loop == "centralized" else Trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
-        if isinstance(self._devices, Trainer) and self._scenario.training.device == "cuda":
+        if isinstance(self._devices, Trainer) and USES_GPU.holds(self._scenario):
             self._devices.use_gpu(self._ap.identity.name)
         self._routes = [FrameWriter(self._ap, epoch, self._sent)]
         self.leave_relays()

@@ -18,6 +18,7 @@ from airloom_core.scenario.declarations import (
     Implies,
     Synonyms,
     belongs_to,
+    is_set,
     is_unset,
     one_of,
     other_than,
@@ -35,7 +36,9 @@ _ANY_STEPS = (_STEPS | other_than("model.kind", "svm")).worded('model.kind other
 _STEPS_NOT_BY_FORMULA = (
     is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
 ).worded('twin.control other than "static" or "dynamic"')
-_OUR_STEPS = _STEPS & is_unset("training.fit")
+USES_OWN_LOOP = _MODULE & is_set("training.fit")
+USES_GPU = _MODULE & one_of("training.device", "cuda")
+_OUR_STEPS = _STEPS & Condition(lambda scenario: not USES_OWN_LOOP.holds(scenario), "training.fit unset")
 _SENDS_BITS = FEDERATED & other_than("channel.uplink", "analog", "aircomp")
 _SCHEDULER_IS_STATED = Condition(lambda scenario: "policy" in scenario.scheduling.model_fields_set, "")
 _SERVER_RATES = {"fedavgm": 1.0, "scaffold": 1.0, "fedadam": 0.01}

@@ -61,7 +61,7 @@ def test_an_augmented_run_has_one_hash_for_any_number_of_hosts(tmp_path):
     }
     one, two = (run(tmp_path, changes, hosts=hosts) for hosts in (1, 2))
     assert (one.model_sha256, one.loss) == (two.model_sha256, two.loss)
-    assert one.accuracy > 0.8
+    assert one.loss < 0.7 * np.log(3)  # guessing has log 3
 
 
 def test_token_rows_with_masks_train_a_one_logit_model_that_loads_and_predicts(tmp_path):
@@ -83,7 +83,9 @@ def test_token_rows_with_masks_train_a_one_logit_model_that_loads_and_predicts(t
         nn.functional.binary_cross_entropy_with_logits(logits, labels).item(), 1e-4
     )
     assert result.predict(test).tolist() == (logits > 0).tolist() == labels.tolist()
-    assert result.predict({"input_ids": [[3, 70_000]], "attention_mask": [[1, 1]]}).tolist() == [1]
+    assert result.predict({"idx": [0], "input_ids": [[3, 70_000]], "attention_mask": [[1, 1]]}).tolist() == [
+        1
+    ]
 
 
 def test_hugging_face_data_sets_and_models_work_as_they_are(loaded):

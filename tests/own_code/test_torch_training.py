@@ -187,7 +187,7 @@ def test_numpy_optimizers_take_pytorchs_steps(kind, arguments):
     np.testing.assert_allclose(trained, matrix.detach().ravel(), atol=1e-5)
 
 
-NUMPY = {"model.kind": "logistic"}
+NUMPY, OWN_NUMPY = {"model.kind": "logistic"}, {"model.kind": "airloom_core.learning.linear:Logistic"}
 
 
 @pytest.mark.parametrize(
@@ -198,8 +198,8 @@ NUMPY = {"model.kind": "logistic"}
         ({"training.optimizer": {"lr": 0.1}}, "set training.learning_rate"),
         (NUMPY | {"training.optimizer": {"momentun": 0.9}}, "did you mean momentum"),
         (NUMPY | {"training.optimizer": {"name": "adam", "betas": [0.9, 1]}}, "betas must be"),
-        (NUMPY | {"training.fit": "torch_project:fit"}, "needs a PyTorch module"),
-        (NUMPY | {"training.device": "cuda"}, "only a PyTorch module"),
+        (OWN_NUMPY | {"training.fit": "torch_project:fit"}, "needs a PyTorch module"),
+        (OWN_NUMPY | {"training.device": "cuda"}, "only a PyTorch module"),
         ({"training.fit": "torch_project:fit", "training.algorithm": "fedprox"}, "changes each local step"),
         ({"training.local_epochs": 1, "training.algorithm": "scaffold"}, "as many steps on every device"),
         ({"devices.count": 4}, "3 training sets for 4 devices"),
