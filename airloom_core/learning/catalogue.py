@@ -32,7 +32,7 @@ from airloom_core.learning.svm.model import Svm
 from airloom_core.links.catalogue import build_link
 from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
-from airloom_core.scenario.learning import NETWORKS
+from airloom_core.scenario.learning import NETWORKS, USES_OWN_LOOP
 from airloom_core.scenario.schema import Scenario
 
 MODELS: plugins.Builtins = {"logistic": Logistic, "linear": Linear, "mlp": Mlp, "svm": Svm} | {
@@ -70,7 +70,8 @@ def build_model(scenario: Scenario, shape: Shape) -> Model:
             from airloom_core.learning.pytorch.model import TorchModel
 
             model = TorchModel(model, shape, scenario.model, _is_lossy(scenario))
-            model.take_settings(scenario.training)
+            if USES_OWN_LOOP.holds(scenario):
+                model.use_own_loop(scenario.training)
     return _expect("model.kind", model, Model)  # type: ignore[no-any-return]
 
 

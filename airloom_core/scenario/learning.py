@@ -36,9 +36,10 @@ _ANY_STEPS = (_STEPS | other_than("model.kind", "svm")).worded('model.kind other
 _STEPS_NOT_BY_FORMULA = (
     is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
 ).worded('twin.control other than "static" or "dynamic"')
-USES_OWN_LOOP = _MODULE & is_set("training.fit")
-USES_GPU = _MODULE & one_of("training.device", "cuda")
-_OUR_STEPS = _STEPS & Condition(lambda scenario: not USES_OWN_LOOP.holds(scenario), "training.fit unset")
+USES_OWN_LOOP = FEDERATED & _MODULE & is_set("training.fit")
+USES_GPU = FEDERATED & _MODULE & one_of("training.device", "cuda")
+_NO_OWN_LOOP = Condition(lambda scenario: not USES_OWN_LOOP.holds(scenario), "training.fit unset")
+_OUR_STEPS = _STEPS & _NO_OWN_LOOP
 _SENDS_BITS = FEDERATED & other_than("channel.uplink", "analog", "aircomp")
 _SCHEDULER_IS_STATED = Condition(lambda scenario: "policy" in scenario.scheduling.model_fields_set, "")
 _SERVER_RATES = {"fedavgm": 1.0, "scaffold": 1.0, "fedadam": 0.01}
@@ -107,9 +108,9 @@ class Training(BufferingKeys, Pluggable):
         default=32, ge=0, le=MOST
     )
     """Samples in a step; 0 is the whole shard."""
-    learning_rate: Annotated[float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("lr", "step_size", "client_lr", "local_lr")] = Field(
-        default=0.1, ge=1e-30, le=1e30
-    )
+    learning_rate: Annotated[
+        float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("lr", "step_size", "client_lr", "local_lr")
+    ] = Field(default=0.1, ge=1e-30, le=1e30)
     """Size of a local step."""
     learning_rate_decay: Annotated[float, _STEPS, Synonyms("lr_decay")] = Field(default=1.0, gt=0, le=1)
     """The factor by which `learning_rate` shrinks after each round."""
@@ -121,9 +122,9 @@ class Training(BufferingKeys, Pluggable):
     ] = Field(default_factory=dict)
     """The optimizer of local steps, with PyTorch's names and arguments: `{name = "sgd", momentum = 0.9}`, or
     `"adam"`. It starts anew in each round. Numpy models have `sgd`, `adam`, `adamw`, `rmsprop` and `adagrad`."""
-    fit: Annotated[str | None, _MODULE] = None
+    fit: Annotated[str | None, FEDERATED, _MODULE] = None
     """`module:name`, your own training loop: a function of the PyTorch module and a loader of the device's rows."""
-    device: Annotated[Literal["cpu", "cuda"], _MODULE] = "cpu"
+    device: Annotated[Literal["cpu", "cuda"], FEDERATED, _MODULE] = "cpu"
     """Where hosts train a PyTorch module. With `cuda` they share their machine's GPUs, and the last bits of a
     result may differ between runs. It does not change the simulated time and energy."""
     l2: Annotated[float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(

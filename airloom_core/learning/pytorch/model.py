@@ -88,9 +88,8 @@ class TorchModel(Model):
         if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
             module.register_forward_pre_hook(_count_rows, with_kwargs=True)
 
-    def take_settings(self, training: Training) -> None:
-        if training.fit:
-            self.own_loop = OwnLoop(training, self.form, self._parts)
+    def use_own_loop(self, training: Training) -> None:
+        self.own_loop = OwnLoop(training, self.form, self._parts)
 
     def move_to(self, device: torch.device) -> None:
         self.device, self._evaluated = device, None
