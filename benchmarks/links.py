@@ -16,7 +16,7 @@ import psutil
 
 import airloom
 
-WARM_UP, ROUNDS = 5, 60
+WARM_UP, ROUNDS = 3, 30
 BASE = {"data.name": "mnist", "devices.count": 100, "training.local_steps": 1, "training.eval_every": 0}
 BASE |= {"channel.snr_db": 20, "training.rounds": WARM_UP + ROUNDS + 1}
 ANALOG, AIRCOMP = {"channel.uplink": "analog"}, {"channel.uplink": "aircomp"}

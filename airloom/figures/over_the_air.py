@@ -10,7 +10,7 @@ from airloom.sweeps.figure import draw
 from airloom.sweeps.statistics import summarise
 from airloom_core.channel.max_min import max_min_combiner
 
-SNR, TRANSCEIVER = "channel.snr_db", "channel.transceiver"
+SNR, TRANSCEIVER = "channel.snr_db", "series"
 DEVICES, TARGET_DB, DRAWS = 20, 3, 300
 PUBLISHED = {2: 0, 3: 0.14, 4: 0.39, 5: 0.78, 6: 0.95, 7: 0.97, 8: 1}
 """The chance of feasibility by antennas in Yang, Jiang, Shi and Ding, 2020, as read from its figure to ±0.03."""
@@ -19,13 +19,8 @@ PUBLISHED = {2: 0, 3: 0.14, 4: 0.39, 5: 0.78, 6: 0.95, 7: 0.97, 8: 1}
 def transceivers(context: FigureContext) -> Iterator[Check]:
     """Over the air: the measured error of the received average against SNR, for each transceiver."""
     rounds = context.sweep("transceivers").rounds
-    runs = (
-        rounds.groupby([TRANSCEIVER, SNR, "seed"], sort=False)[["sum_error", "noise_variance"]]
-        .mean()
-        .reset_index()
-    )
-    runs["error_db"] = 10 * np.log10(runs.sum_error)
-    means = summarise(runs, [runs[TRANSCEIVER], runs[SNR]], ["error_db"]).reset_index()
+    rounds = rounds.assign(error_db=10 * np.log10(rounds.sum_error))
+    means = summarise(rounds, [rounds[TRANSCEIVER], rounds[SNR]], ["error_db"]).reset_index()
     chart = draw(
         means,
         SNR,
@@ -37,7 +32,10 @@ def transceivers(context: FigureContext) -> Iterator[Check]:
     )
     chart.spec["title"] = {
         "text": "The error of the received average, with 20 devices under Rayleigh fading",
-        "subtitle": "Measured on the digits over 30 rounds. For one_bit it is the error of the sum of signs.",
+        "subtitle": [
+            "The mean in dB over rounds on the digits. For one_bit it is the error of the sum of signs.",
+            "inversion and fixed_gain silence a tenth of the devices, whose updates the error leaves out.",
+        ],
     }
     context.save("transceivers", chart)
 
@@ -51,13 +49,14 @@ def transceivers(context: FigureContext) -> Iterator[Check]:
             abs(ratio - 1) <= 0.03,
         )
     error_db = means.pivot_table("error_db", SNR, TRANSCEIVER)
-    saved_db = float((error_db.inversion - error_db.optimal).iloc[0])
+    saved_db = error_db["inversion, nobody silent"] - error_db.optimal
+    measured = f"{saved_db.min():.1f} to {saved_db.max():.1f} dB"
     yield Check(
-        "optimal's error below inversion's at the lowest SNR", f"{saved_db:.1f} dB", "> 0", saved_db > 0
+        "optimal's error below that of inverting the same senders", measured, "> 0", bool(saved_db.min() > 0)
     )
     added_db = float((error_db.fixed_gain - error_db.inversion).min())
     yield Check("fixed_gain's error above inversion's, at least", f"{added_db:.1f} dB", "> 0", added_db > 0)
-    noise = runs[runs[SNR] == runs[SNR].max()].groupby(TRANSCEIVER).noise_variance.mean()
+    noise = rounds[rounds[SNR] == rounds[SNR].max()].groupby(TRANSCEIVER).noise_variance.mean()
     excess_db = float(10 * np.log10(noise.inversion / noise.baa))
     yield Check("inversion's noise above baa's", f"{excess_db:.1f} dB", "5 to 7", 5 <= excess_db <= 7)
 
