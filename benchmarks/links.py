@@ -3,8 +3,8 @@
     python benchmarks/links.py [--repeats 3]
 
 A device takes one step a round on MNIST's 7,850 weights, so that the link is as much of the round as it can be.
-Time is the CPU time of all the run's processes for a round, so other load on the machine matters little. It comes
-from the rounds after the first few, and the solver's own time is given apart.
+Time is the CPU time of all the run's processes for a round, so other load on the machine matters little. It is the
+median over stretches of rounds, which leaves out the start, and it includes the solver, whose wall time is also given.
 """
 
 import argparse
@@ -12,13 +12,21 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 import airloom
+from airloom.runtimes.processes import warm_up
 
-WARM_UP, ROUNDS = 3, 30
-BASE = {"data.name": "mnist", "devices.count": 100, "training.local_steps": 1, "training.eval_every": 0}
-BASE |= {"channel.snr_db": 20, "training.rounds": WARM_UP + ROUNDS + 1}
+STRETCHES, ROUNDS = 6, 5
+BASE = {
+    "data.name": "mnist",
+    "data.sizes": [64] * 100,
+    "devices.count": 100,
+    "training.local_steps": 1,
+    "training.eval_every": 0,
+}
+BASE |= {"channel.snr_db": 20, "training.rounds": STRETCHES * ROUNDS + 1}
 ANALOG, AIRCOMP = {"channel.uplink": "analog"}, {"channel.uplink": "aircomp"}
 PRIVATE = {"privacy.clip": 1.0, "privacy.noise_multiplier": 0.01}
 SURFACE = {"code_dir": str(Path(__file__).parents[1] / "examples/reflecting_surface")}
@@ -45,26 +53,25 @@ def measure(changes: dict[str, Any]) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         with airloom.Episode({}, BASE | changes, out=Path(folder, "run"), hosts=1) as episode:
             marks = []
-            for rounds in (WARM_UP, ROUNDS):
-                for _ in range(rounds):
+            for _ in range(STRETCHES):
+                for _ in range(ROUNDS):
                     episode.step(airloom.Orders())
                 marks.append(nodes_cpu_s())
             episode.step(airloom.Orders())
         table = episode.result.table("rounds")
     solver_s = table.solver_wall_time_s.median() if "solver_wall_time_s" in table else 0.0
-    return (marks[1] - marks[0]) / ROUNDS, solver_s
+    return float(np.median(np.diff(marks))) / ROUNDS, solver_s
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
-    print(
-        "| link | ms a round | the solver's ms | rate against analog, without the solver |\n|---|---|---|---|"
-    )
+    print("| link | ms a round | the solver's ms | rate against analog |\n|---|---|---|---|")
     analog_s = 0.0
+    warm_up(numba=True, accountant=True)
     for name, changes in LINKS.items():
         round_s, solver_s = min(measure(changes) for _ in range(repeats))
         analog_s = analog_s or round_s
-        rate = analog_s / (round_s - solver_s)
+        rate = analog_s / round_s
         print(f"| {name} | {1e3 * round_s:.1f} | {1e3 * solver_s:.1f} | {rate:.2f} |", flush=True)

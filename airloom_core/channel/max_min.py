@@ -18,7 +18,7 @@ def max_min_combiner(channels: Array, rng: np.random.Generator) -> Array:
     """A unit vector m that makes min |mᴴh|² large, over the rows h of `channels`."""
     senders, antennas = channels.shape
     if antennas == 1 or not senders:
-        return np.eye(antennas, dtype=complex)[0]
+        return np.eye(1, antennas, dtype=complex).ravel()
     norms = np.linalg.norm(channels, axis=1, keepdims=True)
     if senders == 1:
         return np.asarray(channels[0] / norms[0])

@@ -35,10 +35,9 @@ def build_link(scenario: Scenario) -> Link:
     link = plugins.build(KEY, scenario.channel.uplink, links, scenario.channel, seed=scenario.seed)
     if not isinstance(link, Link):
         raise BadInput(f"{KEY}: this must be a subclass of airloom.Link")
-    if isinstance(link, AircompLink):
-        link = _with_transceiver(link, scenario)
-    link.scenario = scenario
-    return link
+    built = _with_transceiver(link, scenario) if isinstance(link, AircompLink) else link
+    built.scenario = scenario
+    return built
 
 
 def _with_transceiver(link: AircompLink, scenario: Scenario) -> AircompLink:

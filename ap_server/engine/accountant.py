@@ -38,10 +38,10 @@ class Accountant:
         """Charge each device that began to send in this round, or that reported on its noisy update."""
         transfers, count = timeline.all_transfers(), len(self.mu_squared)
         sent = transfers[~np.isnan(transfers["start_s"])]
+        snr = np.zeros(count)
         if self._counts_noise:  # the reports are then the same whatever the data
-            snr = np.bincount(sent["device"], sent["best_snr"], count)
+            np.add.at(snr, sent["device"], sent["best_snr"])
         else:
-            snr = np.zeros(count)
             snr[sent["device"]] = snr[timeline.reported] = math.inf
         with np.errstate(divide="ignore"):
             self.mu_squared += 1 / (self._privacy.noise_multiplier**2 + self._signal_power / snr)
