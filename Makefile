@@ -5,7 +5,8 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 SLOW_TESTS := tests/compose/ tests/on_ray/ tests/test_docs.py tests/test_examples.py tests/sweeps/ tests/faults/
 TESTS := $(sort $(dir $(wildcard tests/*/test_*.py)) $(wildcard tests/test_*.py))
 
-.PHONY: demo test lint generate bench
+.PHONY: demo test lint generate bench bench-logistic bench-networks
+.NOTPARALLEL: bench
 
 demo: .venv/.installed
 	$(BIN)/airloom run demo
@@ -23,7 +24,12 @@ generate: .venv/.installed-dev .venv-protoc/.installed
 	.venv-protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
 	$(BIN)/python tools/scenario_reference.py > docs/scenario.md
 
-bench: .venv/.installed-dev .venv-flower/.installed
+bench: bench-logistic bench-networks
+
+bench-networks: .venv/.installed-torch .venv-flower/.installed-torch .venv-pfl/.installed
+	$(BIN)/python -m benchmarks.versus_flower.networks $(NETWORKS)
+
+bench-logistic: .venv/.installed-dev .venv-flower/.installed
 	$(BIN)/python -m benchmarks.versus_flower $(BENCH)
 
 # An environment is made afresh if its Python is unsuitable, or if its first install did not finish.
@@ -42,6 +48,22 @@ bench: .venv/.installed-dev .venv-flower/.installed
 .venv-flower/.installed: benchmarks/versus_flower/requirements.txt | .venv/.installed
 	$(BIN)/python -m venv --clear .venv-flower
 	.venv-flower/bin/pip install --quiet --requirement $<
+	touch $@
+
+# Every contender gets the PyTorch of constraints.txt.
+TORCH = $(shell grep '^torch==' constraints.txt)
+
+.venv/.installed-torch: .venv/.installed-dev
+	$(INSTALL) $(TORCH)
+	touch $@
+
+.venv-flower/.installed-torch: .venv-flower/.installed constraints.txt
+	.venv-flower/bin/pip install --quiet $(TORCH)
+	touch $@
+
+.venv-pfl/.installed: constraints.txt | .venv/.installed
+	$(BIN)/python -m venv --clear .venv-pfl
+	.venv-pfl/bin/pip install --quiet pfl==0.6.0 $(TORCH)
 	touch $@
 
 # Stubs load in the protobuf that they were generated for, and in newer ones. This has wheels up to Python 3.12.

@@ -68,7 +68,7 @@ def main() -> int:
             job = Job(cell.work, cell.devices, _ENDLESS, data, out="")
             short = replace(job, rounds=_CHECKED_ROUNDS)
             if cell.work == options.work[0]:
-                write_data(job)
+                write_data(job.devices, data)
             ours = final_weights(IDEAL, short)  # first, so that timed runs find Airloom's caches filled
             _time(cell, job, [mode for mode in MODES if mode in options.modes], options.seconds)
             for _ in range(options.repeats - 1):

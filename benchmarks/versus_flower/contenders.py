@@ -61,35 +61,57 @@ def _scenario(contender: str, job: Job) -> dict[str, Any]:
     }
 
 
-def write_data(job: Job) -> None:
-    """Airloom's shards, ready for the others to use. MNIST is downloaded here if need be."""
-    scenario = Scenario.model_validate(_scenario(AIRLOOM, job))
+def write_data(devices: int, folder: str) -> None:
+    """Airloom's shards and test set, ready for the others to use. MNIST is downloaded here if need be."""
+    scenario = Scenario.model_validate(
+        {"seed": SEED, "data": {"name": "mnist"}, "devices": {"count": devices}}
+    )
     dataset = load(scenario)
-    rows = np.concatenate(partition(dataset, scenario))
-    for name, array in (("features", dataset.train.features(rows)), ("labels", dataset.train.labels[rows])):
-        with Path(job.data, f"{name}.npy").open("wb") as file:
-            np.save(file, array)
-            os.fsync(file.fileno())  # or the disk would be written during a timed run
+    train = dataset.train.take(np.concatenate(partition(dataset, scenario)))
+    for prefix, samples in (("", train), ("test_", dataset.test)):
+        for name, array in (("features", samples.features()), ("labels", samples.labels)):
+            with Path(folder, f"{prefix}{name}.npy").open("wb") as file:
+                np.save(file, array)
+                os.fsync(file.fileno())  # or the disk would be written during a timed run
 
 
 def start(contender: str, job: Job, home: Path) -> subprocess.Popen[bytes]:
     """`contender` is one of the names above, or a mode of Flower. What it prints goes to `home`/log."""
-    settings = {"AIRLOOM_DATA": str(folder_of("mnist").resolve().parent)}
-    settings["PYTHONDONTWRITEBYTECODE"] = ""  # compiling the imports would count as launch time
     if contender in (AIRLOOM, RELAYED, IDEAL):
-        file = home / "scenario.toml"
-        file.write_text(tomli_w.dumps(_scenario(contender, job)))
-        command = [sys.executable, "-m", "airloom", "run", str(file), "--out", job.out, "--no-report"]
-    else:
-        Path(job.out).mkdir()
-        settings |= ONE_THREAD | _KEEP_FREED_MEMORY | {"PYTHONPATH": str(ROOT)}
-        if contender == BARE:
-            command = [sys.executable, "-m", f"{__package__}.bare", job.to_json()]
-        else:
-            (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks cloud metadata addresses
-            settings |= _FLOWER_SETTINGS | {"HOME": str(home), "RAY_TMPDIR": str(home)}
-            program = f"from {__package__}.flower import main; main()"
-            command = [str(FLOWER_PYTHON), "-c", program, contender, job.to_json()]
+        return start_airloom(_scenario(contender, job), job.out, home)
+    if contender == BARE:
+        return start_peer([sys.executable, "-m", f"{__package__}.bare", job.to_json()], job.out, home)
+    return start_flower(contender, job, home)
+
+
+def start_airloom(scenario: dict[str, Any], out: str, home: Path) -> subprocess.Popen[bytes]:
+    file = home / "scenario.toml"
+    file.write_text(tomli_w.dumps(scenario))
+    return _isolated(
+        [sys.executable, "-m", "airloom", "run", str(file), "--out", out, "--no-report"], home, {}
+    )
+
+
+def start_flower(mode: str, job: Any, home: Path) -> subprocess.Popen[bytes]:
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks cloud metadata addresses
+    kind = type(job)
+    program = f"from {kind.__module__} import {kind.__name__} as Job; from {__package__}.flower import main; main(Job)"
+    settings = _FLOWER_SETTINGS | {"HOME": str(home), "RAY_TMPDIR": str(home)}
+    return start_peer([str(FLOWER_PYTHON), "-c", program, mode, job.to_json()], job.out, home, settings)
+
+
+def start_peer(
+    command: list[str], out: str, home: Path, settings: dict[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    Path(out).mkdir()
+    return _isolated(
+        command, home, ONE_THREAD | _KEEP_FREED_MEMORY | {"PYTHONPATH": str(ROOT)} | (settings or {})
+    )
+
+
+def _isolated(command: list[str], home: Path, settings: dict[str, str]) -> subprocess.Popen[bytes]:
+    settings = settings | {"AIRLOOM_DATA": str(folder_of("mnist").resolve().parent)}
+    settings["PYTHONDONTWRITEBYTECODE"] = ""  # compiling the imports would count as launch time
     with (home / "log").open("wb") as log:
         return subprocess.Popen(
             [*_ISOLATE, *command],

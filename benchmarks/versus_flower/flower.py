@@ -55,7 +55,8 @@ def _server_settings(job: Job) -> dict[str, Any]:
     record = _recorder(job)
     strategy = FedAvg(
         fraction_evaluate=0,
-        min_fit_clients=job.devices,
+        fraction_fit=job.per_round / job.devices,
+        min_fit_clients=job.per_round,
         min_available_clients=job.devices,
         accept_failures=False,
         initial_parameters=ndarrays_to_parameters([job.initial()]),
@@ -134,7 +135,9 @@ def messages(job: Job) -> None:
 
     @server.main()
     def serve(grid: Any, context: Any) -> None:
-        FedAvg(fraction_evaluate=0, min_train_nodes=job.devices, min_available_nodes=job.devices).start(
+        FedAvg(
+            job.per_round / job.devices, 0, min_train_nodes=job.per_round, min_available_nodes=job.devices
+        ).start(
             grid,
             ArrayRecord([job.initial()]),
             job.rounds,
@@ -150,8 +153,8 @@ MODES = {"simulation": simulation, "grpc": grpc, "messages": messages}
 """In the order of their trial: the first sets the pace, and copes with any number of devices."""
 
 
-def main() -> None:
+def main(kind: type[Job]) -> None:
     """Call this by import: Ray would copy the functions of a `__main__` module into every request."""
     if [name for _, name in socket.if_nameindex() if name != "lo"]:
         sys.exit("Flower and Ray may reach outside; run this through `make bench`, which cuts them off")
-    MODES[sys.argv[1]](Job.from_json(sys.argv[2]))
+    MODES[sys.argv[1]](kind.from_json(sys.argv[2]))

@@ -40,6 +40,10 @@ class Job:
     def from_json(cls, text: str) -> Self:
         return cls(**json.loads(text))
 
+    @property
+    def per_round(self) -> int:
+        return self.devices
+
     def initial(self) -> Array:
         return np.zeros(SHAPE, np.float32)
 

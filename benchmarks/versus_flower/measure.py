@@ -3,11 +3,13 @@
 import csv
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import Popen
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import psutil
@@ -23,6 +25,8 @@ _MEMORY_EVERY_S = 0.25
 _HOPELESS = 1.5
 """A mode on trial is stopped once its rounds prove this many times as long as the best mode's."""
 
+Start = Callable[[str, Any, Path], Popen[bytes]]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -36,8 +40,9 @@ class Timing:
 
 
 class _Run:
-    def __init__(self, contender: str, job: Job, home: Path) -> None:
+    def __init__(self, contender: str, job: Any, home: Path, start: Start, patience_s: float) -> None:
         self._contender, self._log, self.out = contender, home / "log", home / "run"
+        self._patience_s = patience_s
         self._launched = time.monotonic()
         self._process = start(contender, replace(job, out=str(self.out)), home)
         self._table = self.out / "rounds.csv"
@@ -59,13 +64,22 @@ class _Run:
                 total += process.memory_full_info().pss
         return total / 1e6
 
+    def cpu_s(self) -> float:
+        total = 0.0
+        for process in self._processes():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:2])
+        return total
+
     def wait(self, seconds: float) -> None:
-        if self._process.poll() is not None or self.age_s > _PATIENCE_S:
-            self.fail("ended early" if self._process.returncode is not None else f"took over {_PATIENCE_S} s")
+        if self._process.poll() is not None or self.age_s > self._patience_s:
+            self.fail(
+                "ended early" if self._process.returncode is not None else f"took over {self._patience_s} s"
+            )
         time.sleep(seconds)
 
     def finish(self) -> None:
-        if self._process.wait(_PATIENCE_S):
+        if self._process.wait(self._patience_s):
             self.fail("failed")
 
     def fail(self, what: str) -> None:
@@ -84,9 +98,11 @@ class _Run:
 
 
 @contextmanager
-def _running(contender: str, job: Job) -> Iterator[_Run]:
+def running(
+    contender: str, job: Any, start: Start = start, patience_s: float = _PATIENCE_S
+) -> Iterator[_Run]:
     with TemporaryDirectory(prefix="b") as home:  # a short path, as Ray puts sockets under it
-        run = _Run(contender, job, Path(home))
+        run = _Run(contender, job, Path(home), start, patience_s)
         try:
             yield run
         finally:
@@ -96,7 +112,7 @@ def _running(contender: str, job: Job) -> Iterator[_Run]:
 def timed(contender: str, job: Job, seconds: float, best_rate: float = 0.0) -> Timing:
     """Time whole rounds after the first, until `seconds` have passed. `best_rate` puts a mode on trial."""
     longest_round_s = _HOPELESS * job.devices / best_rate if best_rate else math.inf
-    with _running(contender, job) as run:
+    with running(contender, job) as run:
         memory_mb, sample_at_s = 0.0, _MEMORY_EVERY_S
         while not run.rounds_ended():
             if run.age_s > sample_at_s:
@@ -120,7 +136,7 @@ def timed(contender: str, job: Job, seconds: float, best_rate: float = 0.0) -> T
 
 
 def final_weights(contender: str, job: Job) -> Array:
-    with _running(contender, job) as run:
+    with running(contender, job) as run:
         run.finish()
         with np.load(run.out / "model.npz") as model:
             return np.asarray(model["weights"])

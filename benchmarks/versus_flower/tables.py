@@ -51,7 +51,7 @@ def _judged(ratios: list[float], target: float | None) -> str:
     return text
 
 
-def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+def markdown(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     names = list(header)
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
     top = [f"### {title}", "", "| " + " | ".join(names) + " |", "|" + "---|" * len(names)]
@@ -80,7 +80,7 @@ def _rates(cells: list[Cell]) -> str:
         for contender in (AIRLOOM, RELAYED)
         if contender in cell.timings
     ]
-    return _table("Steady updates per second: median (least–most)", header, rows)
+    return markdown("Steady updates per second: median (least–most)", header, rows)
 
 
 def _launches(cells: list[Cell]) -> str:
@@ -108,7 +108,7 @@ def _launches(cells: list[Cell]) -> str:
         for mode in cell.modes
         if cell.median(mode)
     ]
-    return _table("Launch to the end of the first round, and summed PSS", header, rows)
+    return markdown("Launch to the end of the first round, and summed PSS", header, rows)
 
 
 def _trials(cells: list[Cell]) -> str:
@@ -118,7 +118,7 @@ def _trials(cells: list[Cell]) -> str:
         return ("under " if timing.hopeless else "") + _rate(timing.rate)
 
     rows = [(cell, *(rate(cell.timings[mode][0]) for mode in cell.modes)) for cell in cells]
-    return _table("Flower's modes in the first repeat, updates per second", ("work", *cells[0].modes), rows)
+    return markdown("Flower's modes in the first repeat, updates per second", ("work", *cells[0].modes), rows)
 
 
 def _agreement(cells: list[Cell]) -> str:
@@ -128,7 +128,7 @@ def _agreement(cells: list[Cell]) -> str:
         for contender, difference in cell.differences.items()
     ]
     header = "work", "contender", "largest difference over largest weight", f"within {WEIGHTS_TOLERANCE:g}"
-    return _table("Weights on an ideal channel, against numpy's", header, rows)
+    return markdown("Weights on an ideal channel, against numpy's", header, rows)
 
 
 def report(cells: list[Cell]) -> str:

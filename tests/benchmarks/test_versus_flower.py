@@ -19,7 +19,7 @@ def job(tmp_path_factory):
     needs.program("unshare")
     needs.program("ip")
     job = Job("light", 100, 2, str(tmp_path_factory.mktemp("shards")), out="")
-    write_data(job)
+    write_data(job.devices, job.data)
     return job
 
 
@@ -43,3 +43,21 @@ def test_the_median_of_the_repeats_ratios_is_judged_against_the_fastest_mode():
     assert "| 700 | 200 (grpc) | 5,000 | **5** (3.5–8), target 6 MISSED |" in text
     assert "| 90.0 | 100 | no round in 30 s |" in text
     assert "DIFFERENT" in text
+
+
+def test_the_networks_have_the_sizes_that_the_manual_states():
+    needs.module("torch")
+    from benchmarks.versus_flower.networks.job import NetworkJob
+
+    sizes = [NetworkJob(network, "", 1).initial().size for network in ("SmallCnn", "Dense", "LargeCnn")]
+    assert sizes == [21_840, 199_210, 1_663_370]
+
+
+def test_a_network_is_timed_and_judged_against_its_target(job):
+    needs.module("torch")
+    from benchmarks.versus_flower.networks import __main__ as networks
+
+    bare = networks.timed(networks.BARE, networks.NetworkJob("Dense", job.data, 1), 2, 0)
+    assert bare.accuracy > 0.3 and min(bare.round_s, bare.cpu_s, bare.memory_mb) > 0
+    timings = {AIRLOOM: replace(bare, round_s=0.1), "simulation": replace(bare, round_s=0.2)}
+    assert "| 0.2 | **2.00**, target 2.2 MISSED |" in networks.report({"Dense": timings}, 2)
