@@ -72,7 +72,7 @@ def load(
     """`load_scenario`, where no key implies a method for the keys in `decided`."""
     changes = dotted(changes or {})
     if source is None:
-        source = {} if changes.get("data.path") else "demo"
+        source = {} if changes.get("data.path") or changes.get("flower.client") else "demo"
     tables, folder = _read(source)
     if tables.keys() >= _MARKS_OF_A_RUN:
         # It lists every key, so only a value other than the default is a choice.

@@ -65,6 +65,10 @@ class Result:
         """Labels, or numbers in the label's units, for raw rows; see `TrainedModel.predict`."""
         return self.model.predict(rows)
 
+    def parameters(self) -> list[Array]:
+        """The trained model of Flower clients, as the list of arrays that they take."""
+        return self.model.parameters()
+
     def state_dict(self) -> dict[str, Any]:
         """The trained PyTorch model's, which `load_state_dict` of your own module takes."""
         return self.model.state_dict()

@@ -84,6 +84,13 @@ class TrainedModel:
         numbers = self.encoding.decode(outputs)
         return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
 
+    def parameters(self) -> list[Array]:
+        """The weights as the list of arrays that the run's Flower clients take."""
+        if not self._scenario.flower.client:
+            raise BadInput(f"{self._folder}: its devices are not Flower clients; use model.weights")
+        with self._built(np.zeros((0, 1), np.float32)) as model:
+            return model.arrays(self.weights)  # type: ignore[attr-defined,no-any-return]
+
     def state_dict(self) -> dict[str, Any]:
         """The trained PyTorch module's, for `load_state_dict`."""
         with self._built(np.zeros((0, self.encoding.features), np.float32)) as model:

@@ -8,6 +8,7 @@ import ast
 import csv
 import functools
 import hashlib
+import os
 import sys
 import sysconfig
 import threading
@@ -22,6 +23,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from airloom_core.errors import BadInput
+from airloom_core.scenario.flower import QUIET_FLOWER
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable
 from airloom_core.user_calls import OUR_PACKAGES, calling
@@ -44,7 +46,8 @@ def named_modules(scenario: Scenario) -> list[str]:
     """The modules of the scenario's `module:name` values."""
     tables = (table for _, table in scenario if isinstance(table, Pluggable))
     named = [value for table in tables for value in table.own_names().values()]
-    return [value.partition(":")[0] for value in (*named, *scenario.evaluation.metrics) if ":" in value]
+    named += [*scenario.evaluation.metrics, scenario.flower.client or "", scenario.flower.initial or ""]
+    return [value.partition(":")[0] for value in named if ":" in value]
 
 
 def locate(module: str, roots: Iterable[Path]) -> Source | None:
@@ -84,6 +87,8 @@ def as_it_ran(scenario: Scenario, run_folder: Path) -> Scenario:
 @contextmanager
 def importing(scenario: Scenario) -> Iterator[None]:
     """Inside, the scenario's own modules are imported afresh. Afterwards the process has its old ones back."""
+    if scenario.flower.client:
+        os.environ.update(QUIET_FLOWER)
     if not named_modules(scenario):
         yield
         return

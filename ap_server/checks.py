@@ -37,6 +37,7 @@ from ap_server.control.flight.pilot import Pilot
 from ap_server.control.staleness import Staleness
 from ap_server.control.twin.checks import twin_faults
 from ap_server.loops.centralized.descent import NO_DISTANCE
+from ap_server.loops.flower import flower_faults
 from ap_server.loops.scorers import Scorers
 from ap_server.training_checks import check_training
 
@@ -60,6 +61,8 @@ def check_keys(scenario: Scenario) -> None:
     """The part of `check` that reads no file. Call this inside `own_code.importing`."""
     if scenario.model.kind:
         plugins.find("model.kind", scenario.model.kind, MODELS)
+    if faults := [*flower_faults(scenario)]:
+        raise BadInput("\n".join(faults))
     if scenario.loop == "centralized":
         policies.build_sample_policy(scenario)
         faults = [*_general(scenario), *_centralized(scenario)]
@@ -101,7 +104,7 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
         check_training(scenario, model, examples_of(dataset), held)
     if scenario.model.kind and scenario.model.kind not in MODELS:
         _try_out(model, scenario.seed, examples_of(dataset))
-    if scenario.evaluation.metrics:
+    if scenario.evaluation.metrics and not scenario.flower.client:
         Scorers(scenario, dataset, model, initial_weights(model, scenario.seed))
     return {
         "data.partition": dealing(dataset, scenario.data),

@@ -46,6 +46,7 @@ from ap_server.engine.uavs import UavLedger
 from ap_server.loops.buffered import BufferedLoop
 from ap_server.loops.centralized.loop import CentralizedLoop
 from ap_server.loops.federated import FederatedLoop
+from ap_server.loops.flower import Sizes
 from ap_server.loops.loop import Loop
 
 _PROGRESS_EVERY_S = 0.1
@@ -236,7 +237,8 @@ class Run:
             "flights": self._world.flights,
             "backhaul": loop.context.backhaul,
         }
-        return {"progress": self._progress, **world, **self._users_parts(loop)}
+        sizes = {"sizes": Sizes(loop.context.samples)} if self._scenario.flower.client else {}
+        return {"progress": self._progress, **world, **sizes, **self._users_parts(loop)}
 
     def _users_parts(self, loop: Loop) -> dict[str, object]:
         """Those that can hold users' code."""

@@ -24,6 +24,7 @@ from airloom_core.wire.frames import FrameWriter
 from airloom_core.wire.packing import read_rows
 from airloom_core.wire.states import read_states, write_states
 from airloom_core.wire.tensors import read_tensor, write_arrays, write_tensor
+from device_node.flower import FlowerTrainer
 from device_node.sampler import Sampler
 from device_node.shards import Shards
 from device_node.trainer import Trainer
@@ -101,7 +102,13 @@ class _Session:
     def _reset(self, epoch: int, reset: pb.Reset) -> None:
         self._shards.keep_only(all_devices=reset.any_device, held_out=reset.evaluates)
         self._may_move = reset.any_device
-        kind = Sampler if self._scenario.loop == "centralized" else Trainer
+        kind = (
+            Sampler
+            if self._scenario.loop == "centralized"
+            else FlowerTrainer
+            if self._scenario.flower.client
+            else Trainer
+        )
         self._devices = kind(self._scenario, self._shape, self._shards)
         if isinstance(self._devices, Trainer) and USES_GPU.holds(self._scenario):
             self._devices.use_gpu(self._ap.identity.name)
@@ -128,13 +135,17 @@ class _Session:
             relay.close()
 
     def _evaluate(self, request: pb.Evaluate) -> None:
-        assert isinstance(self._devices, Trainer) and self._shards.held_out is not None
-        self._doing, message = "in evaluation\n", pb.Uplink()
-        weights, slabs = read_tensor(request.weights), range(request.first_slab, request.end_slab)
-        answers = answer(
-            self._devices.model, weights, self._shards.held_out, slabs, with_scores=request.with_scores
-        )
-        write_arrays(message.evaluated.arrays, answers._asdict())
+        self._doing, weights = "in evaluation\n", read_tensor(request.weights)
+        if isinstance(self._devices, FlowerTrainer):
+            arrays = self._devices.evaluate(weights, request.round)
+        else:
+            assert isinstance(self._devices, Trainer) and self._shards.held_out is not None
+            model, slabs = self._devices.model, range(request.first_slab, request.end_slab)
+            arrays = answer(
+                model, weights, self._shards.held_out, slabs, with_scores=request.with_scores
+            )._asdict()
+        message = pb.Uplink()
+        write_arrays(message.evaluated.arrays, arrays)
         self._ap.send(message)
 
     def _obey(self, orders: pb.Orders) -> None:

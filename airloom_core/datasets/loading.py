@@ -7,6 +7,7 @@ import numpy as np
 from airloom_core.datasets import named
 from airloom_core.datasets.dataset import Dataset
 from airloom_core.datasets.partition import dealing, leaves_owners_out
+from airloom_core.datasets.samples import Samples
 from airloom_core.datasets.splits import training_rows
 from airloom_core.errors import BadInput
 from airloom_core.scenario.schema import Scenario
@@ -26,6 +27,11 @@ def fetch(scenario: Scenario) -> None:
 
 def load(scenario: Scenario) -> Dataset:
     """The scenario's data set: the same bits on every node."""
+    if scenario.flower.client:  # the clients hold the data; a blank row stands for that of each
+        blank = Samples(
+            np.zeros((scenario.devices.count, 1), np.float32), np.zeros(scenario.devices.count, np.int64)
+        )
+        return Dataset(blank, blank, classes=("unknown",))
     fetch(scenario)
     data = scenario.data
     if data.path:

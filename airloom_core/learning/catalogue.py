@@ -24,6 +24,7 @@ from airloom_core.learning.compression.compressor import Compressor
 from airloom_core.learning.compression.quantise import Quantise
 from airloom_core.learning.compression.seeded import SeededCompressor
 from airloom_core.learning.compression.top_k import TopK
+from airloom_core.learning.flower import FlowerModel
 from airloom_core.learning.linear import Linear, Logistic
 from airloom_core.learning.mlp import Mlp
 from airloom_core.learning.model import MAX_PARAMETERS, Model
@@ -55,6 +56,8 @@ _REFERENCE_MULTIPLY_ADDS = 2 * (784 + 1) * 10
 
 
 def build_model(scenario: Scenario, shape: Shape) -> Model:
+    if scenario.flower.client:
+        return FlowerModel(scenario)
     usual = "svm" if scenario.loop == "centralized" else "logistic" if shape.classification else "linear"
     kind = scenario.model.kind or usual
     if kind in ("logistic", "svm") and not shape.classification:

@@ -25,7 +25,11 @@ class Data(Pluggable):
     name: Annotated[
         Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist", "cifar10"] | None,
         ALWAYS,
-        Derived(lambda scenario: None if scenario.data.path or scenario.data.source else "digits"),
+        Derived(
+            lambda scenario: (
+                None if scenario.data.path or scenario.data.source or scenario.flower.client else "digits"
+            )
+        ),
         Synonyms("dataset"),
     ] = None
     """A named data set; `digits` when there is no `path` or `source` either."""

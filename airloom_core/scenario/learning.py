@@ -29,10 +29,13 @@ from airloom_core.scenario.section import MAX_DEVICES, MOST, Count, Pluggable, S
 MAX_LOCAL_STEPS = 1_000_000
 NETWORKS = ("small_cnn", "large_cnn", "resnet18", "resnet20")
 _MODULE = (one_of("model.kind", *NETWORKS) | own("model.kind")).worded("a PyTorch model.kind")
-_STEPS = FEDERATED & (other_than("model.kind", "svm") | own("training.algorithm")).worded(
-    'model.kind other than "svm"'
+_NO_CLIENTS = is_unset("flower.client")
+_STEPS = (
+    FEDERATED
+    & _NO_CLIENTS
+    & (other_than("model.kind", "svm") | own("training.algorithm")).worded('model.kind other than "svm"')
 )
-_ANY_STEPS = (_STEPS | other_than("model.kind", "svm")).worded('model.kind other than "svm"')
+_ANY_STEPS = _NO_CLIENTS & (_STEPS | other_than("model.kind", "svm")).worded('model.kind other than "svm"')
 _STEPS_NOT_BY_FORMULA = (
     is_unset("twin.deadline_s") | other_than("twin.control", "static", "dynamic")
 ).worded('twin.control other than "static" or "dynamic"')

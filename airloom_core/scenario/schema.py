@@ -13,6 +13,7 @@ from airloom_core.scenario.declarations import (
 )
 from airloom_core.scenario.evaluation import Evaluation
 from airloom_core.scenario.fleet import Devices, Faults, Recovery
+from airloom_core.scenario.flower import Flower
 from airloom_core.scenario.learning import (
     Aggregation,
     Compression,
@@ -52,6 +53,7 @@ class Scenario(Section):
     model: ModelSettings = Field(default_factory=ModelSettings)
     training: Training = Field(default_factory=Training)
     evaluation: Evaluation = Field(default_factory=Evaluation)
+    flower: Flower = Field(default_factory=Flower)
     channel: Channel = Field(default_factory=Channel)
     relay: Relay = Field(default_factory=Relay)
     control: Control = Field(default_factory=Control)

@@ -47,7 +47,8 @@ class Allocator:
         owners, weights = self._allocate(round, orders.devices, _analog_only, _analog_only, shares_band=True)
         blocks = np.bincount(owners[owners != NOBODY], minlength=len(weights))[orders.devices]
         equal_hz = self._context.link.total_bandwidth_hz(scheduled) / scheduled
-        weight = weights[orders.devices] if orders.weight is None else orders.weight
+        sizes_are_known = not self._context.scenario.flower.client  # a client says its own with its update
+        weight = weights[orders.devices] if orders.weight is None and sizes_are_known else orders.weight
         orders = replace(
             orders, bandwidth_hz=equal_hz * (blocks * scheduled / max(blocks.sum(), 1)), weight=weight
         )

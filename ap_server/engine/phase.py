@@ -128,6 +128,8 @@ class Phase:
         context, timeline, devices = self._context, self._timeline, orders.devices
         self.assign(orders)
         self._works[devices] |= (awake := ~self._silent(devices))
+        if self._workload.learns_sizes:
+            self._ask(devices[awake])
         if early := self._needs_no_reports(orders):  # then the hosts work while the link plans
             rows = np.flatnonzero(awake)
             fetched = self._fetch(devices[rows], station=orders.station[rows], power_w=orders.power_w[rows])
@@ -301,6 +303,8 @@ class Phase:
         expected = self.reports.take(devices)
         reports["bits"] = np.where(reports["bits"] > 0, reports["bits"], expected["bits"])
         self.reports[devices], self._reported[devices] = reports, True
+        if self._workload.learns_sizes:
+            self._context.samples[devices] = reports["processed"]
         return bool(
             ((reports["processed"] != expected["processed"]) | (reports["bits"] != expected["bits"])).any()
         )

@@ -29,6 +29,8 @@ class Workload:
             arrays = compressor.compress(rng.standard_normal(values, np.float32), rng)
             self.bits["update"] = 8 * sum(np.asarray(array).nbytes for array in arrays)
         sizes_vary = bool(scenario.faults.garbage_devices or own_compressor)
+        self.learns_sizes = bool(scenario.flower.client)
+        """Whether the samples that a device reports to have processed are also its data-set size."""
         self.is_certain = (
             work_is_known(context.model, algorithm)
             and not scenario.devices.external

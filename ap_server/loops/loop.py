@@ -11,6 +11,7 @@ from airloom_core.formats.records import RoundRow, Row
 from airloom_core.learning.catalogue import initial_weights
 from ap_server.engine.context import Context
 from ap_server.loops.evaluator import Evaluator
+from ap_server.loops.flower import ClientEvaluator
 from ap_server.loops.per_device import PerDeviceTable
 from ap_server.loops.spreading import spread
 
@@ -57,7 +58,11 @@ class Loop(ABC):
         """Called before the nodes are told that an epoch starts."""
         balances, shares = spread(self.context, self.weights.size)
         self.context.exchange.spread_work(balances, shares)
-        self._evaluator = Evaluator(self.context, self.weights, shares)
+        self._evaluator = (
+            ClientEvaluator(self.context)
+            if self.scenario.flower.client
+            else Evaluator(self.context, self.weights, shares)
+        )
         if self.scenario.evaluation.per_device:
             self._per_device = PerDeviceTable(self.context.records)
 

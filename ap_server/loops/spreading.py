@@ -19,7 +19,7 @@ _MOST_COPIED_BYTES = 256_000_000
 def spread(context: Context, values: int) -> tuple[bool, int]:
     """Whether any host may train any device, and how many hosts share an evaluation; with 0 the AP does it."""
     scenario, hosts = context.scenario, context.exchange.hosts
-    if hosts < 2 or scenario.loop == "centralized":
+    if hosts < 2 or scenario.loop == "centralized" or scenario.flower.client:
         return False, 0
     cycles, training = _cycles(context, values), scenario.training
     held_out = context.dataset.held_out(scenario.evaluation.split)
