@@ -102,13 +102,8 @@ class _Session:
     def _reset(self, epoch: int, reset: pb.Reset) -> None:
         self._shards.keep_only(all_devices=reset.any_device, held_out=reset.evaluates)
         self._may_move = reset.any_device
-        kind = (
-            Sampler
-            if self._scenario.loop == "centralized"
-            else FlowerTrainer
-            if self._scenario.flower.client
-            else Trainer
-        )
+        trainer = FlowerTrainer if self._scenario.flower.client else Trainer
+        kind = Sampler if self._scenario.loop == "centralized" else trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
         if isinstance(self._devices, Trainer) and USES_GPU.holds(self._scenario):
             self._devices.use_gpu(self._ap.identity.name)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from airloom_core.errors import BadInput
 from airloom_core.learning.catalogue import cycles_per_sample
 from airloom_core.learning.evaluation import slabs_of
+from airloom_core.scenario.learning import USES_GPU
 from ap_server.engine.context import Context
 
 # What a host's share must take, in the cycles of `devices.cycles_per_sample`, to outweigh the messages.
@@ -19,20 +20,24 @@ _MOST_COPIED_BYTES = 256_000_000
 def spread(context: Context, values: int) -> tuple[bool, int]:
     """Whether any host may train any device, and how many hosts share an evaluation; with 0 the AP does it."""
     scenario, hosts = context.scenario, context.exchange.hosts
-    if hosts < 2 or scenario.loop == "centralized" or scenario.flower.client:
+    on_gpu = bool(USES_GPU.holds(scenario))  # only hosts have one, so they evaluate even if there is but one
+    if (hosts < 2 and not on_gpu) or scenario.loop == "centralized" or scenario.flower.client:
         return False, 0
     cycles, training = _cycles(context, values), scenario.training
     held_out = context.dataset.held_out(scenario.evaluation.split)
     row_bytes, held = held_out.stored.nbytes / len(held_out), float(context.samples.mean())
 
     batch = min(training.batch_size or held, held)
+    samples = held * training.local_epochs if training.local_epochs else batch * training.local_steps
     balances = (
-        cycles * batch * training.local_steps >= _LEAST_TRAINING_CYCLES
+        hosts > 1
+        and cycles * samples >= _LEAST_TRAINING_CYCLES
         and row_bytes * int(context.samples.sum()) <= _MOST_COPIED_BYTES
     )
     shares = int(cycles * len(held_out) / (_LEAST_EVALUATION_CYCLES + _CYCLES_TO_SEND_A_WEIGHT * values))
     shares = min(shares, hosts, len(slabs_of(held_out)))
-    return balances, shares if shares > 1 and row_bytes * len(held_out) <= _MOST_COPIED_BYTES else 0
+    shares = shares if shares > 1 else int(on_gpu)
+    return balances, shares if row_bytes * len(held_out) <= _MOST_COPIED_BYTES else 0
 
 
 def _cycles(context: Context, values: int) -> float:
