@@ -38,6 +38,14 @@ def test_the_joint_policy_is_short_and_is_drawn_against_the_four_baselines(tmp_p
     assert all(words in figure for words in (*means["control.policy"], "Virtual time (s)"))
 
 
+def test_ppo_learns_a_scheduler_that_beats_random_on_new_seeds(tmp_path):
+    needs.module("stable_baselines3")
+    command = [sys.executable, EXAMPLES / "ppo/train.py", "1024", "8"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    learned_s, random_s = map(float, re.search(r"PPO ([\d.]+), random ([\d.]+)", printed).groups())
+    assert learned_s < 0.85 * random_s
+
+
 def test_the_csv_example_beats_the_commonest_label(tmp_path):
     result = run(tmp_path, scenario=EXAMPLES / "own_csv")
     labels = pd.read_csv(result.scenario.data.path, sep=None, engine="python")[result.scenario.data.label]

@@ -14,7 +14,7 @@ from stable_baselines3 import PPO
 import airloom
 
 SCENARIO = Path(__file__).with_name("scenario.toml")
-STEPS = int(sys.argv[1]) if sys.argv[1:] else 4096
+STEPS = int(sys.argv[1]) if sys.argv[1:] else 2048
 TEST_SEEDS = range(int(sys.argv[2]) if sys.argv[2:] else 20)
 
 
