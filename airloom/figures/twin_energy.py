@@ -62,8 +62,9 @@ def controls(context: FigureContext) -> Iterator[Check]:
     for deadline_s, own in cells.groupby(DEADLINE):
         energy = own.pivot(index="seed", columns="series", values="energy_j").dropna().mean()
         ratio, stopping = energy["adaptive"] / energy["dynamic"], energy[STOPPING] / energy["dynamic"]
+        most = 0.1 if deadline_s == 60 else 0.25
         measured = f"{ratio:.3f} (stopping alone: {stopping:.3f})"
-        yield Check(f"adaptive ÷ dynamic in energy at {deadline_s:g} s", measured, "≤ 0.25", ratio <= 0.25)
+        yield Check(f"adaptive ÷ dynamic in energy at {deadline_s:g} s", measured, f"≤ {most}", ratio <= most)
 
 
 def _parked(seed: int) -> Problem:

@@ -92,6 +92,13 @@ def _parts_from_1(parts: Parts, keys: dict[str, Any]) -> None:
     parts.add("loop", "anyone_in_reach", value=True)
     for field in ("round_s", "out_of_time"):
         parts.add("twin", field)
+    for field in ("undone", "swings", "gradient", "tangents", "shortfall", "partial_rounds"):
+        parts.add("twin.progress", field)
+    if keys["twin.deadline_s"] is not None:
+        parts.add("twin.bounds")
+        parts.add("twin.best")
+    if keys["twin.control"] == "adaptive" and parts.take("twin.control"):
+        parts.add("twin.control")
     if keys["twin.control"] == "static" and (orders := parts.take("twin.control", "orders")):
         orders["dict"] = [["station" if name == "via_uav" else name, tree] for name, tree in orders["dict"]]
         parts.add("twin.control", "orders", value=orders)

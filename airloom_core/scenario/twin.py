@@ -19,6 +19,8 @@ from airloom_core.scenario.declarations import (
 )
 from airloom_core.scenario.section import DeviceNumber, Pluggable
 
+NOMINAL_A = 78.97
+
 _PROVABLE = (
     is_unset("twin.target_accuracy")
     & is_unset("twin.target_loss")
@@ -49,10 +51,10 @@ class Twin(Pluggable):
         Literal["optimal", "alternating", "bs_only", "uav_only", "fixed_eta", "max_power"], TWIN
     ] = "optimal"
     """How plans are found. `alternating` and `fixed_eta` choose local steps, so `adaptive` ignores them."""
-    a: Annotated[float, TWIN] = Field(default=78.97, ge=1e-3, le=1e9)
-    """`static`, `dynamic`: global rounds are a/(1−η)."""
+    a: Annotated[float, TWIN] = Field(default=NOMINAL_A, ge=1e-3, le=1e9)
+    """The formula's global rounds are a/(1−η). `adaptive` takes it as a first guess, and no less than the default."""
     v: Annotated[float, TWIN] = Field(default=7.832, ge=1e-3, le=1e6)
-    """`static`, `dynamic`: local steps are v·log₂(1/η)."""
+    """The formula's local steps are v·log₂(1/η)."""
     epsilon: Annotated[float, TWIN, _PROVABLE] = Field(default=0.01, gt=0, lt=1)
     """The target ε₀ for (F − F*)/(F₀ − F*). Proving it needs `surrogate`, `training.l2` and a linear or
     logistic model."""
@@ -65,7 +67,12 @@ class Twin(Pluggable):
     max_local_steps: Annotated[int, TWIN, one_of("twin.control", "adaptive")] = Field(
         default=200, ge=1, le=1_000_000
     )
-    """`adaptive`: the most local steps in a round. It starts from `training.local_steps`."""
+    """`adaptive`: the most local steps in a round. It trusts at least `training.local_steps` at first."""
+    max_price: Annotated[float | None, TWIN, one_of("twin.control", "adaptive")] = Field(
+        default=None, gt=0, le=1e9
+    )
+    """`adaptive`: the most energy that it plans to spend on a target, as a multiple of the formula's. Unset, it
+    is 20 for `epsilon`, and 2.5 for a validation target."""
     max_relayed: Annotated[DeviceNumber | None, TWIN] = None
     """The most vehicles through all UAVs together in a round; no cap when unset."""
     reserve: Annotated[float | None, TWIN] = Field(default=None, ge=0, lt=1)

@@ -5,7 +5,7 @@ scheduler picks the devices, the allocation shares the band, and then power, CPU
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from ap_server.control.observation import Observation
 from ap_server.control.policies import Policy, build_scheduler
 from ap_server.control.scheduling.candidates import Candidates
 from ap_server.engine.context import IDLE_S, Context
+from ap_server.engine.decoding import Update
 from ap_server.engine.gradients import Gradients
 from ap_server.engine.meter import Outcome
 from ap_server.engine.orders import PER_DEVICE, Orders
@@ -99,12 +100,19 @@ class Controller:
         limit_s = min(orders.limit_s or math.inf, self.scenario.training.round_limit_s or math.inf)
         return replace(orders, **missing, limit_s=limit_s)
 
+    def overhear(self, gradients: Iterator[Update]) -> Iterator[Update]:
+        """Pass a round's gradients on as they arrive."""
+        return gradients
+
     def is_satisfied(self, gradients: Gradients) -> bool:
         """Whether to end the round before its updates."""
         return False
 
-    def settle(self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array) -> None:
-        """See what the round came to, and add to its row."""
+    def settle(
+        self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array
+    ) -> Float32Array:
+        """See what the round came to, add to its row, and give the weights to go on from."""
+        return weights
 
     def fraction_done(self, last: RoundRow) -> float:
         return min(1.0, last.round / (self.scenario.training.rounds or DEFAULT_ROUNDS))

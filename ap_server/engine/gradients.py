@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airloom_core.arrays import Float32Array, IntArray
+from airloom_core.arrays import Float32Array, FloatArray, IntArray
 from ap_server.engine.decoding import Update
 from ap_server.engine.phase import Phase
 
@@ -19,6 +19,8 @@ class Gradients:
     """∇F."""
     loss: float
     """F, with the L2 penalty."""
+    losses: FloatArray
+    """F_k of each of `devices`."""
     dissimilarity: float | None
     """√((1/K)·Σ‖∇F − ∇F_k‖²); None where only their sum is heard."""
     everyone: bool
@@ -43,6 +45,7 @@ def gather(received: Iterator[Update], phase: Phase, samples: IntArray, size: in
         heard,
         gradient.astype(np.float32),
         float(np.average(phase.reports["loss"][heard], weights=samples[heard])),
+        phase.reports["loss"][heard],
         None if summed else float(np.sqrt(max(spread, 0.0))),
         len(heard) == len(samples),
     )

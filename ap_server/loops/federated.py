@@ -129,7 +129,9 @@ class FederatedLoop(Loop):
         row.logged.update(timeline.logged)
         if self._accountant:
             self._accountant.record(timeline, row)
-        controller.settle(timeline, outcome, row, self.weights)
+        if (kept := controller.settle(timeline, outcome, row, self.weights)) is not self.weights:
+            self._memory.weights = kept
+            self._downlink.version += 1
         self._conclude(row, outcome, transfers)
         return row, timeline.rows()
 
@@ -149,9 +151,8 @@ class FederatedLoop(Loop):
         if self._algorithm.exchanges_gradients and orders.devices.size:
             self.context.exchange.begin(pb.Task(kind=pb.Task.GRADIENT, round=row.round), self.weights)
             phase = Phase(self.context, self._workload, timeline, "gradient")
-            gradients = gather(
-                self._collect(phase, orders, row), phase, self.context.samples, self.weights.size
-            )
+            received = self._controller.overhear(self._collect(phase, orders, row))
+            gradients = gather(received, phase, self.context.samples, self.weights.size)
             phase.close()
             if gradients is None:
                 return phase.heard

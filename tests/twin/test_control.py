@@ -74,10 +74,36 @@ def test_with_no_target_adaptive_follows_the_formula_and_says_so(tmp_path):
     assert result.target_met is None and result.deadline_met and "no target" in result.notes[0]
 
 
-def test_a_target_out_of_reach_in_the_time_is_missed_flat_out(tmp_path):
+def test_a_target_out_of_reach_in_the_time_is_given_up_in_time(tmp_path):
     result = twin(tmp_path, PARKED | {"twin.deadline_s": 0.15})
-    assert result.target_met is False and result.deadline_met and result.virtual_time_s > 0.12
-    assert (table(result, "vehicles").cpu_hz == 2e9).all()
+    assert result.target_met is False and result.deadline_met and "out of reach" in result.notes[0]
+
+
+def test_an_unreachable_target_costs_about_the_formulas_energy_and_leaves_the_best_model(tmp_path):
+    changes = {
+        "twin.target_accuracy": 0.999,
+        "evaluation.split": "validation",
+        "training.algorithm": "fedavg",
+    }
+    steered, formula = twin(tmp_path, changes), twin(tmp_path, changes | STOPPING)
+    assert steered.target_met is False and steered.deadline_met and "out of reach" in steered.notes[0]
+    assert steered.energy_j <= 1.5 * formula.energy_j
+    assert (1 - steered.accuracy) / 0.001 == pytest.approx(table(steered, "rounds").target_gap.min())
+
+
+def test_an_update_that_does_harm_is_taken_back(tmp_path):
+    eager = {"training.local_steps": 200, "twin.max_local_steps": 200, "training.learning_rate": 3.0}
+    changes = {
+        "twin.target_accuracy": 0.99,
+        "training.rounds": 8,
+        "devices.cycles_per_sample": 10,
+        "training.eval_every": 1,
+    }
+    result = twin(tmp_path, eager | changes | {"evaluation.split": "validation"})
+    rounds = table(result, "rounds")
+    undone = rounds.index[(rounds.status == "updated") & (rounds.loss.diff() == 0)]
+    assert len(undone := undone[undone < len(rounds) - 1])
+    assert (rounds.local_steps[undone + 1].to_numpy() < rounds.local_steps[undone].to_numpy()).all()
 
 
 @pytest.mark.parametrize("control", ["static", "dynamic", "adaptive"])
@@ -125,11 +151,24 @@ def test_a_round_limit_is_planned_for(tmp_path):
     assert (table(result, "vehicles").status == "delivered").all()
 
 
-def test_the_target_is_not_claimed_from_some_of_the_vehicles(tmp_path):
-    changes = {"scheduling.policy": "round_robin", "scheduling.per_round": 9, "twin.epsilon": 0.99}
-    result = twin(tmp_path, FEW_ROUNDS | changes)
-    assert result.target_met is False and "no round heard every vehicle" in result.notes[-1]
-    assert (table(result, "vehicles").status == "unscheduled").sum() == result.rounds
+def test_the_target_is_not_claimed_while_a_vehicle_has_never_been_heard(tmp_path):
+    changes = {"scheduling.policy": "best_channel", "scheduling.per_round": 9, "twin.epsilon": 0.99}
+    result = twin(tmp_path, PARKED | changes | {"training.rounds": 5})
+    assert result.target_met is False and "never heard" in result.notes[-1]
+
+
+def test_the_target_is_truly_proved_though_no_round_hears_everyone(tmp_path):
+    changes = {"scheduling.policy": "round_robin", "scheduling.per_round": 9, "twin.epsilon": 0.05}
+    result = twin(tmp_path, changes | {"data.partition": "iid"})
+    assert result.target_met and (table(result, "vehicles").status == "unscheduled").sum() == result.rounds
+    proved = 0.05 * table(result, "rounds").target_gap.iloc[-1]
+    assert 0 < Objective(result.scenario).gap(result.folder) <= proved <= 0.05
+
+
+def test_dropouts_do_not_cost_adaptive_its_target_or_its_saving(tmp_path):
+    steered, formula = (twin(tmp_path, {"faults.dropout": 0.05} | changes) for changes in ({}, STOPPING))
+    assert steered.target_met and Objective(steered.scenario).gap(steered.folder) <= 0.01
+    assert steered.energy_j < formula.energy_j
 
 
 def test_a_twin_that_hears_nobody_ends_at_its_deadline(tmp_path):
@@ -163,14 +202,14 @@ def test_a_real_sumo_trace_is_waited_out_until_everyone_is_heard(tmp_path):
     assert result.target_met and result.deadline_met and table(result, "rounds").scheduled[0] < 10
 
 
-def test_twin_mnist_meets_its_target_for_a_quarter_of_dynamics_energy(tmp_path):
+def test_twin_mnist_meets_its_target_for_a_tenth_of_dynamics_energy(tmp_path):
     needs.data("mnist")
     steered, formula = (
         twin(tmp_path, {"twin.control": name}, "twin-mnist") for name in ("adaptive", "dynamic")
     )
     assert steered.deadline_met and steered.target_met and formula.deadline_met
     assert Objective(steered.scenario).gap(steered.folder) <= 0.01
-    assert steered.energy_j <= 0.25 * formula.energy_j
+    assert steered.energy_j <= 0.1 * formula.energy_j
 
 
 def test_femnist_gives_each_vehicle_a_writer_and_62_classes(tmp_path):

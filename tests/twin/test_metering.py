@@ -79,6 +79,15 @@ def test_unlike_vehicles_on_a_shared_band_cost_what_was_planned(tmp_path, contro
     assert (bands_hz.max() > 1.5 * bands_hz.min()).all()
 
 
+def test_vehicles_spread_over_two_uavs_and_cost_what_was_planned(tmp_path):
+    uavs = {"relay.count": 2, "geometry.uav_m": [[-200, 370], [550, 520]], "training.rounds": 3}
+    result = twin(tmp_path, PARKED | UNLIKE | uavs)
+    ledger = table(result, "vehicles")
+    assert len(set(ledger.route) - {"bs"}) == 2 and (ledger.status == "delivered").all()
+    for cost in COSTS:
+        np.testing.assert_allclose(ledger[cost], ledger[f"planned_{cost}"], rtol=1e-6)
+
+
 def test_chosen_bands_cost_less_than_equal_ones_and_spare_a_weak_battery(tmp_path):
     changes = PARKED | FEW_ROUNDS | UNLIKE | {"twin.control": "static"}
     chosen, equal = twin(tmp_path, changes), twin(tmp_path, changes | {"allocation.policy": "equal"})

@@ -1,97 +1,202 @@
-"""The controller that steers by measured progress, and needs neither a nor v.
+"""The controller that steers by measured progress. docs/twin.md gives its rules and their reasons.
 
-Local steps are held in a trust region, which grows while the loss falls as the gradient foretold and shrinks
-when updates overshoot. The steps still needed are extrapolated from the gap, and spread over the time left.
+Each round it plans the formula's whole run as a yardstick, for the work that a target usually needs and for a sane
+price. It then spreads the work that it expects over the time left, in the rounds that cost least.
 """
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ap_server.control.twin.formula import dynamic
-from ap_server.control.twin.situation import Decision, History, Situation
-from ap_server.energy import DeadlineTooShort, cheapest_round, fastest_round
+from airloom_core.scenario.twin import NOMINAL_A
+from ap_server.control.twin.formula import plan_or_fastest
+from ap_server.control.twin.situation import Decision, Situation
+from ap_server.control.twin.trend import WorkLeft, has_stalled, trusted_steps, work_done, work_left, work_of
+from ap_server.energy import DeadlineTooShort, Problem
+from ap_server.energy.private import private_rounds
+from ap_server.energy.problem import SMALLEST
 
-AIMED_AGREEMENT = 0.65
-"""On a quadratic, ½ is an exact line search, and the slowest direction gains from stopping short of it."""
-MARGIN = 1.2
-"""Time is kept for this many times the steps that the trend asks for."""
-_FIRST_HORIZON_ROUNDS = 30
-_HORIZON_GROWTH = 6
+USUAL_PRICE = 1.4
+"""What it plans to spend at most, in the formula's energies, while no trend promises the target."""
+MOST_PRICE_PROVED, MOST_PRICE_VALIDATED = 20.0, 2.5
+"""The same once a trend does. That of a proof can be trusted; a validation score levels off without warning."""
+_MARGIN = 1.3  # on the work that a trend foretells
+_DOUBT = 3.0  # a further margin, on all the work, for the trend of a validation score
+_OVERTIME = 1.3  # past the formula's work, there is always time for this many times the work done
+_HASTE = 1.1  # a round may cost this much more for the sake of keeping time in hand
 _CANDIDATES = 12
 
 
-def trusted_steps(history: History, first: int) -> float:
-    """The most local steps to take. An update's shortfall from full agreement grows in step with them."""
-    measured = np.flatnonzero(np.isfinite(history.agreement))
-    if not measured.size:
-        return first
-    shortfall = max(1 - history.agreement[measured[-1]], 1e-9)
-    return float(history.local_steps[measured[-1]] * np.clip((1 - AIMED_AGREEMENT) / shortfall, 0.5, 3))
+class _Yardstick(NamedTuple):
+    """The formula's whole run at the present gains, or as much of it as fits the deadline."""
+
+    steps: float
+    rounds: float
+    round_s: float
+    round_j: float
+    problem: Problem
+    """With its bands as each vehicle's own, so that many candidates can be priced at once."""
+
+    @property
+    def work(self) -> float:
+        return self.rounds * float(work_of(self.steps))
 
 
-def steps_to_target(history: History, highest_gap: float) -> float:
-    """Local steps still needed if the gap goes on falling as a power of the steps; infinite with no such trend.
+class _Course(NamedTuple):
+    """Rounds of equal length for the time left."""
 
-    A power law foretells more steps than the geometric fall that strong convexity ends in, so it errs early.
-    A gap with a ceiling hardly moves at first, so its odds are what is followed.
+    steps: int
+    rounds: int
+    price: float
+    """In the formula's energies; infinite if they do not fit the time."""
+
+
+def hedged_work(done: float, ceiling: float) -> float:
+    """The work to spread over the time left, if the whole is log-uniform between `done` and a far `ceiling`.
+
+    Work at pace v costs v² a unit, and the unit at w is needed with chance G = done/w. The expected cost is least
+    with v ∝ G^(−1/3), which starts at ∫G^(1/3)dw over the time. At worst that costs 1.35 times an even pace.
     """
-    steps, measured = (
-        history.local_steps.cumsum(),
-        np.flatnonzero((history.gap > 0) & (history.gap < highest_gap)),
-    )
-    recent = measured[-max(2, len(measured) // 3) :]
-    if len(recent) < 2:
-        return math.inf
-    odds = history.gap[recent] * (1 - 1 / highest_gap) / (1 - history.gap[recent] / highest_gap)
-    slope, level = np.polyfit(np.log(steps[recent] / steps[-1]), np.log(odds), 1)
-    if slope >= 0 or level > -20 * slope:
-        return math.inf
-    return max(float(steps[-1] * math.expm1(-level / slope)), 0.0)
+    return float(1.5 * done ** (1 / 3) * max(ceiling ** (2 / 3) - done ** (2 / 3), 0.0))
 
 
-def adaptive(
-    situation: Situation,
-    method: str,
-    first_steps: int,
-    max_local_steps: int,
-    max_rounds: int,
-    highest_gap: float,
-) -> Decision:
-    """The local steps whose rounds reach the target, by the present trend, for the least energy."""
-    problem, history = situation.problem, situation.history
-    if situation.round == 1:
-        _refuse_without_one_round(situation)
-    measured, taken = np.flatnonzero(np.isfinite(history.gap)), history.local_steps.sum()
-    unmeasured = len(history.gap) - 1 - measured.max(initial=-1)
-    if unmeasured > 1 and not measured.size:  # no round has heard everyone, so only the formula is left
-        return dynamic(situation, method)
+class Adaptive:
+    remembers = ("deadline_s", "spent", "allowed")
 
-    most = min(max(round(trusted_steps(history, first_steps)), 1), max_local_steps)
-    # A weak early trend must not set off a sprint, so the horizon widens only with the steps taken.
-    # A validation score is noisy and levels off, so there a good trend must not set off a crawl either.
-    horizon = _FIRST_HORIZON_ROUNDS * first_steps + _HORIZON_GROWTH * taken
-    least = most if highest_gap < math.inf else max(most, taken)
-    needed = np.clip(MARGIN * steps_to_target(history, highest_gap), least, horizon)
+    def __init__(
+        self,
+        method: str,
+        first_steps: int,
+        max_local_steps: int,
+        max_rounds: int,
+        max_price: float | None,
+        highest_gap: float,
+        sees_gradients: bool,
+        slowdown: float,
+        vehicles: int,
+    ) -> None:
+        self._method = method if method == "max_power" else "optimal"
+        self._first_steps, self._max_steps, self._max_rounds = first_steps, max_local_steps, max_rounds
+        self._highest_gap, self._sees_gradients = highest_gap, sees_gradients
+        self._slowdown, self._vehicles = slowdown, vehicles
+        self._proved = highest_gap < math.inf
+        self._max_price = max_price or (MOST_PRICE_PROVED if self._proved else MOST_PRICE_VALIDATED)
+        self.deadline_s = 0.0
+        """The time that there was for all rounds."""
+        self.spent, self.allowed = 0.0, min(USUAL_PRICE, self._max_price)
+        """In the formula's energies, each round at its own gains."""
 
-    steps = np.unique(np.geomspace(max(most / 8, 1), most, _CANDIDATES).round())
-    fastest_s = fastest_round(problem, steps).time_s
-    allowed = max(1, np.count_nonzero(fastest_s <= situation.round_limit_s))
-    steps, fastest_s = steps[:allowed], fastest_s[:allowed]
-    rounds = np.minimum(np.ceil(needed / steps) + 1 + unmeasured, max(max_rounds - situation.round + 1, 1))
-    time_s = situation.plannable_s
-    each = cheapest_round(problem, steps, np.minimum(time_s / rounds, situation.round_limit_s))
-    enough = each.fits & (rounds * steps >= needed)
-    if enough.any():
-        best = int(np.where(enough, rounds * each.energy_j, np.inf).argmin())
-        return situation.cheapest(int(steps[best]), int(rounds[best]), time_s / rounds[best])
+    def __call__(self, situation: Situation) -> Decision:
+        if not self.deadline_s:
+            self.deadline_s = situation.problem.deadline_s
+        if situation.round == 1:
+            _refuse_without_one_round(situation)
+        formula = self._yardstick(situation)
+        course = self._choose(situation, formula)
+        decision = situation.cheapest(course.steps, course.rounds, _round_s(situation, formula, course))
+        self.spent += float(decision.vehicles.energy_j) / (formula.rounds * formula.round_j)
+        return replace(decision, guarded=True)
 
-    # The trend misses the deadline or the last round allowed: take as many steps as there is room for.
-    in_time = time_s // fastest_s
-    if in_time[-1] >= rounds[-1]:
-        return situation.cheapest(int(steps[-1]), int(rounds[-1]), time_s / rounds[-1])
-    best = len(steps) - 1 if in_time[-1] else int((in_time * steps).argmax())
-    return situation.cheapest(int(steps[best]), max(int(in_time[best]), 1), round_s=0.0)
+    def _yardstick(self, situation: Situation) -> _Yardstick:
+        problem = situation.problem
+        time_s = max(self.deadline_s * situation.plannable_s / problem.deadline_s, SMALLEST)
+        problem = replace(problem, deadline_s=time_s, a=max(problem.a, NOMINAL_A), battery_j=None)
+        plan = plan_or_fastest(problem, self._method)
+        if (limited_s := plan.rounds * situation.round_limit_s) < time_s:
+            plan = plan_or_fastest(replace(problem, deadline_s=max(limited_s, SMALLEST)), self._method)
+        if problem.total_bandwidth_hz is not None:
+            noise_w = np.maximum(problem.noise_w * plan.bandwidth_hz / problem.total_bandwidth_hz, SMALLEST)
+            problem = replace(
+                problem, total_bandwidth_hz=None, bandwidth_hz=plan.bandwidth_hz, noise_w=noise_w
+            )
+        rounds = max(plan.rounds * min(time_s / plan.time_s, 1.0), 1.0)
+        return _Yardstick(plan.local_steps, rounds, time_s / rounds, plan.energy_j / plan.rounds, problem)
+
+    def _choose(self, situation: Situation, formula: _Yardstick) -> _Course:
+        history = situation.history
+        done = float(work_done(history).max(initial=0))
+        most = self._most_steps(situation, formula)
+        left = work_left(history, self._highest_gap)
+        usual = max(formula.work, _OVERTIME * done)
+
+        if np.any(history.gap[-1:] <= 1) or self._is_hopeless(situation, formula, done, left):
+            return _Course(int(min(most, formula.steps)), 1, 0.0)
+
+        likely = done + _MARGIN * math.sqrt(left.least * left.most) if left.most < math.inf else 0.0
+        if likely > usual and (self._proved or done + left.least > usual):
+            work = hedged_work(done, max(likely, _OVERTIME * done))
+            course = self._course(situation, formula, most, work)
+            if self.spent + course.price <= self._max_price:
+                self.allowed = max(self.allowed, min(USUAL_PRICE * self.spent, self._max_price))
+                return course
+
+        doubt = 1.0 if self._proved else _DOUBT
+        ceiling = min(usual, doubt * (_OVERTIME * done + _MARGIN * left.most))
+        work = hedged_work(done or float(work_of(min(most, formula.steps))), ceiling)
+        while True:
+            course = self._course(situation, formula, most, work, spare=work > 1)
+            if self.spent + course.price <= self.allowed or work <= 1:
+                return course
+            work = min(work, course.rounds * float(work_of(most))) / 1.5
+
+    def _most_steps(self, situation: Situation, formula: _Yardstick) -> int:
+        # Gradients show how far to trust the steps, so there they start at the formula's and grow.
+        first = max(formula.steps if self._sees_gradients else self._max_steps, self._first_steps)
+        trusted = trusted_steps(situation.history, first, self._sees_gradients)
+        if has_stalled(situation.history):
+            trusted = min(trusted, formula.steps)
+        return min(max(round(trusted), 1), self._max_steps)
+
+    def _is_hopeless(self, situation: Situation, formula: _Yardstick, done: float, left: WorkLeft) -> bool:
+        """Whether half the usual work has left the target far off, and even the hopeful trend is no help."""
+        return (
+            done > formula.work / 2
+            and len(situation.devices) == self._vehicles  # otherwise a newcomer's data may change the trend
+            and left.least > self._max_price * max(formula.work, done)
+            and np.nanmin(situation.history.gap) > 2
+        )
+
+    def _course(
+        self, situation: Situation, formula: _Yardstick, most: int, work: float, spare: bool = True
+    ) -> _Course:
+        """The cheapest way to do `work` in the time left, with a round to `spare` in case it is not enough."""
+        steps = np.unique(np.geomspace(1, most, _CANDIDATES).round())
+        needed = work / work_of(steps)
+        # A straggler must not be able to use up the time left in one round.
+        cautious = min(2 * self._slowdown, situation.plannable_s / formula.round_s) * (self._slowdown > 1)
+        room = max(self._max_rounds - situation.round + 1, 1)
+        rounds = np.minimum(np.maximum(needed, max(2, cautious) if spare else 1), room)
+        round_s = np.minimum(situation.plannable_s / rounds, situation.round_limit_s)
+        each = private_rounds(formula.problem, steps, np.maximum(round_s, 0), rounds, situation.splitter)
+        total_j = np.where(each.fits, rounds * each.energy_j, np.inf)
+
+        wishes = [needed <= room]
+        if not situation.history.gap.size:  # one round may be all that an easy target needs
+            wishes.append(each.energy_j <= USUAL_PRICE * formula.round_j)
+        if (battery_j := situation.problem.battery_j) is not None:
+            wishes.append((rounds[:, None] * (each.compute_j + each.radio_j) <= battery_j).all(axis=1))
+        price = total_j / (formula.rounds * formula.round_j)
+        chosen = each.fits.copy()
+        for wish in wishes:
+            chosen = chosen & wish if (chosen & wish).any() else chosen
+        if (needed[chosen] > room).all() and chosen.any():  # too few rounds are allowed: do the most in them
+            best = int(np.flatnonzero(chosen)[-1])
+        else:
+            best = int(np.where(chosen, price, np.inf).argmin())
+        return _Course(int(steps[best]), math.ceil(rounds[best]), float(price[best]))
+
+
+def _round_s(situation: Situation, formula: _Yardstick, course: _Course) -> float:
+    """An even share of the time left, or less, down to the formula's, where that costs next to nothing."""
+    even_s = max(situation.plannable_s, SMALLEST) / course.rounds
+    if even_s > situation.round_limit_s:  # the limit leaves time in hand already
+        return situation.round_limit_s
+    lengths_s = np.geomspace(even_s, min(even_s, formula.round_s), _CANDIDATES)
+    ones = np.ones(_CANDIDATES)
+    each = private_rounds(formula.problem, course.steps * ones, lengths_s, ones, situation.splitter)
+    return float(lengths_s[each.fits & (each.energy_j <= _HASTE * each.energy_j[0])].min(initial=even_s))
 
 
 def _refuse_without_one_round(situation: Situation) -> None:

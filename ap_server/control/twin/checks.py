@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 
 from airloom_core import plugins
+from airloom_core.learning.catalogue import build_algorithm
 from airloom_core.scenario.schema import Scenario
-from ap_server.control.twin.adaptive import adaptive
+from ap_server.control.twin.adaptive import Adaptive
 from ap_server.control.twin.formula import Static, dynamic
 from ap_server.control.twin.situation import Control
 from ap_server.control.twin.target import describe, is_provable
 
-CONTROLS: plugins.Builtins = {"static": Static, "dynamic": dynamic, "adaptive": adaptive}
+CONTROLS: plugins.Builtins = {"static": Static, "dynamic": dynamic, "adaptive": Adaptive}
 MAX_ROUNDS = 1000
 """Where `adaptive` gives up, unless `training.rounds` says otherwise."""
 
@@ -30,6 +31,8 @@ def build_control(scenario: Scenario) -> Control:
         first_steps=scenario.training.local_steps,
         max_rounds=scenario.training.rounds or MAX_ROUNDS,
         highest_gap=1 / scenario.twin.epsilon if is_provable(scenario) else math.inf,
+        sees_gradients=build_algorithm(scenario).exchanges_gradients,
+        slowdown=scenario.faults.slowdown if scenario.faults.stragglers else 1.0,
     )
     return control
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from airloom_core.user_calls import calling
 from ap_server.control.controller import Controller
 from ap_server.control.observation import Observation
 from ap_server.control.policies import Policy
-from ap_server.control.twin.checks import build_control, lacks_target
+from ap_server.control.twin.checks import MAX_ROUNDS, build_control, lacks_target
 from ap_server.control.twin.ledger import COSTS, VehicleLedger
 from ap_server.control.twin.planner import Planner
 from ap_server.control.twin.progress import Progress
@@ -25,6 +25,7 @@ from ap_server.control.twin.situation import Decision, Situation, broken_rule
 from ap_server.control.twin.target import describe
 from ap_server.energy import DeadlineTooShort
 from ap_server.engine.context import Context
+from ap_server.engine.decoding import Update
 from ap_server.engine.gradients import Gradients
 from ap_server.engine.meter import Outcome
 from ap_server.engine.orders import Orders
@@ -75,7 +76,7 @@ class TwinController(Controller):
         self.deadline_s = twin.deadline_s * (1 if self._planner.reserve_s else _ROUNDING)
 
     def parts(self) -> Mapping[str, object]:
-        own = {"twin": self._memory, "twin.progress": self._progress.memory, "twin.control": self._control}
+        own = {"twin": self._memory, **self._progress.parts(), "twin.control": self._control}
         return {**super().parts(), **own}
 
     def observe(self, seen: Observation, weights: Float32Array) -> Observation:
@@ -143,18 +144,33 @@ class TwinController(Controller):
             decision.local_steps, decision.rounds_left, cpu_hz, power_w, station, each.bandwidth_hz
         )
 
-    def is_satisfied(self, gradients: Gradients) -> bool:
-        self._progress.see_gradients(gradients)
-        return self._stops and self._progress.met
+    @property
+    def _is_guarded(self) -> bool:
+        return bool(self._planned and self._planned.decision.guarded)
 
-    def settle(self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array) -> None:
+    def overhear(self, gradients: Iterator[Update]) -> Iterator[Update]:
+        return self._progress.overhear(gradients)
+
+    def is_satisfied(self, gradients: Gradients) -> bool:
+        progress = self._progress
+        progress.see_gradients(gradients)
+        is_there = self._stops and (progress.met or progress.seems_met)
+        return is_there or (self._is_guarded and (progress.is_harmed or progress.is_misled))
+
+    def settle(
+        self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array
+    ) -> Float32Array:
         progress, memory, planned = self._progress, self._memory, self._planned
         time_left_s = self._deadline_s - row.virtual_time_s
+        if self._stops and row.status == "stopped" and progress.seems_met:
+            progress.conclude(row.round, weights)
         row.target_gap = progress.gap
         if planned and row.status == "updated":
             overrun = outcome.duration_s / float(planned.decision.vehicles.time_s)
-            progress.see_update(weights, int(planned.decision.local_steps), overrun)
+            progress.see_update(weights, int(planned.decision.local_steps), overrun, self._is_guarded)
             memory.round_s = outcome.duration_s
+        if self._is_guarded and not progress.met and progress.is_harmed:
+            weights = progress.undo()
         rounds_left = planned.decision.rounds_left - (row.status != "no_update") if planned else math.inf
         finished = (
             (self._stops and progress.met) or rounds_left <= 0 or row.round == self.scenario.training.rounds
@@ -162,6 +178,7 @@ class TwinController(Controller):
         over = finished or time_left_s <= 0 or self.context.stops_early(row)
         if over:
             progress.conclude(row.round, weights)
+            weights = progress.better_of(row.round, weights)
         if time_left_s <= 0 and not progress.met:
             was_cut = (timeline.all_transfers()["status"] == Status.CUT_OFF).any()
             memory.out_of_time = bool(not finished or (was_cut and row.virtual_time_s >= self.deadline_s))
@@ -179,6 +196,7 @@ class TwinController(Controller):
                 fastest = planned.situation.cheapest(planned.decision.local_steps, 1, 0.0).vehicles
                 row.deadline_slack_s -= rounds_left * float(fastest.time_s)
         self._account(timeline, outcome, row)
+        return weights
 
     def _account(self, timeline: Timeline, outcome: Outcome, row: RoundRow) -> None:
         costs = np.zeros((len(COSTS), self.scenario.devices.count))
@@ -207,6 +225,12 @@ class TwinController(Controller):
             "bit/s/Hz or more, even at full power; raise the SNR or devices.power_w"
         )
 
+    def _gave_up(self, last: RoundRow) -> bool:
+        scenario = self.scenario
+        steers = scenario.twin.control == "adaptive" and not lacks_target(scenario)
+        was_ended = self._memory.out_of_time or last.round == (scenario.training.rounds or MAX_ROUNDS)
+        return steers and not (self._progress.met or was_ended or self.context.stops_early(last))
+
     def summary(self, last: RoundRow) -> dict[str, Any]:
         over, notes = self._memory.fraction == 1, []
         if lacks_target(self.scenario):
@@ -216,7 +240,12 @@ class TwinController(Controller):
             )
         if over and self._progress.never_heard_everyone:
             notes.append(
-                "the target could not be proved, as no round heard every vehicle; set a validation target"
+                "the target could not be proved, as some vehicle was never heard; set a validation target"
+            )
+        elif over and self._gave_up(last):
+            notes.append(
+                "adaptive stopped, as the target is out of reach in this time at a sane price, and kept its best "
+                "model; relax the target, or raise twin.deadline_s or twin.max_price"
             )
         return {
             "planned_energy_j": last.planned_energy_j,

@@ -14,16 +14,21 @@ from ap_server.energy.routes import taken
 _PER_VEHICLE = [field.name for field in fields(Round) if field.name not in ("fits", "via_uav")]
 
 
-def _plan(situation: Situation, problem: Problem, method: str) -> Plan:
-    """The method's plan or, if none fits, its fastest. At the start, a deadline that none meets is an error."""
+def plan_or_fastest(problem: Problem, method: str, refuse_past_s: float = math.inf) -> Plan:
+    """The method's plan or, if none fits, its fastest. If that needs more than `refuse_past_s`, it is an error."""
     try:
         return solve(problem, method)
     except DeadlineTooShort as error:
-        if situation.round == 1 and error.shortest_deadline_s > situation.time_left_s:
+        if error.shortest_deadline_s > refuse_past_s:
             raise
         if problem.battery_j is not None:  # a battery that will not last must not set off a sprint
-            return _plan(situation, replace(problem, battery_j=None), method)
+            return plan_or_fastest(replace(problem, battery_j=None), method)
         return solve(replace(problem, deadline_s=error.shortest_deadline_s * (1 + 1e-9)), method)
+
+
+def _plan(situation: Situation, problem: Problem, method: str) -> Plan:
+    """At the start, a deadline that no plan meets is an error."""
+    return plan_or_fastest(problem, method, situation.time_left_s if situation.round == 1 else math.inf)
 
 
 def dynamic(situation: Situation, method: str) -> Decision:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airloom_core.arrays import FloatArray, IntArray
+from airloom_core.arrays import BoolArray, FloatArray, IntArray
 from ap_server.energy import Problem, Round, cheapest_round
 from ap_server.energy.round import priced_round
 from ap_server.energy.routes import taken
@@ -22,6 +22,9 @@ class Decision:
     """How many rounds the controller expects, this one included. 1 makes this the last."""
     vehicles: Round
     """The CPU speed, power, band and station of each of the situation's devices, and their expected cost."""
+    guarded: bool = False
+    """Whether to keep the best model: to take back an update that does harm, to end a round whose gradient is
+    misled by missing vehicles, and to end the run on the best model if the target is missed."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,16 @@ class History:
 
     local_steps: FloatArray
     gap: FloatArray
-    """The distance from the target after the update, as a ratio: 1 or less meets it."""
+    """The distance from the target after the update, as a ratio: 1 or less meets it. It is an estimate where
+    a proof missed a vehicle."""
     agreement: FloatArray
     """The fall in training loss, over the fall that the gradient foretold. Below ½ the update overshot."""
     overrun: FloatArray
     """The length of the update's round, over its planned length."""
+    undone: BoolArray
+    """Whether the update was taken back, under a `guarded` decision."""
+    swing: FloatArray
+    """The part of the gradient that the update reversed: −∇F(after)ᵀ∇F(before)/‖∇F(before)‖²."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,8 @@ class Situation:
     history: History
     round_limit_s: float
     """The longest that a round may be planned to last, if `training.round_limit_s` is set."""
-    _splitter: Splitter
+    splitter: Splitter
+    """How a vehicle divides a round between computing and sending, under `twin.method`."""
 
     @property
     def plannable_s(self) -> float:
@@ -68,9 +77,9 @@ class Situation:
         """
         problem, rounds = self.problem, max(rounds_left, 1)
         round_s = min(problem.deadline_s / rounds if round_s is None else round_s, self.round_limit_s)
-        vehicles = cheapest_round(problem, local_steps, round_s, self._splitter, rounds=rounds)
+        vehicles = cheapest_round(problem, local_steps, round_s, self.splitter, rounds=rounds)
         if not vehicles.fits and problem.battery_j is not None:
-            draining = cheapest_round(replace(problem, battery_j=None), local_steps, round_s, self._splitter)
+            draining = cheapest_round(replace(problem, battery_j=None), local_steps, round_s, self.splitter)
             vehicles = replace(draining, fits=vehicles.fits) if draining.fits else vehicles
         return Decision(local_steps, rounds_left, vehicles)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from airloom_core.arrays import Float32Array
+from airloom_core.arrays import Float32Array, FloatArray
 from airloom_core.learning.catalogue import build_algorithm
 from airloom_core.learning.objective import evaluate
 from airloom_core.scenario.schema import Scenario
@@ -33,7 +33,7 @@ def describe(scenario: Scenario) -> str | None:
     )
 
 
-def floor_of_optimum(loss: float, gradient: Float32Array, l2: float) -> float:
+def floor_of_optimum(loss: float, gradient: Float32Array | FloatArray, l2: float) -> float:
     """F − ‖∇F‖²/(2λ), below which a λ-strongly convex F never goes."""
     exact = gradient.astype(float)
     return loss - float(exact @ exact) / (2 * l2)
@@ -48,12 +48,12 @@ def proved_gap(loss: float, first_loss: float, floor: float, epsilon: float) -> 
     )
 
 
-def validation_gap(context: Context, weights: Float32Array) -> float:
-    """The validation loss over its target, or the share of wrong answers over the share allowed."""
+def validation_score(context: Context, weights: Float32Array) -> tuple[float, float]:
+    """The validation loss, and the gap: the loss or the share of wrong answers, over what is allowed."""
     twin, held_out = context.scenario.twin, context.dataset.validation
     assert held_out is not None
     accuracy, loss = evaluate(context.model, weights, held_out)
     if twin.target_loss is not None:
-        return loss / twin.target_loss
+        return loss, loss / twin.target_loss
     assert accuracy is not None and twin.target_accuracy is not None
-    return (1 - accuracy) / (1 - twin.target_accuracy)
+    return loss, (1 - accuracy) / (1 - twin.target_accuracy)
