@@ -80,7 +80,7 @@ def test_unlike_vehicles_on_a_shared_band_cost_what_was_planned(tmp_path, contro
 
 
 def test_vehicles_spread_over_two_uavs_and_cost_what_was_planned(tmp_path):
-    uavs = {"relay.count": 2, "geometry.uav_m": [[-200, 370], [550, 520]], "training.rounds": 3}
+    uavs = {"relay.count": 2, "geometry.uav_m": [[-200, 370], [600, -40]], "training.rounds": 3}
     result = twin(tmp_path, PARKED | UNLIKE | uavs)
     ledger = table(result, "vehicles")
     assert len(set(ledger.route) - {"bs"}) == 2 and (ledger.status == "delivered").all()
