@@ -45,7 +45,7 @@ _AT_LOW_SNR = {
     _EQUAL: {-4: Reference(86.96)},
 }
 _ACTIVE = {
-    "broadcasts of 46 blocks": {None: Reference(90.91)},
+    "46-block broadcasts": {None: Reference(90.91)},
     "-4 dB": {None: Reference(88.88)},
 }
 

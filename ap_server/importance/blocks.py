@@ -119,16 +119,17 @@ def greedy(blocks: Blocks) -> Allocation:
     devices = blocks.devices
     gathered, owners = np.zeros(len(devices)), []
     stake = (blocks.samples * blocks.scales())[devices] ** 2 if blocks.count > len(devices) else gathered
-    contenders = waiting = np.arange(len(devices))
+    contenders, waiting = np.arange(len(devices)), np.arange(len(devices))
     for block in range(min(blocks.count, len(devices))):
         start = int(blocks.rng.integers(len(waiting))) if len(waiting) > MOST_CONTENDERS else 0
         places = (start + np.arange(min(len(waiting), MOST_CONTENDERS))) % len(waiting)
         snr = blocks.snr(block, devices[waiting[places]])
-        best = snr.argmax()
-        gathered[waiting[places[best]]] = snr[best]
-        owners.append(waiting[places[best]])
-        if snr[best]:
-            waiting = np.delete(waiting, places[best])
+        place = places[snr.argmax()]
+        owners.append(winner := waiting[place])
+        gathered[winner] = snr.max()
+        if gathered[winner]:
+            waiting[place:-1] = waiting[place + 1 :]
+            waiting = waiting[:-1]
     for turn, block in enumerate(range(len(devices), blocks.count)):
         if len(devices) > MOST_CONTENDERS and turn % (MOST_CONTENDERS // 4) == 0:
             contenders = np.sort(np.argpartition(-stake / gathered**2, MOST_CONTENDERS)[:MOST_CONTENDERS])

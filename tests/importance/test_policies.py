@@ -146,3 +146,17 @@ def test_each_greedy_block_leaves_the_least_noise_in_the_average(sizes, count, s
             assert noise[owner] == pytest.approx(min(noise), rel=1e-12)
         gathered[owner] += snr[block, owner]
     assert len(owners) == count and weights.tolist() == sizes
+
+
+def test_greedy_serves_a_crowd_with_few_contenders_for_each_block():
+    rng, count, asked = np.random.default_rng(0), 1000, []
+
+    def snr(block, devices):
+        asked.append(len(devices))
+        return rng.exponential(size=len(devices))
+
+    sizes = np.where(np.arange(count) < 10, 1000, 10)
+    offered = blocks.Blocks(1, 1200, np.arange(count), sizes, False, snr, lambda: np.ones(count), rng)
+    owners, _ = blocks.greedy(offered)
+    assert sorted(owners[:count]) == list(range(count)) and max(asked) == blocks.MOST_CONTENDERS
+    assert (owners[count:] < 10).all()

@@ -49,7 +49,7 @@ class KnownModel:
     """
 
     def __init__(self, model: Model, shape: Shape, seed: int) -> None:
-        self._exact = initial_weights(model, seed).astype(float)
+        self._exact: FloatArray = initial_weights(model, seed).astype(float)
         self._layer = _first_layer(model, shape.features)
         self._image = shape.image_shape if shape.image_shape and len(self._layer) else None
         frequency = np.zeros(shape.features)
@@ -107,7 +107,7 @@ class KnownModel:
         spectrum = self._transform(layer[:, :-1], inverse=False).T[self._order] / self._coarseness
         return np.concatenate([layer[:, -1], spectrum.ravel(), weights[layer.size :]])
 
-    def _weights_of(self, coefficients: FloatArray) -> FloatArray:
+    def _weights_of(self, coefficients: Array) -> FloatArray:
         weights, units = coefficients.copy(), len(self._layer)
         spectrum = np.empty((len(self._order), units))
         spectrum[self._order] = (
