@@ -7,7 +7,7 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
 from airloom_core.learning.catalogue import Shape, build_model
-from airloom_core.learning.compression.changes import KnownModel
+from airloom_core.learning.known_model import KnownModel
 from airloom_core.learning.ranking import Ranking
 from airloom_core.randomness import Purpose, generator
 from airloom_core.rows import NONE, Grant, Report

@@ -10,7 +10,7 @@ from airloom_core.datasets.loading import load
 from airloom_core.datasets.partition import partition
 from airloom_core.learning.catalogue import Shape
 from airloom_core.learning.compression import sparse_code
-from airloom_core.learning.compression.changes import KnownModel
+from airloom_core.learning.known_model import KnownModel
 from airloom_core.learning.linear import Logistic
 from airloom_core.learning.mlp import Mlp
 from airloom_core.learning.svm.model import Svm

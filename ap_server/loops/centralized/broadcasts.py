@@ -9,7 +9,7 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
 from airloom_core.channel.fading import Fading
 from airloom_core.learning.catalogue import Shape
-from airloom_core.learning.compression.changes import KnownModel
+from airloom_core.learning.known_model import KnownModel
 from airloom_core.learning.svm.model import Svm
 from airloom_core.randomness import Purpose, complex_normal
 from airloom_core.scenario.conditions import CHARGES_BROADCASTS
