@@ -11,7 +11,9 @@ import pandas as pd
 from airloom.charts.chart import Chart
 from airloom.figures.figure_context import Check, FigureContext
 from airloom.figures.twin_generator import generate_twin
+from airloom.result import Result
 from airloom.running import run
+from airloom_core.errors import Infeasible
 
 FIRST_SEED, TWINS = 1000, 50
 """Seeds below 1,000 are for design."""
@@ -25,12 +27,19 @@ _MET_BY = {
 }
 
 
-def _compare(seed: int, folder: Path) -> dict[str, Any]:
+def _compare(seed: int, folder: Path) -> dict[str, Any] | None:
+    """None if the formula has no plan for the twin's deadline, so that there is nothing to compare with."""
     keys = generate_twin(seed, folder)
-    formula, adaptive = (
-        run({}, keys | changes, out=folder / f"{seed}-{name}", hosts=1, report=False, progress=False)
-        for name, changes in CONTROLS.items()
-    )
+
+    def play(name: str) -> Result:
+        out = folder / f"{seed}-{name}"
+        return run({}, keys | CONTROLS[name], out=out, hosts=1, report=False, progress=False)
+
+    try:
+        formula = play("formula")
+    except Infeasible:
+        return None
+    adaptive = play("adaptive")
     return {
         "seed": seed,
         **{key: keys[key] for key in ("data.name", "training.algorithm", "devices.count")},
@@ -63,7 +72,7 @@ def unseen(context: FigureContext) -> Iterator[Check]:
     folder = context.folder / "twin-unseen"
     shutil.rmtree(folder, ignore_errors=True)
     seeds = range(FIRST_SEED, FIRST_SEED + (context.seeds or TWINS))
-    table = pd.DataFrame([_compare(seed, folder) for seed in seeds])
+    table = pd.DataFrame([row for seed in seeds if (row := _compare(seed, folder))])
     table["ratio"] = table.adaptive_j / table.formula_j
     table.to_csv(context.folder / "twin-unseen.csv", index=False)
     context.save("twin-unseen", _chart(table))

@@ -182,6 +182,14 @@ def test_a_twin_in_which_nobody_could_ever_send_is_infeasible(tmp_path):
     assert done.returncode == 3 and "no vehicle could send" in done.stderr
 
 
+def test_a_twin_plans_for_the_course_that_its_uav_has_just_been_given(tmp_path):
+    flying = {"relay.flight": "waypoints", "relay.waypoints_m": [[-400, 450]], "relay.max_speed_m_per_s": 100}
+    ledger = table(twin(tmp_path, PARKED | flying | {"training.rounds": 10}), "vehicles")
+    first = ledger[(ledger["round"] == 1) & (ledger.route == "uav")]
+    assert len(first)
+    np.testing.assert_allclose(first.radio_s, first.planned_radio_s, rtol=0.25)
+
+
 def test_a_twin_without_the_uav_is_charged_no_hovering(tmp_path):
     assert twin(tmp_path, {"twin.method": "bs_only", "training.rounds": 2}).hover_energy_j is None
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from airloom_core.scenario.twin import NOMINAL_A
 from ap_server.control.twin.formula import plan_or_fastest
@@ -155,7 +156,7 @@ class Adaptive:
             done > formula.work / 2
             and len(situation.devices) == self._vehicles  # otherwise a newcomer's data may change the trend
             and left.least > self._max_price * max(formula.work, done)
-            and np.nanmin(situation.history.gap) > 2
+            and float(np.nanmin(situation.history.gap)) > 2
         )
 
     def _course(
@@ -172,7 +173,7 @@ class Adaptive:
         each = private_rounds(formula.problem, steps, np.maximum(round_s, 0), rounds, situation.splitter)
         total_j = np.where(each.fits, rounds * each.energy_j, np.inf)
 
-        wishes = [needed <= room]
+        wishes: list[ArrayLike] = [needed <= room]
         if not situation.history.gap.size:  # one round may be all that an easy target needs
             wishes.append(each.energy_j <= USUAL_PRICE * formula.round_j)
         if (battery_j := situation.problem.battery_j) is not None:
@@ -180,7 +181,8 @@ class Adaptive:
         price = total_j / (formula.rounds * formula.round_j)
         chosen = each.fits.copy()
         for wish in wishes:
-            chosen = chosen & wish if (chosen & wish).any() else chosen
+            granted = np.logical_and(chosen, wish)
+            chosen = granted if granted.any() else chosen
         if (needed[chosen] > room).all() and chosen.any():  # too few rounds are allowed: do the most in them
             best = int(np.flatnonzero(chosen)[-1])
         else:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from airloom_core.arrays import Float32Array
+from airloom_core.arrays import Float32Array, FloatArray
 from airloom_core.channel.digital import HOPELESS_BITS_PER_S_PER_HZ
 from airloom_core.errors import BadInput, Infeasible, RunFailed
 from airloom_core.formats.records import RoundRow
@@ -82,11 +82,14 @@ class TwinController(Controller):
     def observe(self, seen: Observation, weights: Float32Array) -> Observation:
         """Only vehicles with a route that can be planned on are available, and the better route is their own."""
         self._progress.begin(seen.round, weights)
-        self._gains = self._planner.gains(seen, self._memory.round_s or _FIRST_ROUND_SHARE * self._deadline_s)
+        self._gains = self._gains_ahead(seen)
         self._in_reach = devices = np.flatnonzero(self._gains.any(axis=0))
         return replace(
             seen, devices=devices, count=min(seen.count, len(devices)), station=self._gains.argmax(axis=0)
         )
+
+    def _gains_ahead(self, seen: Observation) -> FloatArray:
+        return self._planner.gains(seen, self._memory.round_s or _FIRST_ROUND_SHARE * self._deadline_s)
 
     def _share_band(self, seen: Observation, orders: Orders) -> Orders:
         """The parts of a shared band are left to the plan, unless `allocation.policy` sets them."""
@@ -98,6 +101,11 @@ class TwinController(Controller):
         self._planned = None
         if orders.devices.size:
             began = time.perf_counter()
+            if (
+                self.policy or self.scenario.relay.flight != "hover"
+            ):  # UAVs were steered after the observation
+                gains = self._gains_ahead(seen)
+                self._gains = np.where(self._gains > 0, np.where(gains > 0, gains, self._gains), 0.0)
             situation = self._planner.situation(seen, orders, self._gains, self._progress.history())
             decision = self._decide(seen, situation, orders)
             self._planned, each = (
