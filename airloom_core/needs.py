@@ -13,6 +13,8 @@ Component = TypeVar("Component", bound=Callable[..., object])
 class Feature(Enum):
     """Each value completes the sentence "It needs ..."."""
 
+    __hash__ = object.__hash__  # several times quicker than an `Enum`'s, and each upload looks a feature up
+
     # Given by a link.
     SINGLE_UPDATES = "each device's update by itself, where otherwise the AP hears only the sum"
     BITS = "an uplink that carries bits, and analog values are not bits"

@@ -66,7 +66,12 @@ os.register_at_fork(after_in_child=lambda: None if _turn.is_mine() else _turn.re
 
 def is_built_in(target: object) -> bool:
     """Whether a function, class, instance or method is Airloom's own. A user's subclass of one is not."""
-    return (getattr(_owner(target), "__module__", None) or "").partition(".")[0] in OUR_PACKAGES
+    return _is_ours(getattr(_owner(target), "__module__", None) or "")
+
+
+@functools.cache
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in OUR_PACKAGES
 
 
 def calling(
@@ -77,7 +82,8 @@ def calling(
     If `target` is a user's, the global generators are seeded by all the other arguments. `block` tells apart
     the calls of one round. A built-in class that wraps a user's object sets `runs_users_code = True`.
     """
-    if is_built_in(target) and not hasattr(_owner(target), "runs_users_code"):
+    owner = _owner(target)
+    if _is_ours(getattr(owner, "__module__", None) or "") and not hasattr(owner, "runs_users_code"):
         return _NOTHING
     digest = blake2b(f"{seed} {key} {round} {device or 0} {block}".encode(), digest_size=8).digest()
     return calling_with_seed(key, int.from_bytes(digest, "little") >> 1, device)

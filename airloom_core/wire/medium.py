@@ -37,6 +37,11 @@ def is_vector(payload: list[Array], values: int) -> bool:
     return len(payload) == 1 and payload[0].dtype == np.float32 and payload[0].shape == (values,)
 
 
+def is_finite(values: Array) -> bool:
+    """The sum of squares is the quicker test, but it can overflow although every value is finite."""
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())
+
+
 class Medium:
     """The air around one receiver, the AP or a UAV. `admit` is called from every stream's thread."""
 
@@ -140,7 +145,7 @@ class Medium:
             grant, payload = Grant._make(upload.grants.item()), upload.payloads[0]
             if self._sums is None:
                 self._sums = np.zeros((2, grant.values), np.float32)
-            if not (is_vector(payload, grant.values) and np.isfinite(payload[0]).all()):
+            if not (is_vector(payload, grant.values) and is_finite(payload[0])):
                 upload.reports["malformed"] = True
             elif self._exact:
                 self._sums[0] += payload[0] * grant.gain

@@ -8,7 +8,7 @@ from airloom_core.links.catalogue import KEY
 from airloom_core.links.link import Link
 from airloom_core.needs import Feature
 from airloom_core.user_calls import calling
-from airloom_core.wire.medium import is_vector
+from airloom_core.wire.medium import is_finite, is_vector
 
 
 def decode_payload(
@@ -29,4 +29,4 @@ def decode_payload(
     elif payload and Feature.BITS not in link.gives:
         with calling(KEY, link, link.scenario.seed, round=round, device=device):
             payload = [np.asarray(link.decode(payload[0], scale), np.float32)]
-    return payload[0] if is_vector(payload, size) and np.isfinite(payload[0]).all() else None
+    return payload[0] if is_vector(payload, size) and is_finite(payload[0]) else None

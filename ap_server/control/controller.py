@@ -149,7 +149,7 @@ class Controller:
         )
         with calling("scheduling.policy", self._scheduler, seen.seed, round=seen.round, block=seen.decision):
             chosen = np.asarray(self._scheduler(candidates))
-        if chosen.size and (chosen.dtype.kind not in "iu" or not np.isin(chosen, devices).all()):
+        if chosen.size and (chosen.dtype.kind not in "iu" or not _are_among(chosen, devices)):
             raise RunFailed(
                 f"scheduling.policy must return numbers out of candidates.devices, but gave {chosen}"
             )
@@ -168,6 +168,10 @@ class Controller:
         if link.divides_band and Feature.BLOCKS in link.gives:
             return self.allocator.share_band(seen.round, orders)
         return replace(orders, bandwidth_hz=np.full(count, link.equal_share_hz(count)))
+
+
+def _are_among(chosen: IntArray, sorted_devices: IntArray) -> bool:
+    return bool((sorted_devices.take(sorted_devices.searchsorted(chosen), mode="clip") == chosen).all())
 
 
 def _for_each(orders: Orders, devices: IntArray) -> Orders:

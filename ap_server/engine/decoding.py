@@ -67,27 +67,25 @@ class Decoder:
         columns = rows, own["status"], own["summed"], malformed, self._weights[rows]
         told = reports[["device", "scale", "inverse_variance", "sum_error"]].tolist()
         payloads.reverse()
+        delivered, maximal_ratio = int(Status.DELIVERED), self._scenario.allocation.combining == "mrc"
         for row, status, summed, broken, weight, (device, scale, snr, error) in zip(
             *(column.tolist() for column in columns), told, strict=True
         ):
             payload = payloads.pop()  # so that a large one is freed as soon as it is used
             if summed and payload:
                 self._sums[int(transfers["station"][row])] = payload[0], 1 / snr, error
-            if status != Status.DELIVERED or (summed and not broken):
+            if status != delivered or (summed and not broken):
                 continue
             if broken or (values := self._decode(payload, device, scale)) is None:
                 transfers["status"][row] = Status.REJECTED
             elif self._pending and self._pending[0] == device:
                 self._pending[1].add(values, snr)
+            elif weight and self._exact:
+                self.heard.append(device)
+                yield Update(device, values, weight)
             elif weight:
                 yield from self._flush()
-                self._pending = (
-                    device,
-                    Combiner(self._scenario.allocation.combining == "mrc", values, snr),
-                    weight,
-                )
-                if self._exact:
-                    yield from self._flush()
+                self._pending = (device, Combiner(maximal_ratio, values, snr), weight)
 
     def rest(self) -> Iterator[Update]:
         yield from self._flush()

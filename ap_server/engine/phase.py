@@ -10,7 +10,7 @@ import numpy as np
 from airloom_core.arrays import Array, BoolArray, FloatArray, IntArray
 from airloom_core.links.transfers import Status, Uploads, ends_s, new_transfers
 from airloom_core.needs import Feature
-from airloom_core.rows import REPORT, new_grants
+from airloom_core.rows import NONE, REPORT, new_grants
 from airloom_core.user_calls import paused
 from ap_server.engine import faults
 from ap_server.engine.context import Context
@@ -157,7 +157,8 @@ class Phase:
         if Feature.COPIES in context.link.gives:
             slots, weight = allocate(self, orders)
             orders = replace(orders, weight=weight)
-            self._works[devices] &= self._reported[devices] | np.isin(devices, slots)
+            has_slot = np.bincount(slots[slots != NONE], minlength=len(self._works)) > 0
+            self._works[devices] &= (self._reported | has_slot)[devices]
         uploads, relay, values = (
             replace(self.uploads(orders), slots=slots),
             context.scenario.relay,
