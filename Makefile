@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 SLOW_TESTS := tests/compose/ tests/on_ray/ tests/test_docs.py tests/test_examples.py tests/sweeps/ tests/faults/
 TESTS := $(sort $(dir $(wildcard tests/*/test_*.py)) $(wildcard tests/test_*.py))
 
-.PHONY: demo test lint generate bench bench-logistic bench-networks
+.PHONY: demo test lint generate manual bench bench-logistic bench-networks
 .NOTPARALLEL: bench
 
 demo: .venv/.installed
@@ -23,6 +23,10 @@ lint: .venv/.installed-dev
 generate: .venv/.installed-dev .venv-protoc/.installed
 	.venv-protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
 	$(BIN)/python tools/scenario_reference.py > docs/scenario.md
+
+manual: .venv/.installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/manual
+	@echo "Open build/manual/docs/index.html"
 
 bench: bench-logistic bench-networks
 
