@@ -6,6 +6,7 @@ include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/*.rst"]
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
+autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints_format = "short"
 default_role = "code"

@@ -46,6 +46,22 @@ def test_ppo_learns_a_scheduler_that_beats_random_on_new_seeds(tmp_path):
     assert learned_s < 0.85 * random_s
 
 
+def test_flying_to_the_devices_saves_radio_energy(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "trajectory/compare.py"], cwd=tmp_path, check=True)
+    means = pd.read_csv(tmp_path / "runs/trajectories/means.csv").set_index("relay.flight")
+    assert means.missing.tolist() == [0] * 4
+    assert means.radio_energy_j["planned"] < means.radio_energy_j["hover"]
+    assert "to_the_weakest" in (tmp_path / "runs/trajectories/figure.svg").read_text()
+
+
+def test_vehicles_that_do_not_wait_are_more_accurate_at_the_same_time(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "asynchronous/compare.py"], cwd=tmp_path, check=True)
+    means = pd.read_csv(tmp_path / "runs/asynchronous/means.csv").set_index("series")
+    assert means.missing.tolist() == [0] * 4
+    assert means.accuracy["FedBuff"] > means.accuracy["FedAvg"]
+    assert "FedAsync" in (tmp_path / "runs/asynchronous/figure.svg").read_text()
+
+
 def test_the_csv_example_beats_the_commonest_label(tmp_path):
     result = run(tmp_path, scenario=EXAMPLES / "own_csv")
     labels = pd.read_csv(result.scenario.data.path, sep=None, engine="python")[result.scenario.data.label]

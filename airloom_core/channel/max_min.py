@@ -15,7 +15,7 @@ _TINY = 1e-300
 
 
 def max_min_combiner(channels: Array, rng: np.random.Generator) -> Array:
-    """A unit vector m that makes min |mᴴh|² large, over the rows h of `channels`."""
+    """A unit vector m that makes `min |mᴴh|²` large, over the rows h of `channels`."""
     senders, antennas = channels.shape
     if antennas == 1 or not senders:
         return np.eye(1, antennas, dtype=complex).ravel()

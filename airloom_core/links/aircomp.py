@@ -35,7 +35,7 @@ class AircompLink(Link):
     def channels(self, uploads: Uploads, transfers: Array, time_s: float) -> tuple[Array, Array]:
         """The true and the estimated channels of `transfers`, which all go to one station, at `time_s`.
 
-        Each has a row for each transfer and a column for each antenna. |channel|² is a power gain, with path loss.
+        Each has a row for each transfer and a column for each antenna. `|channel|²` is a power gain, with path loss.
         """
         return uploads.air.channels(transfers, uploads.round, time_s)
 

@@ -24,10 +24,11 @@ def read_frame(frame: pb.Frame) -> tuple[Array, list[list[Array]]]:
     counts = reports["tensors"].tolist()
     if min(counts, default=0) < 0 or sum(counts) != len(tensors):
         raise Malformed("a frame's rows and tensors do not agree")
-    payloads, start = [], 0
+    payloads: list[list[Array]] = []
+    start = 0
     for row, count in enumerate(counts):
         try:
-            payloads.append([read_tensor(tensor) for tensor in tensors[start : start + count]])
+            payloads.append(list(map(read_tensor, tensors[start : start + count])) if count else [])
         except Malformed:
             payloads.append([])
             reports["malformed"][row] = True

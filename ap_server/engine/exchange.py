@@ -150,7 +150,7 @@ class Exchange:
                 stop += 1
             rows, start = slice(start, stop), stop
             self._placement.note(request.reports[rows])
-            yield Fetched(rows, request.reports[rows], [arrived.pop(row) for row in range(rows.start, stop)])
+            yield Fetched(rows, request.reports[rows], list(map(arrived.pop, range(rows.start, stop))))
 
     def tell_unheard(self, devices: IntArray) -> None:
         """Have these devices take back what their last update changed in them."""

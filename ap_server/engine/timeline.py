@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Self
 
 import numpy as np
 
 from airloom_core.arrays import Array, FloatArray, IntArray
 from airloom_core.formats.records import Row, Transmission, route_of
-from airloom_core.links.transfers import TRANSFER, Status, Transfer
+from airloom_core.links.transfers import TRANSFER, Status
 from airloom_core.rows import NONE, join_rows
 from airloom_core.scenario.relay import MAX_UAVS
 from airloom_core.world.world import World
@@ -21,7 +20,6 @@ _COLUMNS = [
     *("device", "station", "status", "block", "snr", "bits", "retransmissions"),
     *("start_s", "airtime_s", "delay_s", "power_w", "bandwidth_hz"),
 ]
-_PICK = itemgetter(*(Transfer._fields.index(name) for name in _COLUMNS))
 _UNSENT = Transmission(0, 0, "", "", "")[6:]
 ROUTE_WORDS = [route_of(station) for station in range(1 + MAX_UAVS)]
 
@@ -112,27 +110,19 @@ def rows_of(
     sent: list[Row] = []
     last, copy = NONE, 0
     ages = [0] * len(transfers) if staleness is None else staleness.tolist()
-    for values, age in zip(map(_PICK, transfers.tolist()), ages, strict=True):
+    for values, age in zip(transfers[_COLUMNS].tolist(), ages, strict=True):
         device, station, status, block, snr, bits, again, start_s, airtime_s, delay_s, power_w, band_hz = (
             values
         )
-        head = (
-            round,
-            device,
-            payload,
-            ROUTE_WORDS[station],
-            STATUS_WORDS[status],
-            None if block == NONE else block,
-        )
+        route, word, block = ROUTE_WORDS[station], STATUS_WORDS[status], None if block == NONE else block
         if start_s != start_s:
-            unsent.append((*head, *_UNSENT))
+            unsent.append((round, device, payload, route, word, block, *_UNSENT))
             continue
-        copy, last = copy + 1 if copies and device == last else 0, device
+        copy = copy + 1 if copies and device == last else 0
+        last = device
         snr_db = 10 * math.log10(snr) if 0 < snr < math.inf else None
-        sent.append(
-            (
-                *(*head, copy, None if status else important, snr_db, bits or None, again),
-                *(start_s, airtime_s, delay_s, power_w, power_w * airtime_s, band_hz, age),
-            )
-        )
+        sent.append((
+            round, device, payload, route, word, block, copy, None if status else important, snr_db, bits or None,
+            again, start_s, airtime_s, delay_s, power_w, power_w * airtime_s, band_hz, age,
+        ))  # fmt: skip
     return unsent + sent

@@ -25,7 +25,7 @@ class Opening:
     unsent: IntArray
     """(devices, classes): how many samples are left."""
     fades: Callable[..., FloatArray]
-    """|h|² of every device in this block: its gain over its own mean. `fades(after_broadcast=True)` gives it in the
+    """`|h|²` of every device in this block: its gain over its own mean. `fades(after_broadcast=True)` gives it in the
     block that follows a coded broadcast."""
 
 

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 import pytest
 
 import airloom
+from benchmarks.kills import CASES
 from tests import needs
 from tests.on_ray.hosts import HOME, Host, Notebook, require_namespaces
 from tests.running import AIRLOOM, PLUGINS, run, settings, wait_until
@@ -52,6 +53,11 @@ def small_hash(tmp_path_factory):
 def test_the_model_is_that_of_local_processes_and_the_placement_is_printed(notebook, tmp_path):
     assert notebook("answer = run({}, 'demo', hosts=2)") == run(tmp_path, scenario="demo").model_sha256
     assert "embedded Ray on 127.0.0.1: ap, host-0, host-1, relay" in notebook.log.read_text()
+
+
+def test_buffered_rounds_through_two_aggregating_uavs_give_the_local_model(notebook, tmp_path):
+    changes = CASES["buffered-swarm"] | {"training.rounds": 6}
+    assert notebook(f"answer = run({changes}, hosts=1)") == run(tmp_path, changes, scenario={}).model_sha256
 
 
 def test_the_users_process_is_left_as_it_was(notebook):
