@@ -14,7 +14,7 @@ import airloom
 from tests import needs
 from tests.compose.project import USER, docker
 from tests.metrics.prometheus import final
-from tests.running import PLUGINS, rows
+from tests.running import PLUGINS, rows, settings
 
 pytestmark = pytest.mark.xdist_group("containers")  # one image serves them all
 
