@@ -133,8 +133,8 @@ class FlowerModel(Model):
         return np.concatenate([array.ravel() for array in arrays], dtype=np.float32, casting="unsafe")
 
 
-def _is_number(value: object) -> bool:
-    return np.shape(value) == () and np.asarray(value).dtype.kind in "buif"  # type: ignore[arg-type]
+def _is_number(value: Any) -> bool:
+    return np.shape(value) == () and np.asarray(value).dtype.kind in "buif"
 
 
 def _check(result: Any, method: str) -> None:
