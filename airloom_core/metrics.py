@@ -11,7 +11,7 @@ Registry = CollectorRegistry | None
 """None where nobody asked for metrics."""
 
 
-class Sent:
+class SentCounters:
     """What a host or the relay puts on the wire."""
 
     def __init__(self, registry: Registry) -> None:

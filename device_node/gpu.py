@@ -24,7 +24,7 @@ def gpu_of(host: str) -> torch.device:
     return torch.device("cuda", int(number) % torch.cuda.device_count() if number.isdecimal() else 0)
 
 
-class Batches:
+class TrainingGroups:
     """When the first device of a group is due, the whole group is trained, and the others' weights are kept."""
 
     def __init__(

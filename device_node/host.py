@@ -14,7 +14,7 @@ from airloom_core.datasets.partition import fingerprint, partition
 from airloom_core.errors import AirloomError
 from airloom_core.learning.catalogue import Shape
 from airloom_core.learning.evaluation import answer
-from airloom_core.metrics import Registry, Sent
+from airloom_core.metrics import Registry, SentCounters
 from airloom_core.rows import GRANT, Grant
 from airloom_core.scenario.learning import USES_GPU
 from airloom_core.scenario.schema import Scenario
@@ -32,7 +32,7 @@ from device_node.trainer import Trainer
 
 class Host:
     def __init__(self, registry: Registry) -> None:
-        self._sent = Sent(registry)
+        self._sent = SentCounters(registry)
         self._carried = Gauge("airloom_host_devices", "Devices that this host carries.", registry=registry)
         self._busy = Counter("airloom_host_busy_seconds", "Wall time spent on orders.", registry=registry)
 
@@ -69,7 +69,9 @@ def _join(ap: Connection, scenario: Scenario) -> tuple[Iterator[pb.Downlink], Sh
 
 
 class _Session:
-    def __init__(self, ap: Connection, scenario: Scenario, shape: Shape, shards: Shards, sent: Sent) -> None:
+    def __init__(
+        self, ap: Connection, scenario: Scenario, shape: Shape, shards: Shards, sent: SentCounters
+    ) -> None:
         self._sent = sent
         self._ap, self._scenario, self._shape, self._shards = ap, scenario, shape, shards
         self._relays: dict[Connection, Any] = {}

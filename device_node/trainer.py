@@ -38,7 +38,7 @@ from device_node.garbage import corrupt
 from device_node.undo import UndoLog
 
 if TYPE_CHECKING:
-    from device_node.gpu import Batches
+    from device_node.gpu import TrainingGroups
 
 _RESIDUAL = "compression residual"
 
@@ -66,7 +66,7 @@ class Trainer:
         self._states_before = UndoLog()
         self._gradients: dict[int, Float32Array] = {}
         self._results: dict[int, _Result] = {}
-        self._batches: Batches | None = None
+        self._groups: TrainingGroups | None = None
 
     @property
     def model(self) -> Model:
@@ -79,12 +79,12 @@ class Trainer:
         assert isinstance(self._model, TorchModel)
         self._model.move_to(gpu.gpu_of(host))
         if type(self._algorithm).train is FedAvg.train and self._work_is_known:
-            self._batches = gpu.Batches(self._model, self._shards, self._work_of)
+            self._groups = gpu.TrainingGroups(self._model, self._shards, self._work_of)
 
     def expect(self, grants: list[Grant]) -> None:
         """See a message's grants before they are answered."""
-        if self._batches:
-            self._batches.plan(
+        if self._groups:
+            self._groups.plan(
                 g for g in grants if g.device not in self._results and g.downlink_snr == math.inf
             )
 
@@ -183,7 +183,7 @@ class Trainer:
             ("training.algorithm", self._algorithm) if own_algorithm else ("model.kind", self._model)
         )
         with self._calling(key, target, local.device), counting() as tally:
-            ready = self._batches.trained(local.device, self._weights) if self._batches else None
+            ready = self._groups.trained(local.device, self._weights) if self._groups else None
             weights = np.asarray(self._algorithm.train(local), np.float32) if ready is None else ready
             counted = not (self._work_is_known or self._privacy)  # a count may tell of the data
             if counted and (tally.stepped or np.array_equal(weights, self._weights)):

@@ -7,7 +7,7 @@ import grpc
 
 from airloom_core import own_code
 from airloom_core.events import Emit
-from airloom_core.metrics import Refused, Registry, Sent
+from airloom_core.metrics import Refused, Registry, SentCounters
 from airloom_core.plugins import users_traceback
 from airloom_core.rows import GRANT, Received
 from airloom_core.wire import airloom_pb2 as pb
@@ -23,12 +23,12 @@ from uav_relay.averaging import Averager
 _GRANT_PATIENCE_S = 60.0
 
 
-class Relay:
+class RelayNode:
     """Hosts reach this node at the host name `advertise`, or at `bind`."""
 
     def __init__(self, bind: str, advertise: str | None, emit: Emit, registry: Registry) -> None:
         self._bind, self._advertise, self._emit = bind, advertise, emit
-        self._sent, self._gate = Sent(registry), Gate(_GRANT_PATIENCE_S)
+        self._sent, self._gate = SentCounters(registry), Gate(_GRANT_PATIENCE_S)
         if registry:
             registry.register(Refused(lambda: self._gate.refused))
 
@@ -59,7 +59,7 @@ class Relay:
 class _Forwarder:
     """It is called from every host's thread."""
 
-    def __init__(self, ap: Connection, sent: Sent, gate: Gate, averager: Averager) -> None:
+    def __init__(self, ap: Connection, sent: SentCounters, gate: Gate, averager: Averager) -> None:
         self._ap, self._sent, self._gate, self._averager = ap, sent, gate, averager
         self._lock = threading.Lock()
         self.reset(0)

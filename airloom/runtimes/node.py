@@ -22,11 +22,11 @@ from airloom_core.events import Emit
 from airloom_core.formats.folder import RunFolder
 from airloom_core.metrics import Registry, snapshot
 from airloom_core.user_calls import naming_slow_calls
-from airloom_core.wire.client import Identity, stay_joined
+from airloom_core.wire.client import Caller, stay_joined
 from airloom_core.wire.credentials import Credentials
 from ap_server.server import ApOptions, run_ap
 from device_node.host import Host
-from uav_relay.relay import Relay
+from uav_relay.relay import RelayNode
 
 _METRICS_EVERY_S = 0.5
 
@@ -84,15 +84,15 @@ def _spec_of(fields: dict[str, Any]) -> NodeSpec:
 
 
 def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
-    identity = Identity(spec.name, spec.credentials, paths=spec.paths)
+    caller = Caller(spec.name, spec.credentials, paths=spec.paths)
     if spec.role == "ap":
         options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry, spec.episode)
         run_ap(RunFolder(Path(spec.folder)), options, spec.credentials, emit, stop)
     elif spec.role == "relay":
-        relay = Relay(spec.bind, spec.advertise, emit, registry)
-        stay_joined(spec.ap_address, identity, spec.wait_s, stop, relay.serve)
+        relay = RelayNode(spec.bind, spec.advertise, emit, registry)
+        stay_joined(spec.ap_address, caller, spec.wait_s, stop, relay.serve)
     else:
-        stay_joined(spec.ap_address, identity, spec.wait_s, stop, Host(registry).serve)
+        stay_joined(spec.ap_address, caller, spec.wait_s, stop, Host(registry).serve)
 
 
 @contextmanager

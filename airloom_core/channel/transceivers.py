@@ -97,7 +97,7 @@ def _aligned(senders: Senders, amplitudes: FloatArray, rule: PowerRule) -> Desig
     return Design(np.sqrt(share) * np.exp(-1j * np.angle(scalar)), combiner, (2 / inverse_variance) ** 0.5)
 
 
-class Reception(NamedTuple):
+class DesignResult(NamedTuple):
     """What a design comes to over the true channels. Arrays have an entry for each sender."""
 
     gain: FloatArray
@@ -109,10 +109,10 @@ class Reception(NamedTuple):
     """The SNR at which the receiver could hear it with the best combiner, if it knew the others' signals."""
 
 
-def reception(design: Design, channels: Array) -> Reception:
+def reception(design: Design, channels: Array) -> DesignResult:
     transmit, combiner, receive = design
     power_share = np.minimum(np.abs(transmit) ** 2, 1.0)
-    return Reception(
+    return DesignResult(
         receive * (channels @ combiner.conj() * transmit).real,
         float(receive**2 * np.vdot(combiner, combiner).real / 2),
         power_share,

@@ -44,7 +44,7 @@ _SETTINGS_IN_1 = {
 }
 
 
-class Parts:
+class CheckpointParts:
     """A checkpoint's parts. A place is a part's name, and then those of fields. A missing one is passed over."""
 
     def __init__(self, trees: dict[str, Any]) -> None:
@@ -71,7 +71,7 @@ class Parts:
         return holder
 
 
-def _parts_from_1(parts: Parts, keys: dict[str, Any]) -> None:
+def _parts_from_1(parts: CheckpointParts, keys: dict[str, Any]) -> None:
     """`keys` are the run's dotted scenario keys."""
     for (part, choice), settings in _SETTINGS_IN_1.items():
         if keys[part] == choice:
@@ -110,7 +110,7 @@ def migrate_index(index: dict[str, Any]) -> dict[str, Any]:
         for tree in [*index["parts"].values(), index["devices"]]:
             for number, node in enumerate(_nodes(tree)):
                 node["id"] = number
-        _parts_from_1(Parts(index["parts"]), index["identity"])
+        _parts_from_1(CheckpointParts(index["parts"]), index["identity"])
         marks = {
             name: {"columns": FIRST_COLUMNS[name], "size": size, "tail": index["table_tails"][name]}
             for name, size in index["table_sizes"].items()

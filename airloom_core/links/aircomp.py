@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from airloom_core.arrays import Array, BoolArray, FloatArray
-from airloom_core.channel.transceivers import Design, Reception, Senders, Transceiver, reception
+from airloom_core.channel.transceivers import Design, DesignResult, Senders, Transceiver, reception
 from airloom_core.errors import RunFailed
 from airloom_core.links.link import Link
 from airloom_core.links.transfers import Status, Uploads
@@ -106,7 +106,7 @@ class AircompLink(Link):
 
     def _receive(
         self, uploads: Uploads, transfers: Array, channels: Array, weights: FloatArray, scales: FloatArray
-    ) -> Reception:
+    ) -> DesignResult:
         (true, estimated), station = channels, int(transfers["station"][0])
         seed, block = self.scenario.seed, int(transfers["slot"][0]) + station
         senders = Senders(

@@ -9,7 +9,7 @@ from airloom_core.arrays import Array, Float32Array, FloatArray
 from airloom_core.channel.aircomp import invert_channels
 from airloom_core.channel.broadband import Subchannels
 from airloom_core.channel.fading import Fading
-from airloom_core.channel.transceivers import Reception
+from airloom_core.channel.transceivers import DesignResult
 from airloom_core.links.aircomp import AircompLink
 from airloom_core.links.transfers import Status, Uploads
 from airloom_core.needs import Feature
@@ -44,10 +44,10 @@ class BroadbandLink(AircompLink):
 
     def _receive(
         self, uploads: Uploads, transfers: Array, channels: Array, weights: FloatArray, scales: FloatArray
-    ) -> Reception:
+    ) -> DesignResult:
         amplitudes, snr = weights * scales, 2 * channels[0] ** 2 / self._inversion_cost
         inverse_variance, power_share = invert_channels(amplitudes, snr)
-        return Reception(amplitudes, 1 / inverse_variance, power_share, np.full(len(snr), math.inf))
+        return DesignResult(amplitudes, 1 / inverse_variance, power_share, np.full(len(snr), math.inf))
 
 
 class OneBitLink(BroadbandLink):

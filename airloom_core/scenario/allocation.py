@@ -37,7 +37,7 @@ def _federated_blocks(scenario: Any) -> int:
     return int(scenario.resource_blocks if RESOURCE_BLOCKS.holds(scenario) else scenario.devices.count)
 
 
-class Allocation(Pluggable):
+class AllocationSettings(Pluggable):
     """Who gets the resource blocks."""
 
     policy: Annotated[

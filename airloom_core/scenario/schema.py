@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from airloom_core.scenario.allocation import Allocation
+from airloom_core.scenario.allocation import AllocationSettings
 from airloom_core.scenario.control import Control
 from airloom_core.scenario.data import Data
 from airloom_core.scenario.declarations import (
@@ -57,7 +57,7 @@ class Scenario(Section):
     channel: Channel = Field(default_factory=Channel)
     relay: Relay = Field(default_factory=Relay)
     control: Control = Field(default_factory=Control)
-    allocation: Allocation = Field(default_factory=Allocation)
+    allocation: AllocationSettings = Field(default_factory=AllocationSettings)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     aggregation: Aggregation = Field(default_factory=Aggregation)
     compression: Compression = Field(default_factory=Compression)

@@ -34,7 +34,7 @@ _DESCRIBE_S = 10.0
 
 
 @dataclass(frozen=True)
-class Identity:
+class Caller:
     """Who is dialling."""
 
     name: str
@@ -56,14 +56,14 @@ def open_channel(address: str, credentials: Credentials) -> grpc.Channel:
 class Connection:
     """One channel to a receiver, with at most one session on it."""
 
-    def __init__(self, address: str, identity: Identity) -> None:
-        self.identity = identity
+    def __init__(self, address: str, caller: Caller) -> None:
+        self.caller = caller
         self.epoch = 0
         self.welcomed = False
-        self._channel = open_channel(address, identity.credentials)
+        self._channel = open_channel(address, caller.credentials)
         self._metadata = (
-            ("authorization", f"Bearer {identity.credentials.token}"),
-            (SESSION_KEY, identity.session),
+            ("authorization", f"Bearer {caller.credentials.token}"),
+            (SESSION_KEY, caller.session),
         )
         self._outbox = Outbox(pb.Uplink)
 
@@ -72,9 +72,7 @@ class Connection:
         request = pb.DescribeRequest(protocol=pb.PROTOCOL_VERSION).SerializeToString()
         answer = pb.Description.FromString(call(request, metadata=self._metadata, timeout=_DESCRIBE_S))
         try:
-            return Scenario.model_validate(
-                with_changes(json.loads(answer.scenario_json), self.identity.paths)
-            )
+            return Scenario.model_validate(with_changes(json.loads(answer.scenario_json), self.caller.paths))
         except ValueError as error:
             raise BadInput(
                 f"the AP runs another version of Airloom; install the same here\n{error}"
@@ -87,7 +85,7 @@ class Connection:
 
     def join(self, hello: pb.Hello) -> Iterator[pb.Downlink]:
         """Say hello to the AP, and give its messages until it finishes the run."""
-        hello.protocol, hello.name = pb.PROTOCOL_VERSION, self.identity.name
+        hello.protocol, hello.name = pb.PROTOCOL_VERSION, self.caller.name
         self.send(pb.Uplink(hello=hello))
         for message in read_messages(self.open(), pb.Downlink):
             if message.HasField("finish"):
@@ -108,7 +106,7 @@ class Connection:
 
 def stay_joined(
     address: str,
-    identity: Identity,
+    caller: Caller,
     wait_s: float,
     stop: threading.Event,
     serve: Callable[[Connection], None],
@@ -124,19 +122,17 @@ def stay_joined(
     threading.Thread(target=hang_up, daemon=True).start()
     give_up = time.monotonic() + wait_s
     while not stop.is_set():
-        with closing(Connection(address, identity)) as connection:
+        with closing(Connection(address, caller)) as connection:
             current[:] = [connection]
             try:
                 return serve(connection)
             except grpc.RpcError as error:
                 if error.code() in _REFUSALS:
-                    raise BadInput(
-                        f"the AP at {address} refused {identity.name}: {error.details()}"
-                    ) from None
+                    raise BadInput(f"the AP at {address} refused {caller.name}: {error.details()}") from None
                 cause = error.details() or error.code().name
                 if "CERTIFICATE_VERIFY_FAILED" in cause:
                     raise BadInput(
-                        f"the AP at {address} has another certificate; give {identity.name} the AP's credentials"
+                        f"the AP at {address} has another certificate; give {caller.name} the AP's credentials"
                     ) from None
             except (ConnectionError, Malformed) as error:
                 cause = str(error)
@@ -147,6 +143,6 @@ def stay_joined(
         if connection.welcomed:
             give_up = time.monotonic() + wait_s
         if time.monotonic() > give_up and not stop.is_set():
-            raise RunFailed(f"{identity.name} could not join the AP at {address} in {wait_s:g} s: {cause}")
+            raise RunFailed(f"{caller.name} could not join the AP at {address} in {wait_s:g} s: {cause}")
         stop.wait(_RETRY_S)
     return None

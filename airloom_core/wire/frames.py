@@ -3,7 +3,7 @@
 import numpy as np
 
 from airloom_core.arrays import Array
-from airloom_core.metrics import Sent
+from airloom_core.metrics import SentCounters
 from airloom_core.rows import REPORT, Report
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import FRAME_BYTES
@@ -14,7 +14,7 @@ from airloom_core.wire.tensors import write_tensor
 class FrameWriter:
     """Sends uploads a frame at a time, as a message costs far more than its bytes."""
 
-    def __init__(self, connection: Connection, epoch: int, sent: Sent) -> None:
+    def __init__(self, connection: Connection, epoch: int, sent: SentCounters) -> None:
         self._connection, self._epoch, self._sent = connection, epoch, sent
         self._start()
 

@@ -42,7 +42,7 @@ class Peer:
         self.refusal: Refusal | None = None
 
 
-class Station(Protocol):
+class Endpoint(Protocol):
     """The code behind a server."""
 
     def describe(self, request: pb.DescribeRequest) -> pb.Description: ...
@@ -106,11 +106,11 @@ def _one_address(bind: str) -> str:
 
 
 class Server:
-    """A gRPC server for a station. `address` is where it listens, with the port it really got."""
+    """A gRPC server for an endpoint. `address` is where it listens, with the port it really got."""
 
-    def __init__(self, bind: str, credentials: Credentials, medium: Medium, station: Station) -> None:
+    def __init__(self, bind: str, credentials: Credentials, medium: Medium, endpoint: Endpoint) -> None:
         credentials.check_reach(bind)
-        self._station, socket_address = station, _one_address(bind)
+        self._endpoint, socket_address = endpoint, _one_address(bind)
         self._server = grpc.server(
             ThreadPoolExecutor(_MAX_CALLS),
             interceptors=[TokenInterceptor(credentials.token), RadioInterceptor(medium)],
@@ -150,7 +150,7 @@ class Server:
 
     def _describe(self, request: pb.DescribeRequest, context: grpc.ServicerContext) -> pb.Description:
         try:
-            return self._station.describe(request)
+            return self._endpoint.describe(request)
         except Refusal as refusal:
             context.abort(refusal.code, str(refusal))
 
@@ -165,7 +165,7 @@ class Server:
 
     def _read(self, peer: Peer, incoming: Iterator[Incoming]) -> None:
         try:
-            self._station.listen(peer, incoming)
+            self._endpoint.listen(peer, incoming)
         except Refusal as refusal:
             peer.refusal = refusal
         except Malformed as error:

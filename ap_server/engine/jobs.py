@@ -39,7 +39,7 @@ class Job(NamedTuple):
 JOB = dtype_of(Job)
 
 
-class Planned(NamedTuple):
+class PlannedJobs(NamedTuple):
     jobs: Array
     transfers: Array
     ends_s: FloatArray
@@ -57,7 +57,7 @@ class Jobs:
         self.jobs, self.transfers = np.zeros(count, JOB), np.zeros(count, TRANSFER)
         self.band = SharedBand(context) if _later_orders_matter(context) else None
 
-    def plan(self, phase: Phase, timeline: Timeline, orders: Orders) -> Planned:
+    def plan(self, phase: Phase, timeline: Timeline, orders: Orders) -> PlannedJobs:
         """Work out the jobs of `orders`, whose devices are free from their `ready_s` on the timeline."""
         devices, uploads = orders.devices, phase.prepare(orders)
         jobs, computing = np.zeros(len(devices), JOB), phase.computing(devices)
@@ -81,9 +81,11 @@ class Jobs:
             ends_s(transfers), np.where(transfers["status"] == Status.DROPOUT, uploads.ready_s, -math.inf)
         )
         over_s = np.minimum(over_s, timeline.cut_off_s)
-        return Planned(jobs, transfers, np.where(uploads.sending, math.nan, over_s) if self.band else over_s)
+        return PlannedJobs(
+            jobs, transfers, np.where(uploads.sending, math.nan, over_s) if self.band else over_s
+        )
 
-    def start(self, planned: Planned) -> None:
+    def start(self, planned: PlannedJobs) -> None:
         devices, known = planned.jobs["device"], ~np.isnan(planned.ends_s)
         self.busy[devices], self.jobs[devices], self.transfers[devices] = (
             True,

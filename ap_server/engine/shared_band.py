@@ -16,7 +16,7 @@ _STEPS_AT_ONCE = 32
 _FADE_NUMBERS = 1 << 32
 
 
-class _Progress(NamedTuple):
+class _OngoingUpload(NamedTuple):
     device: int = 0
     ready_s: float = 0.0
     asked_hz: float = 0.0
@@ -29,7 +29,7 @@ class _Progress(NamedTuple):
     snr_seconds: float = 0.0
 
 
-PROGRESS = dtype_of(_Progress)
+_ONGOING_UPLOAD = dtype_of(_OngoingUpload)
 
 
 class SharedBand:
@@ -47,13 +47,13 @@ class SharedBand:
         self._in_turn = not context.link.divides_band
         self._total_hz = self._channel.total_bandwidth_hz or math.inf
         self.now_s = 0.0
-        self.uploads = np.zeros(0, PROGRESS)
+        self.uploads = np.zeros(0, _ONGOING_UPLOAD)
         """Those that have not ended, in the order in which they are ready."""
 
     def add(self, uploads: Uploads, transfers: Array) -> None:
         """Take on the uploads that can be sent. `transfers` has a row for each of them, with its bits."""
         sending = uploads.sending
-        new, own = np.zeros(np.count_nonzero(sending), PROGRESS), transfers[sending]
+        new, own = np.zeros(np.count_nonzero(sending), _ONGOING_UPLOAD), transfers[sending]
         new["device"], new["ready_s"], new["asked_hz"] = (
             own["device"],
             uploads.ready_s[sending],

@@ -24,7 +24,7 @@ from ap_server.control.policies import Policy
 from ap_server.control.staleness import Staleness
 from ap_server.engine.context import Context
 from ap_server.engine.decoding import Update
-from ap_server.engine.jobs import JOB, Jobs, Planned
+from ap_server.engine.jobs import JOB, Jobs, PlannedJobs
 from ap_server.engine.ledger import Reported, outcome_of_jobs
 from ap_server.engine.meter import Outcome
 from ap_server.engine.orders import Orders
@@ -130,7 +130,7 @@ class BufferedLoop(FederatedLoop):
         if np.count_nonzero(self._jobs.busy) < self._places and (orders := self._decide(row)).devices.size:
             self._start(row, orders, self._plan(orders, self.context.events.now_s))
 
-    def _plan(self, orders: Orders, starts_s: FloatArray | float) -> Planned:
+    def _plan(self, orders: Orders, starts_s: FloatArray | float) -> PlannedJobs:
         world, timeline, devices = self.context.world, self._timeline, orders.devices
         timeline.ready_s[devices], timeline.cut_off_s = (
             starts_s,
@@ -156,7 +156,7 @@ class BufferedLoop(FederatedLoop):
             planned.jobs["downlink_snr"] = timeline.grant_columns["downlink_snr"][devices]
         return planned
 
-    def _start(self, row: RoundRow, orders: Orders, planned: Planned) -> None:
+    def _start(self, row: RoundRow, orders: Orders, planned: PlannedJobs) -> None:
         self._jobs.start(planned)
         self._in_wave[planned.jobs["device"]] = True
         row.scheduled += len(planned.jobs)
@@ -203,7 +203,7 @@ class BufferedLoop(FederatedLoop):
         planned = self._plan(orders, starts_s)
         if (kept := starts_s < planned.ends_s.min()).any():
             ended.add(*jobs.finish(int(np.count_nonzero(kept))))
-            self._start(row, orders, Planned(*(rows[kept] for rows in planned)))
+            self._start(row, orders, PlannedJobs(*(rows[kept] for rows in planned)))
 
     def _step_and_close(
         self, row: RoundRow, last: RoundRow, jobs: Array, transfers: Array

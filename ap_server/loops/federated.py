@@ -37,7 +37,7 @@ from ap_server.engine.timeline import Timeline, drain_batteries
 from ap_server.engine.workload import Workload
 from ap_server.loops.hierarchy import EdgeModels
 from ap_server.loops.loop import Loop, diverged
-from ap_server.loops.stepping import Stepper
+from ap_server.loops.stepping import GlobalStepper
 
 _MOST_REJECTED_ROUNDS = 3
 
@@ -58,7 +58,7 @@ class FederatedLoop(Loop):
         self._workload = workload = Workload(context, self._algorithm, self.weights.size)
         self._downlink, self._edges = Downlink(context, self.weights), EdgeModels()
         self._observer = Observer(context, workload, self._downlink)
-        self._stepper = Stepper(context, self._algorithm)
+        self._stepper = GlobalStepper(context, self._algorithm)
         self._controller = (
             TwinController(context, policy, workload)
             if self.scenario.is_twin

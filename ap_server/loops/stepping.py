@@ -16,7 +16,7 @@ from ap_server.engine.decoding import Update
 from ap_server.loops.loop import diverged
 
 
-class Stepper:
+class GlobalStepper:
     def __init__(self, context: Context, algorithm: FedAvg) -> None:
         self._context, self._seed, self._algorithm = context, context.scenario.seed, algorithm
         self.aggregator = build_aggregator(context.scenario)

@@ -17,7 +17,7 @@ from airloom.report.tally import BlockTally
 from airloom_core.errors import BadInput, RunFailed
 from airloom_core.formats.checkpoint import Checkpoint, check_scenario
 from airloom_core.formats.folder import RunFolder
-from airloom_core.formats.migrations import FIRST_COLUMNS, Parts
+from airloom_core.formats.migrations import FIRST_COLUMNS, CheckpointParts
 from airloom_core.formats.reader import NUMBER, Tail, read_frame, rounds_of
 from airloom_core.formats.records import Records, RoundRow, Transmission
 from airloom_core.formats.summary import processor, versions
@@ -154,7 +154,7 @@ def test_a_built_in_part_under_other_names_is_an_error_until_it_is_migrated():
         checkpoint.restore({"scheduler": RoundRobin(), "world": later})
     with pytest.raises(RunFailed, match="scheduler is no part"):
         checkpoint.restore({})
-    parts = Parts(checkpoint.parts)
+    parts = CheckpointParts(checkpoint.parts)
     parts.rename("scheduler", to="stage")
     parts.rename("stage", "next", to="turn")
     parts.add("stage", "laps", value=2)
