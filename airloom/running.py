@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from airloom.launcher import Launch
 from airloom.loading import Loaded, ScenarioLike, load, name_of
+from airloom.places import default_folder
 from airloom.progress import show_progress
 from airloom.report.live import show_live
 from airloom.report.page import leave_report
@@ -130,7 +131,7 @@ def announce(watch: Callable[[Event], None], scenario: Scenario, idle: Iterable[
 def _new_folder(name: str) -> Path:
     stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     for attempt in count(1):
-        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        path = default_folder("runs", stem if attempt == 1 else f"{stem}-{attempt}")
         try:
             path.mkdir(parents=True)
             break

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from airloom.charts.chart import FORMATS
 from airloom.loading import Loaded, ScenarioLike, bundled, find_file
+from airloom.places import default_folder
 from airloom.running import Options
 from airloom.sweeps.batch import Batches, Setting, check_all
 from airloom.sweeps.cells import Outcome, Store
@@ -206,7 +207,7 @@ def _default_folder(source: ScenarioLike, plan: Plan) -> Path:
         others.append(repr(source))
     elif source not in bundled():
         others.append(str(find_file(source).resolve()))
-    return Path("sweeps", f"{name}-{zlib.crc32(repr(others).encode()):08x}" if others else name)
+    return default_folder("sweeps", f"{name}-{zlib.crc32(repr(others).encode()):08x}" if others else name)
 
 
 @contextmanager

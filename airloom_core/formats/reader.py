@@ -129,6 +129,7 @@ def read_frame(folder: Path, name: str) -> "DataFrame":
     import pandas
 
     path, words = folder / f"{name}.csv", dict.fromkeys(("status", "payload", "route"), "category")
+    is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)  # and it deprecates the option
     try:
         table = pandas.read_csv(
             path,
@@ -136,6 +137,7 @@ def read_frame(folder: Path, name: str) -> "DataFrame":
             keep_default_na=False,
             na_values=["", "nan"],
             low_memory=name != "rounds",  # a logged column's type must not be guessed from a part of it
+            **({} if is_exact else {"float_precision": "round_trip"}),
         )
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot read {path}: {error}") from None

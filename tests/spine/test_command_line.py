@@ -2,9 +2,11 @@ import hashlib
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import airloom
 from tests.running import cli, rows, weights
 
 
@@ -57,3 +59,11 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "typer" in loaded
     assert not {"numpy", "grpc", "pydantic", "ray", "altair", "pandas"} & set(loaded)
+
+
+def test_a_ray_job_keeps_its_run_outside_the_folder_that_ray_deletes(tmp_path, monkeypatch):
+    (job := tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1").mkdir(parents=True)
+    monkeypatch.chdir(job)
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    result = airloom.run({"training.rounds": 1}, hosts=1, report=False, progress=False)
+    assert result.folder.parent == tmp_path / "runs"

@@ -13,6 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from airloom.places import is_in_ray_job
 from airloom.runtimes.ray.cluster import machine_types
 from airloom.runtimes.ray.connection import warm_up
 from airloom.runtimes.runtime import MOST_DEFAULT_HOSTS, STOP_GRACE_S, Event, NodeSpec, raise_if_failed
@@ -127,7 +128,7 @@ class RayRuntime(Client):
         return max(1, min(most, int(self.free_cpus), MAX_HOSTS))
 
     def reserve(self, specs: Sequence[NodeSpec]) -> None:
-        if "working_dir_files" in Path(specs[0].folder).parts:
+        if is_in_ray_job(Path(specs[0].folder)):
             say(
                 "the run folder is in this job's working folder, which Ray may delete; give --out a full path"
             )
