@@ -31,7 +31,7 @@ def joining_nodes(scenario: Scenario, ap: NodeSpec) -> list[NodeSpec]:
     """The hosts and the relays of a run, still without the AP's address."""
     wait_s = scenario.recovery.wait_s
     node = NodeSpec("device", "", ap.credentials, wait_s=wait_s, folder=ap.folder, metrics=ap.metrics)
-    gpus = float(USES_GPU.holds(scenario))
+    gpus = 1.0 if USES_GPU.holds(scenario) else 0.0
     hosts = [replace(node, name=f"host-{n}", cpus=1.0, gpus=gpus) for n in range(ap.hosts)]
     return hosts + [replace(node, role="relay", name=name) for name in relay_names(scenario)]
 

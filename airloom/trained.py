@@ -15,6 +15,7 @@ from airloom_core import own_code
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.encoding import Encoding
 from airloom_core.datasets.samples import Samples
+from airloom_core.effect import with_values
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import FORMAT_VERSION, check_version
 from airloom_core.scenario.schema import Scenario
@@ -107,11 +108,13 @@ class TrainedModel:
         scenario = own_code.as_it_ran(self._scenario, self._folder)
         with own_code.importing(scenario):
             if self._model is None:
-                plain = np.repeat(np.float32([[1], [0], [1]]), features.shape[1], axis=1)
-                examples = Samples(np.concatenate([features[:2], plain])[:3], np.zeros(3, np.int64))
-                self._model = build_model(
-                    scenario, Shape(**self._shape, examples=examples, parts=self.encoding.parts)
-                )
+                parts, settings = self.encoding.parts, scenario.model
+                given = features[: 2 if parts or settings.input_shape else 0]  # rows must not choose the form
+                plain = np.repeat(np.array([[1], [0], [1]], np.float32), features.shape[1], axis=1)
+                examples = Samples(np.concatenate([given, plain])[:3], np.zeros(3, np.int64))
+                # A module that has been trained is not refused for mixing rows.
+                lenient = with_values(scenario, {"model.evaluation_batch": settings.evaluation_batch or 64})
+                self._model = build_model(lenient, Shape(**self._shape, examples=examples, parts=parts))
             with calling("model.kind", self._model, scenario.seed):
                 yield self._model
 

@@ -108,6 +108,7 @@ def _check_inputs(scenario: Scenario) -> dict[str, Any]:
         Scorers(scenario, dataset, model, initial_weights(model, scenario.seed))
     return {
         "data.partition": dealing(dataset, scenario.data),
+        "model.input_shape": getattr(model, "chosen_input_shape", None),
         "data.validation": len(dataset.validation) if dataset.validation else 0,
         "devices.cycles_per_sample": scenario.devices.cycles_per_sample or cycles_per_sample(model),
         "model.kind": next((name for name, kind in MODELS.items() if type(model) is kind), None),

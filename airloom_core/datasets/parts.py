@@ -79,6 +79,7 @@ class Parts:
 
     def encode(self, given: Any) -> Float32Array:
         """The features of a data set, a list of its rows, or a batch: an array, a tuple or a mapping of arrays."""
+        rows: list[Any]
         if isinstance(given, Mapping):
             rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
         elif isinstance(given, tuple):

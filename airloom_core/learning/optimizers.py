@@ -133,7 +133,8 @@ def build(settings: Mapping[str, Any]) -> Callable[[Float32Array, Float32Array],
                 raise BadInput(f"{KEY}: betas must be two numbers from 0 to below 1, not {value!r}")
         elif not _is_below(value, np.inf):
             raise BadInput(f"{KEY}: {argument} must be a number from 0 up, or true or false, not {value!r}")
-    return OPTIMIZERS[name](**arguments)
+    optimizer: _Optimizer = OPTIMIZERS[name](**arguments)
+    return optimizer
 
 
 def _is_below(value: Any, limit: float) -> bool:

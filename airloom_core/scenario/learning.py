@@ -64,7 +64,7 @@ class ModelSettings(Pluggable):
     """`logistic`, `linear`, `mlp`, `svm`; with PyTorch, `small_cnn`, `large_cnn`, `resnet18` or `resnet20`; or
     `module:name`. Unset, it is `logistic` for classes, `linear` for numbers, and `svm` in the centralized
     loop."""
-    input_shape: Annotated[Annotated[list[Count], Field(max_length=16)] | None, _MODULE] = None
+    input_shape: Annotated[Annotated[list[Count], Field(max_length=16)] | None, _MODULE, Derived()] = None
     """The shape of one row as a PyTorch module gets it, such as `[1, 28, 28]`. Unset, the module gets flat
     rows if it takes them, and otherwise images as (channels, height, width)."""
     evaluation_batch: Annotated[Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] | None, _MODULE] = None

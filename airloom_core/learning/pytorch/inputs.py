@@ -59,7 +59,7 @@ class SeveralTensors:
 
 
 def tensors_of(parts: Parts, rows: Tensor) -> dict[str, Tensor]:
-    columns = rows.split([part.width for part in parts.inputs], dim=1)
+    columns = torch.split(rows, [part.width for part in parts.inputs], dim=1)
     return {
         part.name or str(place): OneTensor(part.shape, part.dtype)(values.contiguous())
         for place, (part, values) in enumerate(zip(parts.inputs, columns, strict=True))
@@ -84,7 +84,7 @@ def forms(module: nn.Module, data: Shape, stated: list[int] | None, examples: Fl
     elif len(stored) == 3:
         shapes = [(data.features,), channels_first(stored), stored, moved]
     else:
-        shapes = [(data.features,), (1, *stored), stored]
+        shapes = [(data.features,), (1, *stored), stored, (1, data.features)]
     dtypes = ["float32", *["int64"] * np.array_equal(examples, examples.round())]
     return [
         OneTensor(shape, dtype, shape == moved != stored)

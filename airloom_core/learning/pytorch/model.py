@@ -119,6 +119,11 @@ class TorchModel(Model):
         return count / rows or 2 * self.weights.trained
 
     @property
+    def chosen_input_shape(self) -> list[int] | None:
+        """A run records it, so that its model is used in the same way without the training rows."""
+        return list(self.form.shape) if isinstance(self.form, inputs.OneTensor) and not self._parts else None
+
+    @property
     def has_embeddings(self) -> bool:
         return any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in self.module.modules())
 
@@ -202,7 +207,7 @@ class TorchModel(Model):
         if (digest := _digest(weights)) != self._evaluated:
             self._load(weights)
         with nullcontext() if self._is_pure else self.seeded(0), torch.no_grad():
-            parts = self.tensor(features).split(self._at_a_time)
+            parts = torch.split(self.tensor(features), self._at_a_time)
             scores = torch.cat([self._forward(rows, training=False) for rows in parts])
         self._evaluated = digest if self._is_pure and not self._is_lent else None
         return scores

@@ -66,7 +66,7 @@ class Outputs:
     def row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self._own_loss:
             return torch.stack(
-                [self.loss(*row) for row in zip(scores.split(1), labels.split(1), strict=True)]
+                [self.loss(*row) for row in zip(torch.split(scores, 1), torch.split(labels, 1), strict=True)]
             )
         if self._classification:
             return nn.functional.cross_entropy(self.for_each_output(scores), labels, reduction="none")

@@ -25,7 +25,7 @@ def floats(values: Tensor) -> Tensor:
 def _shaped_like(models: Sequence[Tensor], flat: Tensor) -> list[Tensor]:
     """Views of the start of `flat`, in the shapes of `models`: the inverse of `floats`."""
     sizes = [model.numel() * (1 + model.is_complex()) for model in models]
-    parts = flat[: sum(sizes)].split(sizes)
+    parts = torch.split(flat[: sum(sizes)], sizes)
     return [
         (torch.view_as_complex(part.view(-1, 2)) if model.is_complex() else part).view(model.shape)
         for model, part in zip(models, parts, strict=True)
@@ -85,7 +85,7 @@ class Weights:
 
     def load(self, weights: Float32Array) -> None:
         """Give the module these weights, and leave nothing of the last device's turn."""
-        self._memory.copy_(torch.from_numpy(np.require(weights[: self.trained], requirements="CW")))
+        self._memory.copy_(torch.from_numpy(np.require(weights[: self.trained], requirements=["C", "W"])))
         for parameter, view in zip(self.parameters, self._views, strict=True):
             parameter.data, parameter.grad = view, None
             parameter.requires_grad_()
