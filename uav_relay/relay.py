@@ -1,4 +1,4 @@
-"""The UAV: it hears devices through its own medium, and forwards what it heard to the AP."""
+"""The UAV: it receives uploads through its own medium, and forwards them to the AP."""
 
 import threading
 from collections.abc import Iterator

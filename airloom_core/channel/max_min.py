@@ -28,11 +28,11 @@ def max_min_combiner(channels: Array, rng: np.random.Generator) -> Array:
     combiners = np.exp(2j * np.pi * rng.random((_STARTS, senders))) @ (channels / norms**2)
     combiners = _unit(combiners)
     for step in _STEPS:
-        heard = combiners @ conjugates
-        power = heard.real**2 + heard.imag**2 + _TINY
+        gains = combiners @ conjugates
+        power = gains.real**2 + gains.imag**2 + _TINY
         # The slope of a soft minimum of ln|mᴴh|², which hardens as the steps shrink.
         weights = (power.min(axis=1, keepdims=True) / power) ** (0.3 / step)
-        slope = (heard * (weights / power)) @ channels / weights.sum(axis=1, keepdims=True) - combiners
+        slope = (gains * (weights / power)) @ channels / weights.sum(axis=1, keepdims=True) - combiners
         combiners = _unit(combiners + step * _unit(slope))
     return np.asarray(combiners[np.abs(combiners @ conjugates).min(axis=1).argmax()])
 

@@ -98,7 +98,7 @@ def _aligned(senders: Senders, amplitudes: FloatArray, rule: PowerRule) -> Desig
 
 
 class DesignResult(NamedTuple):
-    """What a design comes to over the true channels. Arrays have an entry for each sender."""
+    """What a design achieves over the true channels. Arrays have an entry for each sender."""
 
     gain: FloatArray
     """What its signal is multiplied by."""

@@ -74,17 +74,17 @@ class AircompLink(Link):
             transfers["status"][rows] = Status.TRUNCATED
             return
         weights, scales = uploads.weight[rows] / total, self._scales(uploads, rows)
-        heard = self._receive(uploads, transfers[rows], channels, weights, scales)
-        sends = (heard.power_share > 0) | (weights * scales == 0)
+        result = self._receive(uploads, transfers[rows], channels, weights, scales)
+        sends = (result.power_share > 0) | (weights * scales == 0)
         if not (share := 1.0 if sends.all() else float(weights[sends].sum())):
             sends[:], share = False, 1.0
         senders, amplitudes = transfers[rows], weights * scales * sends / share
-        senders["power_w"] *= heard.power_share
-        senders["amplitude"], senders["gain"], senders["summed"] = amplitudes, heard.gain / share, True
-        senders["inverse_variance"] = inverse_variance = share**2 / max(heard.variance, np.finfo(float).tiny)
+        senders["power_w"] *= result.power_share
+        senders["amplitude"], senders["gain"], senders["summed"] = amplitudes, result.gain / share, True
+        senders["inverse_variance"] = inverse_variance = share**2 / max(result.variance, np.finfo(float).tiny)
         senders["snr"], senders["best_snr"] = (
             inverse_variance * float(amplitudes @ amplitudes),
-            heard.best_snr,
+            result.best_snr,
         )
         transfers[rows[sends]] = senders[sends]
         transfers["status"][rows[~sends]] = Status.TRUNCATED

@@ -136,10 +136,10 @@ class _Reception:
         """The sharers' power along each transfer's own channel. `channels` is (stations, transfers, antennas)."""
         blocks, passed_w = self._transfers["block"], np.zeros(len(self._transfers))
         for row, block in enumerate(blocks.tolist()):
-            heard, others = channels[self._own[0][row]], blocks == block
+            at_station, others = channels[self._own[0][row]], blocks == block
             others[row] = False
-            if own_w := np.vdot(heard[row], heard[row]).real:
-                passed_w[row] = np.square(np.abs(heard[others] @ heard[row].conj())).sum() / own_w
+            if own_w := np.vdot(at_station[row], at_station[row]).real:
+                passed_w[row] = np.square(np.abs(at_station[others] @ at_station[row].conj())).sum() / own_w
         return passed_w
 
     def _from_sharers_w(self, received_w: FloatArray) -> FloatArray:

@@ -78,8 +78,8 @@ class Controller:
         if self.policy:
             check_limits(orders, seen)
         if orders.station is not None:  # the devices of a UAV that is out fall back to the base station
-            hears = np.asarray(seen.gain.any(axis=1))
-            orders = replace(orders, station=np.where(hears[orders.station], orders.station, 0))
+            has_signal = np.asarray(seen.gain.any(axis=1))
+            orders = replace(orders, station=np.where(has_signal[orders.station], orders.station, 0))
         if orders.devices.size and orders.bandwidth_hz is None:
             orders = self._share_band(seen, orders)
         return self.complete(seen, orders)

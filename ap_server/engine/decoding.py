@@ -52,7 +52,8 @@ class Decoder:
         """By station: the sum, the variance of its noise and its error."""
         self.measured: dict[str, float] = {}
         """Columns of rounds.csv about the average of the sums, once `rest` is over."""
-        self.heard: list[int] = []
+        self.contributors: list[int] = []
+        """The devices whose payload has gone into an update so far."""
 
     def updates(self, rows: IntArray, reports: Array, payloads: list[list[Array]]) -> Iterator[Update]:
         """Those that are complete once the transfers `rows` have come."""
@@ -81,7 +82,7 @@ class Decoder:
             elif self._pending and self._pending[0] == device:
                 self._pending[1].add(values, snr)
             elif weight and self._exact:
-                self.heard.append(device)
+                self.contributors.append(device)
                 yield Update(device, values, weight)
             elif weight:
                 yield from self._flush()
@@ -92,10 +93,10 @@ class Decoder:
         transfers, total, squares = self._transfers, 0.0, np.zeros(2)
         for station, (signal, variance, error) in sorted(self._sums.items()):
             planned = transfers["summed"] & (transfers["station"] == station)
-            heard = planned & (transfers["status"] == Status.DELIVERED)
-            if not (weight := float(self._weights[heard].sum())):
+            arrived = planned & (transfers["status"] == Status.DELIVERED)
+            if not (weight := float(self._weights[arrived].sum())):
                 continue
-            self.heard = sorted({*self.heard, *transfers["device"][heard].tolist()})
+            self.contributors = sorted({*self.contributors, *transfers["device"][arrived].tolist()})
             planned_weight = float(self._weights[planned].sum())
             with calling(KEY, self._link, self._scenario.seed, round=self._round, block=station):
                 values = self._link.decode_sum(
@@ -111,7 +112,7 @@ class Decoder:
     def _flush(self) -> Iterator[Update]:
         if self._pending:
             (device, copies, weight), self._pending = self._pending, None
-            self.heard.append(device)
+            self.contributors.append(device)
             yield Update(device, copies.values, weight)
 
     def _decode(self, payload: list[Array], device: int, scale: float) -> Float32Array | None:

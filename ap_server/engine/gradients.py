@@ -12,7 +12,7 @@ from ap_server.engine.phase import Phase
 
 @dataclass(frozen=True)
 class Gradients:
-    """At the broadcast weights, over the devices that were heard, weighted by their samples."""
+    """At the broadcast weights, over the devices whose gradient arrived, weighted by their samples."""
 
     devices: IntArray
     gradient: Float32Array
@@ -22,9 +22,9 @@ class Gradients:
     losses: FloatArray
     """F_k of each of `devices`."""
     dissimilarity: float | None
-    """√((1/K)·Σ‖∇F − ∇F_k‖²); None where only their sum is heard."""
+    """√((1/K)·Σ‖∇F − ∇F_k‖²); None where only their sum is received."""
     everyone: bool
-    """Whether every device of the scenario was heard."""
+    """Whether the gradient of every device of the scenario arrived."""
 
 
 def gather(received: Iterator[Update], phase: Phase, samples: IntArray, size: int) -> Gradients | None:
@@ -37,15 +37,15 @@ def gather(received: Iterator[Update], phase: Phase, samples: IntArray, size: in
         plain += exact
         squares += exact @ exact
         total += share
-    if not (heard := phase.heard).size:
+    if not (contributors := phase.contributors).size:
         return None
     gradient = weighted / total
-    spread = float((squares - 2 * gradient @ plain) / len(heard) + gradient @ gradient)
+    spread = float((squares - 2 * gradient @ plain) / len(contributors) + gradient @ gradient)
     return Gradients(
-        heard,
+        contributors,
         gradient.astype(np.float32),
-        float(np.average(phase.reports["loss"][heard], weights=samples[heard])),
-        phase.reports["loss"][heard],
+        float(np.average(phase.reports["loss"][contributors], weights=samples[contributors])),
+        phase.reports["loss"][contributors],
         None if summed else float(np.sqrt(max(spread, 0.0))),
-        len(heard) == len(samples),
+        len(contributors) == len(samples),
     )

@@ -52,7 +52,7 @@ class Phase:
         self._cpu_hz, self._steps = np.zeros(count), np.zeros(count, np.int64)
         self._works, self._reported, self._awaited = np.zeros((3, count), bool)
         """Who computes; who has reported; and whose report a policy has waited for."""
-        self.heard: IntArray = np.zeros(0, np.int64)
+        self.contributors: IntArray = np.zeros(0, np.int64)
         """The devices whose payload was used, once `collect` is over."""
 
     def assign(self, orders: Orders) -> None:
@@ -149,7 +149,7 @@ class Phase:
         if early and context.scenario.uses_relay:  # an ideal backhaul only counts what it carries
             context.backhaul.forward(transfers, timeline.round, self._workload.values)
         timeline.logged.update(reception.decoder.measured)
-        self.heard, timeline.transfers[self.payload] = reception.heard, transfers
+        self.contributors, timeline.transfers[self.payload] = reception.contributors, transfers
 
     def _plan_together(self, orders: Orders, allocate: SlotAllocator) -> tuple[Array, FloatArray]:
         """The transfers up to their arrival at the AP, and the weight of each one's device."""
@@ -198,8 +198,8 @@ class Phase:
         return computing
 
     def close(self) -> None:
-        """Put the phase on the timeline, wait for its end, and have unheard devices take their work back."""
-        context, timeline, heard = self._context, self._timeline, self.heard
+        """Put the phase on the timeline and wait for its end. Devices whose update was not used undo their work."""
+        context, timeline, contributors = self._context, self._timeline, self.contributors
         timeline.computing.append(self.computing(np.flatnonzero(self._works | self._reported)))
         if (reported_s := self._reported_s()).size:
             context.events.wait_until(float(reported_s[reported_s <= timeline.cut_off_s].max(initial=0)))
@@ -210,11 +210,11 @@ class Phase:
             timeline.ready_s[transfers["device"]] = (
                 own_s if context.link.independent else context.events.now_s
             )
-        timeline.loss[heard], timeline.loss_rms[heard] = (
-            self.reports[name][heard] for name in ("loss", "loss_rms")
+        timeline.loss[contributors], timeline.loss_rms[contributors] = (
+            self.reports[name][contributors] for name in ("loss", "loss_rms")
         )
-        if self.payload == "update" and np.count_nonzero(self._reported) > len(heard):
-            context.exchange.tell_unheard(np.setdiff1d(np.flatnonzero(self._reported), heard))
+        if self.payload == "update" and np.count_nonzero(self._reported) > len(contributors):
+            context.exchange.tell_unheard(np.setdiff1d(np.flatnonzero(self._reported), contributors))
 
     def _needs_no_reports(self, orders: Orders) -> bool:
         """Whether each upload can be timed by itself once it has come."""

@@ -78,10 +78,10 @@ class Reception:
         yield from self.decoder.rest()
 
     @property
-    def heard(self) -> IntArray:
+    def contributors(self) -> IntArray:
         """The devices whose payload was used."""
-        heard = np.array(self.decoder.heard, np.int64)
-        return np.union1d(heard, self._edges.heard()) if self._edges else heard
+        contributors = np.array(self.decoder.contributors, np.int64)
+        return np.union1d(contributors, self._edges.heard()) if self._edges else contributors
 
     def _scaled(self, rows: IntArray, updates: list[Update], factors: FloatArray) -> Iterator[Update]:
         used = rows[(self._transfers["status"][rows] == Status.DELIVERED) & (self._weights[rows] > 0)]

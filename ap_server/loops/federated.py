@@ -114,18 +114,18 @@ class FederatedLoop(Loop):
         orders = controller.decide(seen, partial(self._update_norms, timeline))
         timeline.cut_off_s = min(timeline.start_s + (orders.limit_s or math.inf), controller.deadline_s)
         _describe(row, seen, orders)
-        heard = self._learn(timeline, orders, row)
+        contributors = self._learn(timeline, orders, row)
         if context.events.now_s == timeline.start_s or not orders.devices.size:
             context.events.wait_until(min(timeline.start_s + controller.idle_s, timeline.cut_off_s))
         transfers, costs = timeline.all_transfers(), timeline.costs(context.world)
         drain_batteries(context.world, costs)
-        outcome = outcome_of(timeline, costs, orders.devices, heard, context.events.now_s)
+        outcome = outcome_of(timeline, costs, orders.devices, contributors, context.events.now_s)
         self._add_costs(row, last, outcome, timeline.blocks())
         self._ledger.add(timeline, orders, outcome, transfers, self._began_s)
         if not self._downlink.is_free and orders.devices.size:
             row.downlink_s = float(self._began_s.max()) - timeline.start_s
             row.missed_broadcast = int(np.count_nonzero(timeline.staleness[orders.devices]))
-            row.staleness = float(timeline.staleness[heard].mean()) if heard.size else None
+            row.staleness = float(timeline.staleness[contributors].mean()) if contributors.size else None
         row.logged.update(timeline.logged)
         if self._accountant:
             self._accountant.record(timeline, row)
@@ -155,12 +155,12 @@ class FederatedLoop(Loop):
             gradients = gather(received, phase, self.context.samples, self.weights.size)
             phase.close()
             if gradients is None:
-                return phase.heard
+                return phase.contributors
             row.train_loss, row.dissimilarity = gradients.loss, gradients.dissimilarity
             if self._controller.is_satisfied(gradients):
                 row.status = "stopped"
-                return phase.heard
-            orders = orders.only(orders.devices.searchsorted(phase.heard))
+                return phase.contributors
+            orders = orders.only(orders.devices.searchsorted(phase.contributors))
             extras = {"gradient": gradients.gradient}
         if orders.devices.size and not self._updates:
             self._updates = self._order_updates(timeline, orders, extras)
@@ -169,13 +169,18 @@ class FederatedLoop(Loop):
         if self.scenario.relay.edge_rounds > 1:
             self._edges.add(updates)
             phase.close()
-            update = self._average_edges(row, phase.heard)
+            update = self._average_edges(row, phase.contributors)
         else:
             update = self._stepper.aggregate(updates, row.round, self.weights.size)
             phase.close()
         if update is not None:
-            self._step(update, row, phase.heard, orders.local_steps[orders.devices.searchsorted(phase.heard)])
-        return phase.heard
+            self._step(
+                update,
+                row,
+                phase.contributors,
+                orders.local_steps[orders.devices.searchsorted(phase.contributors)],
+            )
+        return phase.contributors
 
     def _collect(self, phase: Phase, orders: Orders, row: RoundRow) -> Iterator[Update]:
         if not orders.devices.size:
@@ -240,12 +245,12 @@ class FederatedLoop(Loop):
         phase.assign(orders)
         return phase.scales(orders.devices) * math.sqrt(self.weights.size)
 
-    def _average_edges(self, row: RoundRow, heard: IntArray) -> Float32Array | None:
+    def _average_edges(self, row: RoundRow, contributors: IntArray) -> Float32Array | None:
         """Every `edge_rounds` rounds, and in the last, each UAV that is not out sends its model on."""
-        context, edges, row.delivered = self.context, self._edges, len(heard)
+        context, edges, row.delivered = self.context, self._edges, len(contributors)
         row.virtual_time_s = now_s = context.events.now_s
         if row.round % self.scenario.relay.edge_rounds and self.fraction_done(row) < 1:
-            row.status = "edge" if heard.size else row.status
+            row.status = "edge" if contributors.size else row.status
             return None
         out = self._stations_out(row.round)
         stations = [station for station in sorted(edges.changes) if not out[station]]
@@ -254,10 +259,10 @@ class FederatedLoop(Loop):
             context.events.wait_until(through_s + self.scenario.relay.delay_s)
         return edges.hand_in(stations)
 
-    def _step(self, update: Float32Array, row: RoundRow, heard: IntArray, steps: IntArray) -> None:
-        self._memory.weights = self._stepper.step(self.weights, update, row.round, heard, steps)
+    def _step(self, update: Float32Array, row: RoundRow, contributors: IntArray, steps: IntArray) -> None:
+        self._memory.weights = self._stepper.step(self.weights, update, row.round, contributors, steps)
         self._downlink.version += 1
-        row.status, row.delivered = "updated", len(heard)
+        row.status, row.delivered = "updated", len(contributors)
 
     def _add_costs(self, row: RoundRow, last: RoundRow, outcome: Outcome, blocks: int) -> None:
         row.blocks_used, row.virtual_time_s = last.blocks_used + blocks, self.context.events.now_s

@@ -34,13 +34,15 @@ class GlobalStepper:
         return _as_model("aggregation.rule", update, size)
 
     def step(
-        self, weights: Float32Array, update: Float32Array, round: int, heard: IntArray, steps: IntArray
+        self, weights: Float32Array, update: Float32Array, round: int, contributors: IntArray, steps: IntArray
     ) -> Float32Array:
-        """The next global weights. `steps` has the local steps of each device that was `heard`."""
+        """The next global weights. `steps` has the local steps of each of `contributors`."""
         samples = self._context.samples
         alike = len(set(steps.tolist())) < 2
-        mean_steps = int(steps.max(initial=0)) if alike else float(np.average(steps, weights=samples[heard]))
-        share_heard = float(samples[heard].sum() / samples.sum())
+        mean_steps = (
+            int(steps.max(initial=0)) if alike else float(np.average(steps, weights=samples[contributors]))
+        )
+        share_heard = float(samples[contributors].sum() / samples.sum())
         known = GlobalRound(weights.copy(), update, mean_steps, share_heard, round)
         with calling("training.algorithm", self._algorithm, self._seed, round=round, block=1):
             stepped = _as_model("training.algorithm", self._algorithm.step(known), len(weights))

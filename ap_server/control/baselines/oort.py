@@ -62,12 +62,12 @@ class Oort:
         return Orders(picked, band_hz if seen.divides_band else None, keep=seen.count, log=log)
 
     def _learn(self, last: Outcome, trained: IntArray, expected_s: FloatArray) -> None:
-        """A device that was asked and not heard gets the mean utility of those that were."""
-        asked, heard = last.devices, last.delivered
+        """A device that was asked and did not deliver gets the mean utility of those that did."""
+        asked, delivered = last.devices, last.delivered
         utility = np.nan_to_num(trained * last.loss_rms, posinf=0)
-        self._utility[asked] = np.where(heard, utility, utility.sum() / max(heard.sum(), 1))[asked]
-        unheard_s = np.maximum(expected_s, last.duration_s)
-        self._duration_s[asked] = np.where(heard, last.arrival_s - last.start_s, unheard_s)[asked]
+        self._utility[asked] = np.where(delivered, utility, utility.sum() / max(delivered.sum(), 1))[asked]
+        undelivered_s = np.maximum(expected_s, last.duration_s)
+        self._duration_s[asked] = np.where(delivered, last.arrival_s - last.start_s, undelivered_s)[asked]
         self._last_used[asked] = last.round
         self._totals.append(float(utility.sum()))
         if len(self._totals) == 2 * self._pacer_rounds:
