@@ -67,11 +67,13 @@ class Fading:
         self, device: ArrayLike, station: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike
     ) -> tuple[Array, Array]:
         """h and ĥ, with a last axis for the antennas."""
-        each = [
-            self.coefficients(device, station, round, block, time_s, n) for n in range(self._channel.antennas)
-        ]
-        return np.stack([fade for fade, _ in each], axis=-1), np.stack(
-            [estimate for _, estimate in each], axis=-1
+        antennas = range(self._channel.antennas)
+        each = [self.coefficients(device, station, round, block, time_s, n) for n in antennas]
+        fades, estimates = zip(*each, strict=True)
+        return (
+            np.stack(fades, axis=-1),
+            np.stack(estimates, axis=-1),
+            np.stack([estimate for _, estimate in each], axis=-1),
         )
 
     def state(

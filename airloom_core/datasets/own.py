@@ -105,9 +105,8 @@ def _targets(y: Array, training: Raw, data: Data, notes: list[str]) -> tuple[tup
     if data.task != "regression":
         given_axes, y = y.ndim, labels.without_one_hot(y)
         column = tabular.label_names(data)[0] if isinstance(training.x, Table) else None
-        if data.task or labels.look_like_classes(
-            y, column, training.has_class_numbers or y.ndim < given_axes
-        ):
+        has_class_numbers = training.has_class_numbers or y.ndim < given_axes
+        if data.task or labels.look_like_classes(y, column, has_class_numbers):
             classes, codes = labels.classes_of(y)
             if not data.task and y.dtype.kind not in "UO":
                 notes.append(

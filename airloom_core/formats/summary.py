@@ -45,9 +45,8 @@ def processor() -> str:
 def summarise(scenario: Scenario, status: str, last: RoundRow, error: str | None = None) -> dict[str, Any]:
     """The summary of a run whose last recorded round is `last`."""
     propulsion_j = last.propulsion_energy_j
-    if (
-        propulsion_j is None and scenario.uses_relay and scenario.relay.hover_power_w
-    ):  # format 1 did not meter it
+    # Runs of format version 1 did not record the energy of hovering.
+    if propulsion_j is None and scenario.uses_relay and scenario.relay.hover_power_w:
         propulsion_j = scenario.relay.hover_power_w * last.virtual_time_s
     return {
         "format_version": FORMAT_VERSION,

@@ -41,9 +41,8 @@ class Ranking:
         """Under cross-entropy, the boundary is where a sample's own class has the probability one half."""
         losses = self._losses(self._weights, rows)
         keys = [np.abs(np.exp(-losses) - 0.5)]
-        if (
-            self._allocation.selection == "gradient"
-        ):  # a sample's gradient along that of all the device's data
+        if self._allocation.selection == "gradient":
+            # The score is the part of a sample's gradient that points along that of all the device's data.
             along = losses - self._losses(self._weights_after_probe, rows)
             keys.append(-along * np.exp(-losses))
         return keys

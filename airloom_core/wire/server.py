@@ -63,9 +63,8 @@ class TokenInterceptor(grpc.ServerInterceptor):
 
     def intercept_service(self, continuation: Callable[..., Any], handler_call_details: Any) -> Any:
         given = str(dict(handler_call_details.invocation_metadata).get("authorization", "")).encode()
-        if handler_call_details.method == "/grpc.health.v1.Health/Check" or hmac.compare_digest(
-            given, self._expected
-        ):
+        is_health_check = handler_call_details.method == "/grpc.health.v1.Health/Check"
+        if is_health_check or hmac.compare_digest(given, self._expected):
             return continuation(handler_call_details)
         return grpc.stream_stream_rpc_method_handler(
             lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token is not this run's")

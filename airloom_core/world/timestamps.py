@@ -58,9 +58,8 @@ def _unit_s(table: Table, column: str, values: FloatArray) -> float:
     """The unit in the column's name, or below it. A word that is not understood may be a unit too."""
     said = [*words(column), *words(table.unit(column))]
     said = [match[1] if (match := _JOINED_UNIT.fullmatch(word)) else word for word in said]
-    if column.isdecimal() or (
-        len(column) == 1 and column.casefold() not in _UNITS_S
-    ):  # such a name says nothing
+    name_says_nothing = column.isdecimal() or (len(column) == 1 and column.casefold() not in _UNITS_S)
+    if name_says_nothing:
         said = said[len(words(column)) :]
     stated = {_UNITS_S[word] for word in said if word in _UNITS_S}
     understood = all(word in _NOT_UNITS for word in said)

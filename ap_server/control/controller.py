@@ -157,9 +157,8 @@ class Controller:
 
     def _share_band(self, seen: Observation, orders: Orders) -> Orders:
         link, count = self.context.link, len(orders.devices)
-        if (
-            self.scenario.buffer
-        ):  # each asks for all that it may have, and the band is shared as uploads overlap
+        if self.scenario.buffer:
+            # Each device asks for the most band that it may have. Uploads share it when they overlap.
             alone = link.divides_band and not self.scenario.channel.total_bandwidth_hz
             return replace(
                 orders,

@@ -89,6 +89,5 @@ class ObservationReader:
         )
         self._values = values = self._values | changed
         look_up = {name: lambda _, name=name: values[name] for name in LOOKED_UP}
-        return Observation(**{name: values[name] for name in _SEEN}, last=last, _look_up=look_up), values[
-            "done"
-        ]
+        seen = Observation(**{name: values[name] for name in _SEEN}, last=last, _look_up=look_up)
+        return seen, values["done"]

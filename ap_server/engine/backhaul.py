@@ -80,18 +80,14 @@ class Backhaul:
         return through_s
 
     def _rate(self, station: int, round: int, time_s: FloatArray) -> FloatArray:
-        """Shannon's, from where the UAV is. Whether it has a line of sight is drawn once a round."""
+        """Shannon's rate in bit/s, from where the UAV is. Whether it has a line of sight is drawn once a round."""
         scenario, height_m = self._scenario, self._scenario.geometry.uav_height_m
         offset_m = self._world.flights.position(station - 1, time_s) - self._world.bs_m
         ground_m = np.broadcast_to(np.hypot(*offset_m.T), time_s.shape)
-        clear = uniform(scenario.seed, Purpose.BACKHAUL_SIGHT, station, round) < aerial.line_of_sight_chance(
-            ground_m, height_m
-        )
+        chance = aerial.line_of_sight_chance(ground_m, height_m)
+        clear = uniform(scenario.seed, Purpose.BACKHAUL_SIGHT, station, round) < chance
         loss_db = np.where(clear, *aerial.loss_db(ground_m, height_m, scenario.geometry.carrier_hz))
         band_hz = scenario.relay.backhaul_bandwidth_hz
-        snr = (
-            scenario.relay.backhaul_power_w
-            * 10 ** (-loss_db / 10)
-            / (scenario.channel.noise_w_per_hz * band_hz)
-        )
+        received_w = scenario.relay.backhaul_power_w * 10 ** (-loss_db / 10)
+        snr = received_w / (scenario.channel.noise_w_per_hz * band_hz)
         return np.asarray(band_hz * np.log1p(snr) / math.log(2))

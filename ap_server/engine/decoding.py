@@ -27,9 +27,9 @@ class Update(NamedTuple):
 
 
 class Decoder:
-    """It marks in `transfers` what it rejects. A payload that the link lost goes no further than this.
+    """Turns payloads into updates, and marks in `transfers` what it rejects.
 
-    `weights` has an entry for each transfer.
+    A payload that the link lost goes no further than this. `weights` has an entry for each transfer.
     """
 
     def __init__(
@@ -56,14 +56,13 @@ class Decoder:
         """The devices whose payload has gone into an update so far."""
 
     def updates(self, rows: IntArray, reports: Array, payloads: list[list[Array]]) -> Iterator[Update]:
-        """Those that are complete once the transfers `rows` have come."""
+        """The updates that are complete once the transfers `rows` have come."""
         transfers = self._transfers
         own = transfers.take(rows)
         if self._scenario.relay.backhaul_snr_db is not None and not self._exact:
             noisier = reports["inverse_variance"] < own["inverse_variance"]
-            transfers["snr"][rows[noisier]] *= (reports["inverse_variance"] / own["inverse_variance"])[
-                noisier
-            ]
+            snr_ratio = reports["inverse_variance"] / own["inverse_variance"]
+            transfers["snr"][rows[noisier]] *= snr_ratio[noisier]
         malformed = reports["malformed"] | (reports["bits"] > own["bits"]) & self._exact
         columns = rows, own["status"], own["summed"], malformed, self._weights[rows]
         told = reports[["device", "scale", "inverse_variance", "sum_error"]].tolist()
@@ -105,9 +104,8 @@ class Decoder:
             yield Update(-1, np.asarray(values, np.float32), weight)
             total, squares = total + weight, squares + np.array([variance, error]) * planned_weight**2
         if total and not self._exact:
-            self.measured = dict(
-                zip(("noise_variance", "sum_error"), (squares / total**2).tolist(), strict=True)
-            )
+            noise_variance, sum_error = (squares / total**2).tolist()
+            self.measured = {"noise_variance": noise_variance, "sum_error": sum_error}
 
     def _flush(self) -> Iterator[Update]:
         if self._pending:

@@ -17,7 +17,7 @@ class Delivery(NamedTuple):
 
     seconds: FloatArray
     version: IntArray
-    """Of the model that the device now has: how many steps the AP had taken."""
+    """The version of the model that the device now has: how many steps the AP had taken."""
     snr: FloatArray
     """The inverse of the noise on each value of a model of unit power; infinite for an exact copy."""
 
@@ -61,9 +61,8 @@ class Downlink:
         self.held[devices[np.log1p(snr) / math.log(2) >= rate * (1 - 1e-12)]] = self.version
         models = self.models | {self.version: weights}
         self.models = {version: models[version] for version in np.unique(self.held).tolist()}
-        return Delivery(
-            32 * values / (band_hz * rate) + relay_s, self.held[devices], np.full(len(devices), math.inf)
-        )
+        seconds = 32 * values / (band_hz * rate) + relay_s
+        return Delivery(seconds, self.held[devices], np.full(len(devices), math.inf))
 
     def mean_snr(self, devices: IntArray, stations: IntArray, band_hz: float) -> FloatArray:
         if (given_db := self._channel.downlink_snr_db) is not None:

@@ -28,7 +28,7 @@ def stop_devices(transfers: Array, leaves_s: FloatArray, battery_j: FloatArray, 
     """End the transfers that their devices cannot finish. The arrays have an entry for each transfer."""
     devices, power_w, start_s = transfers["device"], transfers["power_w"], transfers["start_s"]
     before_j = np.cumsum(radio_j(transfers)) - radio_j(transfers)
-    before_j -= before_j[devices.searchsorted(devices)]  # leaves what the same device has spent
+    before_j -= before_j[devices.searchsorted(devices)]  # counts only the same device's earlier transfers
     with np.errstate(divide="ignore", invalid="ignore"):
         charged_s = (battery_j - before_j) / power_w
     for allowed_s, status in ((charged_s, Status.EMPTY), (leaves_s - start_s, Status.OUT_OF_REACH)):
@@ -36,9 +36,8 @@ def stop_devices(transfers: Array, leaves_s: FloatArray, battery_j: FloatArray, 
         slack = np.where(transfers["status"] == Status.CUT_OFF, 1 - ROUNDING, 1 + ROUNDING)
         stopped = (transfers["airtime_s"] >= allowed_s * slack) & (start_s + allowed_s <= cut_off_s)
         _shorten(transfers, stopped, allowed_s, status)
-        transfers["end_s"][stopped] = np.maximum(transfers["end_s"], start_s + np.minimum(allowed_s, 0))[
-            stopped
-        ]
+        end_s = np.maximum(transfers["end_s"], start_s + np.minimum(allowed_s, 0))
+        transfers["end_s"][stopped] = end_s[stopped]
         mark_unsent(transfers, stopped & (allowed_s <= 0))
 
 

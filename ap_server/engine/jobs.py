@@ -32,7 +32,7 @@ class Job(NamedTuple):
     key: int = 0
     """Stands for the round in the job's random draws, as a device may work several times in one."""
     version: int = 0
-    """Of the model that it works from."""
+    """The version of the model that the job starts from."""
     downlink_snr: float = math.inf
 
 
@@ -77,9 +77,8 @@ class Jobs:
         else:
             transfers = phase.plan(uploads)
         # The AP gives up on a device that has dropped out when its computing should have been done.
-        over_s = np.fmax(
-            ends_s(transfers), np.where(transfers["status"] == Status.DROPOUT, uploads.ready_s, -math.inf)
-        )
+        given_up_s = np.where(transfers["status"] == Status.DROPOUT, uploads.ready_s, -math.inf)
+        over_s = np.fmax(ends_s(transfers), given_up_s)
         over_s = np.minimum(over_s, timeline.cut_off_s)
         return PlannedJobs(
             jobs, transfers, np.where(uploads.sending, math.nan, over_s) if self.band else over_s
@@ -96,10 +95,10 @@ class Jobs:
 
     def next_end_s(self, round: int, until_s: float = math.inf) -> float:
         """When the next job ends, if that is by `until_s`; otherwise a later time. Infinite if nobody is at work."""
-        while (
-            self.band
-            and (ended := self.band.advance(self.transfers, round, min(self._events.next_s, until_s))).size
-        ):
+        while self.band:
+            ended = self.band.advance(self.transfers, round, min(self._events.next_s, until_s))
+            if not ended.size:
+                break
             self._events.push(ends_s(self.transfers.take(ended)), ended)
         return self._events.next_s
 
@@ -126,12 +125,10 @@ class Jobs:
         world, jobs, transfers = self._context.world, self.jobs.take(devices), self.transfers.take(devices)
         self.busy[devices] = False
         if transfers["status"].any():  # a device stops computing when its job is over
-            seconds = np.clip(
-                np.minimum(ends_s(transfers), self._events.now_s) - jobs["began_s"], 0, jobs["seconds"]
-            )
-            jobs["samples"] *= np.where(
-                seconds < jobs["seconds"], seconds / np.maximum(jobs["seconds"], 1e-300), 1
-            )
+            over_s = np.minimum(ends_s(transfers), self._events.now_s)
+            seconds = np.clip(over_s - jobs["began_s"], 0, jobs["seconds"])
+            share_done = seconds / np.maximum(jobs["seconds"], 1e-300)
+            jobs["samples"] *= np.where(seconds < jobs["seconds"], share_done, 1)
             jobs["seconds"] = seconds
         if world.has_batteries:
             costs = costs_of_each(world.fleet, jobs, transfers)

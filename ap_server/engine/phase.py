@@ -24,14 +24,14 @@ from ap_server.engine.receiving import Reception
 from ap_server.engine.timeline import Timeline
 from ap_server.engine.workload import Workload
 
-_GRADIENT_SLOTS = 1 << 32  # gradients meet fades of their own
+_GRADIENT_SLOTS = 1 << 32  # gradients use slot numbers from here on, so their fades differ from updates'
 
 SlotAllocator = Callable[["Phase", Orders], tuple[IntArray, FloatArray]]
 """Gives the device of each time slot, and the weight of each of the orders' devices."""
 
 
 class _Work(NamedTuple):
-    """Of some devices, as far as nothing but their own leaving or battery stops them."""
+    """The computing of some devices. Only a dropout, leaving or an empty battery stops it here, not a cut-off."""
 
     seconds_per_sample: FloatArray
     done_s: FloatArray
@@ -41,7 +41,10 @@ class _Work(NamedTuple):
 
 
 class Phase:
-    """The task must be set at the exchange before any device is asked. Arrays have an entry for every device."""
+    """The computing and sending of one payload, a gradient or an update. Arrays have an entry for every device.
+
+    Call `Exchange.begin` with the task before any device is asked for its payload.
+    """
 
     def __init__(self, context: Context, workload: Workload, timeline: Timeline, payload: str) -> None:
         self._context, self._workload, self._timeline, self.payload = context, workload, timeline, payload
@@ -75,7 +78,7 @@ class Phase:
         return self._scales(np.arange(len(self.reports)))
 
     def uploads(self, orders: Orders) -> Uploads:
-        """What the link is to carry. Where its timing hangs on reports that may surprise, they are asked for."""
+        """What the link is to carry. Devices report first if the link's plan depends on what they will report."""
         link, devices = self._context.link, orders.devices
         if link.reads_scales or not (self._workload.is_certain or self._needs_no_reports(orders)):
             self._ask(devices[~self._silent(devices)])
@@ -92,9 +95,8 @@ class Phase:
             ordered["block"] = orders.block
         leaves_s = timeline.leaves_s[devices]
         if timeline.devices_may_stop:
-            leaves_s = np.minimum(
-                leaves_s, np.append(math.inf, self._context.world.flights.empty_s)[orders.station]
-            )
+            station_empty_s = np.append(math.inf, self._context.world.flights.empty_s)
+            leaves_s = np.minimum(leaves_s, station_empty_s[orders.station])
             ordered["end_s"] = np.where(work.status >= Status.OUT_OF_REACH, work.stops_s, -math.inf)
         return Uploads(
             self._context.air,
@@ -124,10 +126,11 @@ class Phase:
         return plan(self._context.link, uploads, self._timeline.devices_may_stop)
 
     def collect(self, orders: Orders, allocate: SlotAllocator) -> Iterator[Update]:
-        """What the devices get through, in device order. Read it to the end."""
+        """The updates that arrive, in device order. The phase is complete only once all have been read."""
         context, timeline, devices = self._context, self._timeline, orders.devices
         self.assign(orders)
-        self._works[devices] |= (awake := ~self._silent(devices))
+        awake = ~self._silent(devices)
+        self._works[devices] |= awake
         if self._workload.learns_sizes:
             self._ask(devices[awake])
         if early := self._needs_no_reports(orders):  # then the hosts work while the link plans
@@ -170,13 +173,11 @@ class Phase:
                 context.backhaul.forward(transfers, timeline.round, values)
         elif relay.edge_rounds > 1:  # the loop sends the UAVs' models on when it is time
             transfers = self.plan(uploads)
-            transfers["delay_s"] = np.maximum(
-                transfers["delay_s"] - (transfers["station"] > 0) * relay.delay_s, 0
-            )
+            relay_delay_s = (transfers["station"] > 0) * relay.delay_s
+            transfers["delay_s"] = np.maximum(transfers["delay_s"] - relay_delay_s, 0)
         else:
-            cut_off_s = uploads.cut_off_s - context.backhaul.longest_model_s(
-                timeline.round, uploads.start_s, values
-            )
+            backhaul_s = context.backhaul.longest_model_s(timeline.round, uploads.start_s, values)
+            cut_off_s = uploads.cut_off_s - backhaul_s
             transfers = self.plan(replace(uploads, cut_off_s=cut_off_s))
             context.backhaul.send_means(transfers, timeline.round, values, cut_off_s)
         if context.backhaul.takes_time and relay.mode == "forward" and timeline.cut_off_s < math.inf:
@@ -188,9 +189,8 @@ class Phase:
         """What these devices compute before they are done or are stopped, as rows for the meter."""
         work, timeline = self._work(devices), self._timeline
         time_s = np.maximum(np.minimum(work.stops_s, timeline.cut_off_s) - timeline.ready_s[devices], 0)
-        samples = self.reports["processed"][devices] * (
-            (work.status != Status.DROPOUT) | self._reported[devices]
-        )
+        has_worked = (work.status != Status.DROPOUT) | self._reported[devices]
+        samples = self.reports["processed"][devices] * has_worked
         computing = np.zeros(len(devices), COMPUTING)
         computing["device"], computing["cpu_hz"] = devices, self._cpu_hz[devices]
         computing["samples"] = samples = np.minimum(samples, time_s / work.seconds_per_sample)
@@ -210,9 +210,8 @@ class Phase:
             timeline.ready_s[transfers["device"]] = (
                 own_s if context.link.independent else context.events.now_s
             )
-        timeline.loss[contributors], timeline.loss_rms[contributors] = (
-            self.reports[name][contributors] for name in ("loss", "loss_rms")
-        )
+        timeline.loss[contributors] = self.reports["loss"][contributors]
+        timeline.loss_rms[contributors] = self.reports["loss_rms"][contributors]
         if self.payload == "update" and np.count_nonzero(self._reported) > len(contributors):
             context.exchange.tell_unheard(np.setdiff1d(np.flatnonzero(self._reported), contributors))
 
@@ -239,7 +238,7 @@ class Phase:
         return faults.drop_out(self._context.scenario, devices, self._timeline.round)
 
     def _scales(self, devices: IntArray) -> FloatArray:
-        """Garbage counts as 0."""
+        """The root mean square of each payload, or 0 where a device reported one that is not finite."""
         scales = self.reports["scale"][devices]
         return np.where(np.isfinite(scales), np.abs(scales), 0.0)
 
@@ -250,11 +249,8 @@ class Phase:
             self.reports["processed"][devices],
             timeline.ready_s[devices],
         )
-        per_sample_s = (
-            world.fleet.cycles_per_sample[devices]
-            / cpu_hz
-            * faults.slowdown(scenario, devices, timeline.round)
-        )
+        slowdown = faults.slowdown(scenario, devices, timeline.round)
+        per_sample_s = world.fleet.cycles_per_sample[devices] / cpu_hz * slowdown
         done_s, stops_s = began_s + samples * per_sample_s, timeline.leaves_s[devices]
         status, left_j = self._silent(devices) * int(Status.DROPOUT), world.batteries.devices_j[devices]
         if timeline.devices_may_stop:

@@ -21,9 +21,8 @@ def plan(link: Link, uploads: Uploads, devices_may_stop: bool) -> Array:
     if not is_built_in(link):
         _check(link, uploads, transfers)
     status = transfers["status"]
-    if not (
-        devices_may_stop or status.any() or uploads.cut_off_s < math.inf or uploads.ordered["status"].any()
-    ):
+    has_failures = status.any() or uploads.ordered["status"].any()
+    if not (devices_may_stop or has_failures or uploads.cut_off_s < math.inf):
         return transfers
     owners = uploads.devices.searchsorted(transfers["device"])
     absent = ~uploads.sending[owners]
@@ -53,11 +52,11 @@ def _check(link: Link, uploads: Uploads, transfers: Array) -> None:
         uploads.log[name] = float(figure)
     owners = uploads.devices.searchsorted(devices)
     sent = (transfers["status"] < Status.DROPOUT) & uploads.sending[owners]
+    earliest_s = uploads.ready_s[owners] * (1 - ROUNDING)
+    airtime_s = transfers["airtime_s"]
     rules = {
-        "a start_s that is not before the device is ready": transfers["start_s"]
-        >= uploads.ready_s[owners] * (1 - ROUNDING),
-        "a finite airtime_s of 0 or more": np.isfinite(transfers["airtime_s"])
-        & (transfers["airtime_s"] >= 0),
+        "a start_s that is not before the device is ready": transfers["start_s"] >= earliest_s,
+        "a finite airtime_s of 0 or more": np.isfinite(airtime_s) & (airtime_s >= 0),
         "a finite power_w of 0 or more": np.isfinite(transfers["power_w"]) & (transfers["power_w"] >= 0),
         "an inverse_variance above 0": transfers["inverse_variance"] > 0,
     }

@@ -19,7 +19,7 @@ _PLANNED = ("station", "power_w", "slot", "gain", "amplitude", "inverse_variance
 
 
 class Reception:
-    """`weights` has an entry for each of `transfers`. Those that are rejected are marked there."""
+    """Fetches and decodes payloads, and marks rejected ones in `transfers`. `weights` has an entry for each."""
 
     def __init__(
         self,

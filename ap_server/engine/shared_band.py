@@ -74,11 +74,8 @@ class SharedBand:
         while self.uploads.size and self.now_s < until_s:
             ready = int(self.uploads["ready_s"].searchsorted(self.now_s, "right"))
             sending = min(ready, 1) if self._in_turn else ready
-            next_s = (
-                self.uploads["ready_s"][ready]
-                if ready < len(self.uploads) and not (self._in_turn and ready)
-                else math.inf
-            )
+            another_may_join = ready < len(self.uploads) and not (self._in_turn and ready)
+            next_s = self.uploads["ready_s"][ready] if another_may_join else math.inf
             stops_s, causes = self._stops(transfers, sending)
             end_s = min(until_s, next_s, stops_s.min())
             if sending and end_s > self.now_s:
@@ -111,9 +108,8 @@ class SharedBand:
                 np.where(on_air, self.now_s + uploads["battery_s"] - own["airtime_s"], math.inf),
             ]
         )
-        return times_s.min(axis=0), np.take(
-            [Status.CUT_OFF, Status.OUT_OF_REACH, Status.EMPTY], times_s.argmin(axis=0)
-        )
+        causes = [Status.CUT_OFF, Status.OUT_OF_REACH, Status.EMPTY]
+        return times_s.min(axis=0), np.take(causes, times_s.argmin(axis=0))
 
     def _bands_hz(self, sending: int) -> FloatArray:
         asked_hz = self.uploads["asked_hz"][:sending]
@@ -147,9 +143,8 @@ class SharedBand:
         """The edges of the next stretches of time with a constant channel, and the number of each one's fade."""
         steady, coherence_s = self._context.world.is_steady, self._channel.coherence_s
         if steady and self._channel.fading == "none":
-            return np.array([self.now_s, min(until_s, self.now_s + 1e3 * seconds_at_one_bit)]), np.zeros(
-                1, np.int64
-            )
+            end_s = min(until_s, self.now_s + 1e3 * seconds_at_one_bit)
+            return np.array([self.now_s, end_s]), np.zeros(1, np.int64)
         in_a_fade = 1 if steady else math.ceil(round(coherence_s / GAIN_STEP_S, 9))
         step_s = coherence_s / in_a_fade
         steps = int(self.now_s / step_s * (1 + 1e-12)) + np.arange(_STEPS_AT_ONCE)

@@ -22,9 +22,8 @@ class Workload:
         self.compressor = compressor = build_compressor(scenario)
         self.bits = {"gradient": 32 * values * self.exchanges_gradients, "update": 32 * values}
         own_compressor = compressor and scenario.compression.method not in COMPRESSORS
-        if compressor and (
-            scenario.is_twin or scenario.control.policy or not own_compressor
-        ):  # those plan on it
+        bits_are_planned_on = scenario.is_twin or scenario.control.policy
+        if compressor and (bits_are_planned_on or not own_compressor):
             rng = generator(scenario.seed, Purpose.COMPRESSION)
             arrays = compressor.compress(rng.standard_normal(values, np.float32), rng)
             self.bits["update"] = 8 * sum(np.asarray(array).nbytes for array in arrays)

@@ -92,9 +92,8 @@ class BufferedLoop(FederatedLoop):
         self._start_s, self._decisions, self._waves = events.now_s, 0, 0
         self._new_wave(row.round)
         while ended.delivered < self._buffer and ended.lost < _PATIENCE * max(self._buffer, self._places):
-            if (
-                self._jobs.next_end_s(row.round, events.now_s) > events.now_s
-            ):  # all that is due now has been seen
+            none_is_due = self._jobs.next_end_s(row.round, events.now_s) > events.now_s
+            if none_is_due:
                 self._fill_places(row)
                 if self._can_look_ahead:
                     self._look_ahead(row, ended)
@@ -108,7 +107,7 @@ class BufferedLoop(FederatedLoop):
         )
 
     def _new_wave(self, round: int) -> None:
-        """Within a wave, no device works twice."""
+        """Start a new set of jobs, or wave. A device works at most once in a wave, whose number keys its draws."""
         self._timeline = Timeline.starting(
             self.context.world, round + self._waves * _WAVE_KEYS, self.context.events.now_s
         )
@@ -141,12 +140,10 @@ class BufferedLoop(FederatedLoop):
         extras, version = self._extras(timeline.round % _WAVE_KEYS), self._downlink.version
         older = self._broadcast(timeline, orders, self._places, extras)
         self._versions.weights |= older | {version: self.weights}
-        self._versions.extras |= dict.fromkeys(older.keys() - self._versions.extras.keys(), extras) | {
-            version: extras
-        }
-        if (
-            not self._workload.is_certain
-        ):  # the devices must do the work to tell how much it is, and then take it back
+        self._versions.extras |= dict.fromkeys(older.keys() - self._versions.extras.keys(), extras)
+        self._versions.extras[version] = extras
+        if not self._workload.is_certain:
+            # The devices must do the work to report how much it is. They undo it below.
             self._begin(timeline.round % _WAVE_KEYS, extras, self.weights, older)
         planned = self._jobs.plan(self._phase, timeline, orders)
         if not self._workload.is_certain:
@@ -222,17 +219,16 @@ class BufferedLoop(FederatedLoop):
                 update = update + self._drift(jobs[used], factors[used])
             self._step(update, row, jobs["device"][used], jobs["steps"][used])
             row.staleness = float(reported.staleness[used].mean())
-        for version in self._versions.weights.keys() - set(
-            self._jobs.jobs["version"][self._jobs.busy].tolist()
-        ):
+        versions_in_use = set(self._jobs.jobs["version"][self._jobs.busy].tolist())
+        for version in self._versions.weights.keys() - versions_in_use:
             del self._versions.weights[version], self._versions.extras[version]
         outcome, rows = self._record(row, last, jobs, transfers, used, reported)
         self._conclude(row, outcome, transfers)
         if self.fraction_done(row) == 1 and self._jobs.busy.any():
             jobs, transfers = self._jobs.abandon()
-            rows += self._record(
-                row, replace(row), jobs, transfers, np.zeros(len(jobs), bool), self._unreported(jobs)
-            )[1]
+            none_used = np.zeros(len(jobs), bool)
+            _, abandoned = self._record(row, replace(row), jobs, transfers, none_used, self._unreported(jobs))
+            rows += abandoned
         return row, rows
 
     def _unreported(self, jobs: Array) -> Reported:
@@ -282,9 +278,8 @@ class BufferedLoop(FederatedLoop):
             }
             reception = Reception(self.context, self._workload, "update", round, transfers, jobs["weight"])
             older_version = np.where(own["version"] == newest, NONE, own["version"])
-            yield from reception.updates(
-                rows, reception.fetch(rows, factors, older_version=older_version, **columns), see
-            )
+            fetched = reception.fetch(rows, factors, older_version=older_version, **columns)
+            yield from reception.updates(rows, fetched, see)
 
     def _drift(self, jobs: Array, factors: FloatArray) -> Float32Array:
         """What turns the mean change from the devices' own models into their mean distance from the present one."""

@@ -174,11 +174,12 @@ class FederatedLoop(Loop):
             update = self._stepper.aggregate(updates, row.round, self.weights.size)
             phase.close()
         if update is not None:
+            steps = orders.local_steps[orders.devices.searchsorted(phase.contributors)]
             self._step(
                 update,
                 row,
                 phase.contributors,
-                orders.local_steps[orders.devices.searchsorted(phase.contributors)],
+                steps,
             )
         return phase.contributors
 
@@ -219,9 +220,8 @@ class FederatedLoop(Loop):
         missed = got.version != downlink.version
         columns = timeline.grant_columns
         columns.setdefault("downlink_snr", np.full(count, math.inf))[devices] = got.snr
-        columns.setdefault("older_version", np.full(count, NONE))[devices] = np.where(
-            missed, got.version, NONE
-        )
+        older_version = np.where(missed, got.version, NONE)
+        columns.setdefault("older_version", np.full(count, NONE))[devices] = older_version
         return {version: downlink.models[version] for version in set(got.version[missed].tolist())}
 
     def _begin(
