@@ -45,10 +45,6 @@ class Flights:
         self._foresee()
 
     @property
-    def hover_w(self) -> float:
-        return self._hover_w
-
-    @property
     def are_still(self) -> bool:
         return self.metered_s >= self.still_from_s
 

@@ -30,7 +30,7 @@ def test_a_zero_score_votes_for_the_second_class_but_an_empty_pair_does_not_vote
 
 @pytest.mark.parametrize(("label", "margin", "distance"), [(0, 1, 0.5), (1, -8, 1.6), (2, -1, 0.5)])
 def test_margin_and_distance_are_the_least_over_the_class(label, margin, distance):
-    assert OneVsOne(3).margins(WEIGHTS, POINT, label).tolist() == [margin]
+    assert OneVsOne(3).signed_scores(WEIGHTS, POINT, label).min(axis=1).tolist() == [margin]
     assert OneVsOne(3).distance(WEIGHTS, POINT[0], label) == pytest.approx(distance)
 
 

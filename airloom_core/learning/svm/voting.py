@@ -48,11 +48,6 @@ class OneVsOne:
         scores *= self.signs[label]
         return scores
 
-    def margins(self, weights: Float32Array, features: Float32Array, label: int) -> Float32Array:
-        """Each row's least signed score over `label`'s classifiers."""
-        least: Float32Array = self.signed_scores(weights, features, label).min(axis=1, initial=np.inf)
-        return least
-
     def distance(self, weights: Float32Array, features: Float32Array, label: int) -> float:
         """One sample's least |w·x + b|/‖w‖ over `label`'s classifiers; 0 while one is untrained."""
         own = weights[self.pairs_of[label]]
