@@ -139,6 +139,11 @@ def result_keys(scenario: Scenario) -> dict[str, Any]:
     return keys
 
 
+def broken_rule(error: ErrorDetails) -> str:
+    """What pydantic found wrong with a value, worded to follow the name of its key."""
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
 def _explain(error: ErrorDetails) -> str:
     parts = [str(part) for part in error["loc"]]
     key, given = ".".join(parts[:2]), error["input"]
@@ -150,6 +155,6 @@ def _explain(error: ErrorDetails) -> str:
         return f"format_version: {given!r} is not a version that this Airloom reads; upgrade it"
     if error["type"] == "model_type":
         return f"{key}: this is a table, not a value; {suggest_key(f'{key}.')}"
-    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    message = broken_rule(error)
     shown = "" if isinstance(given, dict) else f", but is {given!r:.80}"
     return f"{key}: {message}{shown}" if key else message

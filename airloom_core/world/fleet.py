@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from airloom_core.arrays import FloatArray
 from airloom_core.errors import BadInput
 from airloom_core.randomness import Purpose, uniform
+from airloom_core.scenario.files import broken_rule
 from airloom_core.scenario.fleet import Devices
 from airloom_core.scenario.per_device import Distribution
 from airloom_core.scenario.schema import Scenario
@@ -114,5 +115,5 @@ def _check_values(path: Path, columns: dict[str, FloatArray]) -> None:
             try:
                 Devices.model_validate({name: float(value)})
             except ValidationError as error:
-                rule = error.errors()[0]["msg"].removeprefix("Value error, ")
+                rule = broken_rule(error.errors()[0])
                 raise BadInput(f"{path}: {name} is {value:g} in one row, but {rule}") from None

@@ -175,12 +175,7 @@ class FederatedLoop(Loop):
             phase.close()
         if update is not None:
             steps = orders.local_steps[orders.devices.searchsorted(phase.contributors)]
-            self._step(
-                update,
-                row,
-                phase.contributors,
-                steps,
-            )
+            self._step(update, row, phase.contributors, steps)
         return phase.contributors
 
     def _collect(self, phase: Phase, orders: Orders, row: RoundRow) -> Iterator[Update]:
