@@ -65,13 +65,15 @@ class Env(gymnasium.Env[Any, Any]):
                 "render_mode: the environment draws nothing; keep its runs with out= and report=True"
             )
         self._options = {"hosts": 1, "report": False} | options
-        loaded, how = load_episode(scenario, set), Options.of(self._options)
+        loaded = load_episode(scenario, set)
+        how = Options.of(self._options)
         check(loaded.scenario)
         refuse_idle(idle_keys(loaded.scenario, loaded.changed))
         self.scenario = chosen = loaded.scenario
         count = chosen.devices.count
         self._observe = observe or (lambda seen: features(seen, chosen))
-        self._act, self._reward = act or pick_highest, reward
+        self._act = act or pick_highest
+        self._reward = reward
         self.observation_space = observation_space or gymnasium.spaces.Box(0, 1, (feature_count(count),))
         self.action_space = action_space or gymnasium.spaces.Box(-1, 1, (count,))
         if "seed" in loaded.changed:

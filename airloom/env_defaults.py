@@ -21,7 +21,8 @@ def feature_count(devices: int) -> int:
 
 def features(seen: Observation, scenario: Scenario) -> Float32Array:
     """Numbers from 0 to 1: a stretch with an entry for every device for each feature, and then two of the run."""
-    last, nobody = seen.last, np.zeros(len(seen.samples))
+    last = seen.last
+    nobody = np.zeros(len(seen.samples))
     available = nobody.copy()
     available[seen.devices] = 1
     with np.errstate(all="ignore"):

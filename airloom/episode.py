@@ -172,10 +172,8 @@ class _Nodes:
                 self.wait()
                 raise RunFailed("the run ended without its last observation")
             if self._connection is None:
-                self._connection, self._reader = (
-                    Connection(self._listener.accept()[0].detach()),
-                    ObservationReader(),
-                )
+                self._connection = Connection(self._listener.accept()[0].detach())
+                self._reader = ObservationReader()
                 continue
             try:
                 return self._reader.read(self._connection.recv_bytes())

@@ -82,10 +82,13 @@ class _Server(ThreadingTCPServer):
             super().__init__((host.strip("[]"), port), handler)
         except OSError as error:
             raise BadInput(f"metrics_port: cannot listen on {host}:{port}: {error.strerror}") from None
-        self.run_over, self.scraped_last = False, threading.Event()
-        self.authorization, scheme = b"", "http"
+        self.run_over = False
+        self.scraped_last = threading.Event()
+        self.authorization = b""
+        scheme = "http"
         if not is_loopback(f"{host}:{port}"):
-            self.authorization, scheme = f"Bearer {credentials.token}".encode(), "https"
+            self.authorization = f"Bearer {credentials.token}".encode()
+            scheme = "https"
             # Each handshake is left to its own thread, so that a silent client holds up no other.
             self.socket = _tls(credentials).wrap_socket(
                 self.socket, server_side=True, do_handshake_on_connect=False
@@ -112,7 +115,8 @@ def export_metrics(
     credentials: Credentials | None = None,
 ) -> Iterator[Callable[[Event], None]]:
     """`watch`, extended to serve metrics. The port stays open until the final values have been scraped."""
-    latest, registry = _Latest(), CollectorRegistry()
+    latest = _Latest()
+    registry = CollectorRegistry()
     registry.register(latest)
     server = _Server(host, port, registry, credentials or Credentials())
     threading.Thread(target=server.serve_forever, args=[_POLL_S], daemon=True).start()

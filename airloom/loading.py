@@ -76,7 +76,8 @@ def load(
     tables, folder = _read(source)
     if tables.keys() >= _MARKS_OF_A_RUN:
         # It lists every key, so only a value other than the default is a choice.
-        tables, stated = _without_derived(tables), []
+        tables = _without_derived(tables)
+        stated = []
         chosen = [key for key, value in dotted(tables).items() if key in KEYS and value != KEYS[key].default]
     else:
         chosen = keys_in(tables)
@@ -86,7 +87,8 @@ def load(
         tables = with_changes(tables, {"data.name": None})
     if "devices.count" not in dotted(tables) and (count := _implied_count(tables, changes, folder)):
         tables = with_changes(tables, {"devices.count": count})
-    scenario, changed = _build(tables, changes, folder), keys_in(changes)
+    scenario = _build(tables, changes, folder)
+    changed = keys_in(changes)
     methods = implied_methods(scenario, [*stated, *changed], {*chosen, *changes, *decided})
     return Loaded(with_values(scenario, methods), changed, [key for key in stated if key not in changed])
 
@@ -113,7 +115,8 @@ def _read(source: ScenarioLike) -> tuple[dict[str, Any], Path]:
 
 def _without_derived(tables: dict[str, Any]) -> dict[str, Any]:
     """A run's tables without the values that it worked out itself, unless they have been edited since."""
-    derived, now = tables.get("derived"), dotted(tables)
+    derived = tables.get("derived")
+    now = dotted(tables)
     unedited = (
         [key for key, value in derived.items() if now.get(key) == value] if isinstance(derived, dict) else []
     )

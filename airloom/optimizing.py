@@ -93,7 +93,9 @@ def _problem(table: Any) -> Problem:
     given = {
         key: _value(key, value) for key, value in table.items() if value is not None or key not in _OPTIONAL
     }
-    devices, channel, twin = Devices.model_validate({}), Channel.model_validate({}), Twin()
+    devices = Devices.model_validate({})
+    channel = Channel.model_validate({})
+    twin = Twin()
     band = "total_bandwidth_hz" if "total_bandwidth_hz" in given else "bandwidth_hz"
     band_hz = checked(band, given.get(band, channel.bandwidth_hz))
     values: dict[str, Any] = {

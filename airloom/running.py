@@ -76,7 +76,8 @@ def run(
 
     `options` are those of `Options`. Raises `BadInput`, `Infeasible` or `RunFailed`.
     """
-    how, loaded = Options.of(options), load(scenario, set)
+    how = Options.of(options)
+    loaded = load(scenario, set)
     refuse_external(loaded.scenario)
     folder = prepare(loaded.scenario, out, name_of(scenario, loaded.scenario), loaded.changed)
     try:
@@ -88,7 +89,8 @@ def run(
 
 def resume(folder: str | PathLike[str], **options: Any) -> Result:
     """Go on with a run from its last checkpoint, to the result that it would have had unbroken."""
-    how, run_folder = Options.of(options), RunFolder(Path(folder).resolve())
+    how = Options.of(options)
+    run_folder = RunFolder(Path(folder).resolve())
     scenario = run_folder.scenario()
     check_scenario(run_folder)
     if run_folder.is_completed():

@@ -113,7 +113,8 @@ def _serve(spec: NodeSpec, how: Options, watch: Callable[[Event], None]) -> None
 
     def emit(kind: str, **fields: Any) -> None:
         if kind == "listening":
-            kind, fields = "note", {"text": f"{spec.name} is at {fields['address']}"}
+            kind = "note"
+            fields = {"text": f"{spec.name} is at {fields['address']}"}
         watch({"kind": kind, "node": spec.name, **fields})
 
     previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -58,7 +58,8 @@ class TrainedModel:
     """The weights of model.npz, with the encoding that the training rows had."""
 
     def __init__(self, path: Path, scenario: Scenario) -> None:
-        self._scenario, self._folder = scenario, path.parent
+        self._scenario = scenario
+        self._folder = path.parent
         self._model: Model | None = None
         with reading(path) as arrays:
             about = json.loads(arrays["about"].item())

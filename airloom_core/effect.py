@@ -65,7 +65,8 @@ def _own_arguments(scenario: Scenario) -> set[str]:
     filled = _filled(scenario)
     with own_code.importing(scenario):
         for key, about in KEYS.items():
-            table, value = key.partition(".")[0], value_of(scenario, key)
+            table = key.partition(".")[0]
+            value = value_of(scenario, key)
             section = getattr(scenario, table)
             is_own = isinstance(section, Pluggable) and key.partition(".")[2] in section.own_names()
             if is_own and about.condition.holds(filled):

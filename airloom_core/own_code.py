@@ -148,7 +148,9 @@ def _sources(scenario: Scenario) -> dict[str, Source]:
         if not (_PACKAGE_FOLDERS & set(root.parts) or root.is_relative_to(library)):
             roots.append(root)
     installed = functools.cache(_installed_files)
-    sources, seen, waiting = {}, {"", "__main__"}, named_modules(scenario)
+    sources = {}
+    seen = {"", "__main__"}
+    waiting = named_modules(scenario)
     while waiting:
         if (name := waiting.pop()) in seen:
             continue

@@ -61,7 +61,8 @@ def bind(key: str, target: Callable[..., Any], section: Pluggable, **offered: An
 
     Built-in code takes no `settings`. A default in a user's signature is never overridden by a key's default.
     """
-    parameters, table = inspect.signature(target).parameters, key.partition(".")[0]
+    parameters = inspect.signature(target).parameters
+    table = key.partition(".")[0]
     known = {name: value for name, value in (dict(section) | offered).items() if name in parameters}
     if is_built_in(target):
         return functools.partial(target, **known)

@@ -127,7 +127,8 @@ def seeded(seed: int) -> Iterator[None]:
     outermost = not _turn.is_mine()
     if outermost:
         _turn.take()
-    outer_seed, _turn.seed = _turn.seed, seed
+    outer_seed = _turn.seed
+    _turn.seed = seed
     try:
         with _generators_kept(), _torch_seeded():
             random.seed(seed)
@@ -145,7 +146,9 @@ def paused() -> Iterator[None]:
     if not _turn.is_mine():
         yield
         return
-    call, seed, began = _turn.call, _turn.seed, time.monotonic()
+    call = _turn.call
+    seed = _turn.seed
+    began = time.monotonic()
     with _generators_kept():
         _turn.call = None
         _turn.give_up()

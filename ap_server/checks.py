@@ -180,7 +180,8 @@ def _centralized(scenario: Scenario) -> Iterator[str]:
         yield 'channel.uplink: the centralized loop combines noisy copies of samples; set it to "analog"'
     if scenario.channel.downlink == "analog" and CHOOSES_SAMPLES.holds(scenario):
         yield 'channel.downlink: the centralized loop broadcasts in bits; set it to "digital" or "free"'
-    kind, allocation = scenario.model.kind or "svm", scenario.allocation
+    kind = scenario.model.kind or "svm"
+    allocation = scenario.allocation
     if allocation.policy == "uncertainty" and kind not in ("svm", "logistic"):
         yield f"allocation.policy: uncertainty needs {NO_DISTANCE}"
     if kind != "svm" and allocation.receiver_processing:
@@ -218,7 +219,8 @@ def _federated(scenario: Scenario) -> Iterator[str]:
             yield f"channel.interference_w: it has {len(levels)} values, but allocation.blocks is {blocks}"
         if Feature.RESOURCE_BLOCKS not in build_link(scenario).gives:
             yield "channel.access: for blocks, your channel.uplink must be a subclass of airloom.ResourceBlockLink"
-    relay, (low_m, high_m) = scenario.relay, aerial.HEIGHTS_M
+    relay = scenario.relay
+    (low_m, high_m) = aerial.HEIGHTS_M
     if relay.backhaul == "radio" and not low_m <= scenario.geometry.uav_height_m <= high_m:
         yield f"relay.backhaul: its path loss holds for geometry.uav_height_m from {low_m:g} to {high_m:g}"
     if relay.backhaul_snr_db is not None and (relay.backhaul == "radio" or relay.mode == "aggregate"):

@@ -24,7 +24,8 @@ class Component(NamedTuple):
 
 def conflicts(scenario: Scenario) -> Iterator[str]:
     """Building the components also refuses names that lead nowhere, and settings that they do not take."""
-    link, channel = build_link(scenario), scenario.channel
+    link = build_link(scenario)
+    channel = scenario.channel
     components = [
         Component(KEY, channel.uplink, removes=FROM_LINKS - link.gives),
         _declared(TRANSCEIVER_KEY, channel.transceiver, link)
@@ -40,7 +41,9 @@ def conflicts(scenario: Scenario) -> Iterator[str]:
 
 
 def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
-    algorithm, allocation, kind = build_algorithm(scenario), scenario.allocation, scenario.model.kind
+    algorithm = build_algorithm(scenario)
+    allocation = scenario.allocation
+    kind = scenario.model.kind
     yield _declared("scheduling.policy", scenario.scheduling.policy, policies.build_scheduler(scenario))
     yield _declared("control.policy", scenario.control.policy, policies.build_policy(scenario))
     yield _declared("model.kind", kind, kind and plugins.find("model.kind", kind, MODELS))
@@ -51,7 +54,8 @@ def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
         Feature.SINGLE_UPDATES,
     )
     if build_compressor(scenario):
-        key, method = "compression.method", scenario.compression.method
+        key = "compression.method"
+        method = scenario.compression.method
         yield _declared(key, method, plugins.find(key, method, COMPRESSORS), Feature.BITS)
     own = _declared("training.algorithm", scenario.training.algorithm, algorithm)
     yield own._replace(
@@ -61,7 +65,8 @@ def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
         removes=own.removes | _if(algorithm.exchanges_gradients, Feature.EARLY_UPDATES),
     )
     # What a block policy does to the weights and to the fades, it does in time slots only.
-    in_slots, channel = Feature.COPIES in link.gives, scenario.channel
+    in_slots = Feature.COPIES in link.gives
+    channel = scenario.channel
     policy = _declared(
         "allocation.policy", allocation.policy, policies.build_block_policy(scenario), Feature.BLOCKS
     )
@@ -84,7 +89,8 @@ def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
 
 def _timing(scenario: Scenario) -> Iterator[Component]:
     """The keys that change which model a device works from, and where updates are averaged."""
-    relay, stale = scenario.relay, frozenset({Feature.SAME_MODEL})
+    relay = scenario.relay
+    stale = frozenset({Feature.SAME_MODEL})
     if scenario.channel.downlink != "free":
         yield Component("channel.downlink", scenario.channel.downlink, removes=stale)
     if relay.mode == "aggregate" and scenario.uses_relay:

@@ -47,7 +47,8 @@ def run_ap(
     with own_code.importing(scenario), folder.locked():
         if folder.is_completed():  # by the run that held the lock
             return
-        roster, medium = Roster(scenario, options.hosts), Medium(scenario, Gate(), at_uav=False)
+        roster = Roster(scenario, options.hosts)
+        medium = Medium(scenario, Gate(), at_uav=False)
 
         def wake_on_stop() -> None:
             stop.wait()
@@ -74,7 +75,8 @@ def _run(
     emit: Emit,
     stop: threading.Event,
 ) -> None:
-    run, listeners = None, [ApMetrics(options.registry, scenario, roster)] if options.registry else []
+    run = None
+    listeners = [ApMetrics(options.registry, scenario, roster)] if options.registry else []
     try:
         if scenario.control.policy == EPISODE and not options.episode:
             raise BadInput(

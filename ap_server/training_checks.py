@@ -28,7 +28,8 @@ def check_training(scenario: Scenario, model: Model, examples: Samples, held: In
 
 
 def _faults(scenario: Scenario, model: Model, steps: IntArray) -> Iterator[str]:
-    training, has_loop = scenario.training, USES_OWN_LOOP.holds(scenario)
+    training = scenario.training
+    has_loop = USES_OWN_LOOP.holds(scenario)
     is_plain = optimizers.is_plain(training.optimizer)
     if has_loop and not getattr(model, "own_loop", None):
         yield "training.fit: your own loop needs a PyTorch module as model.kind"

@@ -24,7 +24,8 @@ class Broadcast:
             return weights
         # The model goes down at unit power. Statistics, such as variances, go on the side channel.
         trained = len(weights) - self._buffers
-        noisy, power = weights.copy(), float(weights[:trained] @ weights[:trained]) / trained
+        noisy = weights.copy()
+        power = float(weights[:trained] @ weights[:trained]) / trained
         if power:
             rng = generator(self._seed, Purpose.DOWNLINK_NOISE, grant.device, grant.round)
             noisy[:trained] = add_noise(weights[:trained], grant.downlink_snr / power, rng)

@@ -40,7 +40,8 @@ class TrainingGroups:
         self._groups, self._trained = {}, {}
         filling: dict[Hashable, list[Grant]] = {}
         for grant in grants:
-            shard, work = self._shards[grant.device], self._work_of(grant)
+            shard = self._shards[grant.device]
+            work = self._work_of(grant)
             if grant.device in self._groups or not together.suits(self._model, work):
                 continue
             kind = grant.older_version, together.batch_sizes(shard, work)
@@ -55,7 +56,8 @@ class TrainingGroups:
         group = self._groups.pop(device, [])
         if device not in self._trained and len(group) > 1 and self._is_possible:
             devices = [grant.device for grant in group]
-            shards, works = [self._shards[one] for one in devices], list(map(self._work_of, group))
+            shards = [self._shards[one] for one in devices]
+            works = list(map(self._work_of, group))
             try:
                 trained = together.train_together(self._model, weights, shards, works)
                 self._trained.update(zip(devices, trained, strict=True))

@@ -127,17 +127,20 @@ class _Session:
         return relay
 
     def leave_relays(self) -> None:
-        relays, self._relays = self._relays, {}
+        relays = self._relays
+        self._relays = {}
         for relay in relays:
             relay.close()
 
     def _evaluate(self, request: pb.Evaluate) -> None:
-        self._doing, weights = "in evaluation\n", read_tensor(request.weights)
+        self._doing = "in evaluation\n"
+        weights = read_tensor(request.weights)
         if isinstance(self._devices, FlowerTrainer):
             arrays = self._devices.evaluate(weights, request.round)
         else:
             assert isinstance(self._devices, Trainer) and self._shards.held_out is not None
-            model, slabs = self._devices.model, range(request.first_slab, request.end_slab)
+            model = self._devices.model
+            slabs = range(request.first_slab, request.end_slab)
             arrays = answer(
                 model, weights, self._shards.held_out, slabs, with_scores=request.with_scores
             )._asdict()

@@ -22,7 +22,8 @@ from device_node.garbage import corrupt
 class Sampler:
     def __init__(self, scenario: Scenario, shape: Shape, shards: dict[int, Samples]) -> None:
         self._scenario, self._shards = scenario, shards
-        self._model, self._classes = build_model(scenario, shape), shape.outputs
+        self._model = build_model(scenario, shape)
+        self._classes = shape.outputs
         self._shape = shape
         self.states: DeviceStates = {}
         self._weights: Float32Array | None = None
@@ -37,7 +38,9 @@ class Sampler:
             for message in np.split(extras["messages"], extras["ends"][:-1])[known.messages :]:
                 known.read(message)
             self._weights = known.weights
-        self._broadcast, self._orders, self._rankings = task.round, {}, {}
+        self._broadcast = task.round
+        self._orders = {}
+        self._rankings = {}
 
     def take_back(self, device: int) -> None:
         """A sample that was sent stays sent."""
@@ -45,9 +48,11 @@ class Sampler:
     def answer(self, grant: Grant) -> tuple[Report, list[Array]]:
         device, faults = grant.device, self._scenario.faults
         shard = self._shards[device]
-        item, processed = grant.item, 0
+        item = grant.item
+        processed = 0
         if item == NONE:
-            item, processed = self._best_unsent(device, grant.label), self._scored(device, grant.label)
+            item = self._best_unsent(device, grant.label)
+            processed = self._scored(device, grant.label)
         values = shard.features(slice(item, item + 1))[0]
         if device in faults.garbage_devices:
             values = corrupt(
@@ -63,7 +68,8 @@ class Sampler:
         """
         if self._weights is None:
             return 0
-        state, labels = self.states[device], self._shards[device].labels
+        state = self.states[device]
+        labels = self._shards[device].labels
         scored_for = state["scored_for"] = np.array(state.get("scored_for", np.full(self._classes, NONE)))
         if scored_for[label] == self._broadcast:
             return 0

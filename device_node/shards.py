@@ -12,7 +12,8 @@ class Shards(dict[int, Samples]):
 
     def __init__(self, dataset: Dataset, rows: list[IntArray], devices: Iterable[int], split: str) -> None:
         self._train: Samples | None = dataset.train
-        self._rows, self._guest = rows, dict[int, Samples]()
+        self._rows = rows
+        self._guest = dict[int, Samples]()
         self.held_out: Samples | None = dataset.held_out(split)
         super().__init__({device: self._gather(device) for device in devices})
 
@@ -24,7 +25,8 @@ class Shards(dict[int, Samples]):
     def keep_only(self, *, all_devices: bool, held_out: bool) -> None:
         """Free the rows that the AP will not ask for."""
         if not all_devices:
-            self._train, self._rows = None, []
+            self._train = None
+            self._rows = []
         if not held_out:
             self.held_out = None
 

@@ -152,7 +152,8 @@ class Trainer:
         return loss, gradient
 
     def _update(self, device: int, work: LocalWork) -> tuple[Float32Array, int]:
-        scenario, shard = self._scenario, self._shards[device]
+        scenario = self._scenario
+        shard = self._shards[device]
         before = self.states.get(device, {})
         self._states_before.keep(device, before)
         self.states[device] = state = {name: np.array(array) for name, array in before.items()}
@@ -199,7 +200,8 @@ class Trainer:
 
     def _compress(self, device: int, update: Float32Array) -> list[Array]:
         assert self._compressor
-        state, feedback = self.states[device], self._scenario.compression.error_feedback
+        state = self.states[device]
+        feedback = self._scenario.compression.error_feedback
         if _RESIDUAL in state:
             update = update + state[_RESIDUAL]
         rng = generator(self._scenario.seed, Purpose.COMPRESSION, device, self._key)

@@ -16,7 +16,8 @@ class Averager:
     """Updates are added in the order of their grants, whatever order they come in. It is for one thread at a time."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self._link, self._compressor = build_link(scenario), build_compressor(scenario)
+        self._link = build_link(scenario)
+        self._compressor = build_compressor(scenario)
         self.reset()
 
     def reset(self) -> None:
@@ -51,5 +52,7 @@ class Averager:
         self._next += 1
         if self._next < grant.edge_size:
             return report, []
-        total, self._sum, self._next = self._sum, None, 0
+        total = self._sum
+        self._sum = None
+        self._next = 0
         return report, [total]

@@ -28,13 +28,15 @@ class RelayNode:
 
     def __init__(self, bind: str, advertise: str | None, emit: Emit, registry: Registry) -> None:
         self._bind, self._advertise, self._emit = bind, advertise, emit
-        self._sent, self._gate = SentCounters(registry), Gate(_GRANT_PATIENCE_S)
+        self._sent = SentCounters(registry)
+        self._gate = Gate(_GRANT_PATIENCE_S)
         if registry:
             registry.register(Refused(lambda: self._gate.refused))
 
     def serve(self, ap: Connection) -> None:
         """Relay until the AP finishes the run or the connection breaks."""
-        self._gate, scenario = Gate(_GRANT_PATIENCE_S), ap.describe()
+        self._gate = Gate(_GRANT_PATIENCE_S)
+        scenario = ap.describe()
         with own_code.importing(scenario):
             medium = Medium(scenario, self._gate, at_uav=True)
             self._relay(ap, medium, _Forwarder(ap, self._sent, self._gate, Averager(scenario)))
@@ -50,7 +52,8 @@ class RelayNode:
                     medium.reset(message.epoch, message.reset.max_message_bytes)
                     forwarder.reset(message.epoch)
                 elif message.HasField("permits"):
-                    grants, sessions = read_rows(message.permits.grant_rows, GRANT), message.permits.sessions
+                    grants = read_rows(message.permits.grant_rows, GRANT)
+                    sessions = message.permits.sessions
                     medium.gate.permit(grants, [sessions[seat] for seat in grants["seat"].tolist()])
         finally:
             server.stop()

@@ -10,11 +10,9 @@ from airloom.sweeps.figure import draw
 
 _BLOCKS = "allocation.blocks"
 _THRESHOLD = "allocation.threshold_db+allocation.high_db+allocation.low_db"
-_IMPORTANCE, _UNCERTAINTY, _EQUAL = (
-    "importance (the paper's)",
-    "uncertainty (Benchmark 1)",
-    "equal (Benchmark 2)",
-)
+_IMPORTANCE = "importance (the paper's)"
+_UNCERTAINTY = "uncertainty (Benchmark 1)"
+_EQUAL = "equal (Benchmark 2)"
 
 
 def _by_blocks(*scores: tuple[float, float], samples: int) -> dict[int, Reference]:
@@ -84,7 +82,8 @@ def thresholds(context: FigureContext) -> Iterator[Check]:
 
 def active(context: FigureContext) -> Iterator[Check]:
     """Our active policy against the paper's: on other data, at low SNR, and paying for its broadcasts."""
-    ours, rival = context.sweep("active").means, context.sweep("active-rival").means
+    ours = context.sweep("active").means
+    rival = context.sweep("active-rival").means
     both = pd.concat(
         [
             ours.assign(policy="active, N = 2000"),

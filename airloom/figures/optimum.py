@@ -20,11 +20,13 @@ class Objective:
         dataset = load(scenario)
         pooled = dataset.train.take(np.concatenate(partition(dataset, scenario)))
         self._x = np.column_stack([pooled.features().astype(float), np.ones(len(pooled))])
-        self._classes, self._l2 = dataset.classification, scenario.training.l2
+        self._classes = dataset.classification
+        self._l2 = scenario.training.l2
         self._y = np.eye(dataset.outputs)[pooled.labels] if self._classes else pooled.labels.astype(float)
         start = np.zeros(self._x.shape[1] * dataset.outputs)
         best = minimize(self._with_gradient, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-10})
-        self.first, self.least = self._with_gradient(start)[0], float(best.fun)
+        self.first = self._with_gradient(start)[0]
+        self.least = float(best.fun)
 
     def _with_gradient(self, weights: FloatArray) -> tuple[float, FloatArray]:
         from scipy.special import log_softmax
@@ -32,7 +34,8 @@ class Objective:
         scores = self._x @ weights.reshape(self._x.shape[1], -1)
         if self._classes:
             logs = log_softmax(scores, axis=1)
-            total, slope = -(logs * self._y).sum(), np.exp(logs) - self._y
+            total = -(logs * self._y).sum()
+            slope = np.exp(logs) - self._y
         else:
             slope = scores - self._y
             total = (slope**2).sum() / 2

@@ -37,7 +37,8 @@ def _fleet(seed: int, band_mhz: float) -> Problem:
 
 def shared_band(context: FigureContext) -> Iterator[Check]:
     """Optimiser: the energy saved on one shared band, over equal bands, fixed η and uploads in turn."""
-    rows, seeds = [], context.seeds or 10
+    rows = []
+    seeds = context.seeds or 10
     for band_mhz in BANDS_MHZ:
         for seed in range(seeds):
             problem = _fleet(seed, band_mhz)

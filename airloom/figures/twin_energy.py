@@ -48,7 +48,8 @@ def controls(context: FigureContext) -> Iterator[Check]:
     result = context.sweep(
         "twin-controls", "twin-mnist", vary={DEADLINE: DEADLINES_S}, series=CONTROLS, set=LAST_ONLY, seeds=5
     )
-    cells, chart = _with_gaps(context, result), result.chart(DEADLINE, "energy_j", log_x=True, log_y=True)
+    cells = _with_gaps(context, result)
+    chart = result.chart(DEADLINE, "energy_j", log_x=True, log_y=True)
     on_time = cells.deadline_met.astype(bool).groupby(cells.series, sort=False)
     late = [f"{name} in {(~met).sum()} of {len(met)} runs" for name, met in on_time if not met.all()]
     chart.spec["title"] = {
@@ -79,7 +80,8 @@ def _parked(seed: int) -> Problem:
 
 def methods(context: FigureContext) -> Iterator[Check]:
     """Twin: planned energy against the deadline for every method of the optimiser."""
-    rows, seeds = [], context.seeds or 5
+    rows = []
+    seeds = context.seeds or 5
     for seed in range(seeds):
         problem = _parked(seed)
         for deadline_s in (15, 20, 30, 40, 60, 90, 120, 180, 300):

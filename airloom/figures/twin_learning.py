@@ -36,7 +36,9 @@ def synthetic(context: FigureContext) -> Iterator[Check]:
     """Twin slides, Fig. 6: loss, accuracy and dissimilarity on the synthetic task."""
     changes = SLIDES | {"training.rounds": 80}
     result = context.sweep("twin-fig6", load_scenario("twin-synthetic", changes), seeds=5, y="loss")
-    rounds, explained, settled = result.rounds, [], []
+    rounds = result.rounds
+    explained = []
+    settled = []
     for seed, run in rounds.groupby("seed"):
         scenario = load_scenario("twin-synthetic", changes | {"seed": seed})
         explained.append(1 - 2 * run.loss / load(scenario).test.labels.var(axis=0).sum())

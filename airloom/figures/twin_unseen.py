@@ -79,7 +79,8 @@ def unseen(context: FigureContext) -> Iterator[Check]:
 
     both, neither = (table.ratio[table.met_by == who] for who in (BOTH, NEITHER))
     if len(both):
-        mean, what = float(np.exp(np.log(both).mean())), f"energy ratio on {len(both)} targets that both met"
+        mean = float(np.exp(np.log(both).mean()))
+        what = f"energy ratio on {len(both)} targets that both met"
         yield Check(f"{what}: geometric mean", f"{mean:.3f}", "≤ 0.65", mean <= 0.65)
         yield Check(f"{what}: range", f"{both.min():.3f} to {both.max():.3f}", "≤ 1.5", both.max() <= 1.5)
     if len(neither):

@@ -37,7 +37,9 @@ def main(descriptor: int) -> None:
     """Do what the first line on the connection asks. When the launcher closes its end, stop."""
     os.set_inheritable(descriptor, False)
     connection = socket.socket(fileno=descriptor)
-    reader, writing, stop = connection.makefile("rb"), threading.Lock(), threading.Event()
+    reader = connection.makefile("rb")
+    writing = threading.Lock()
+    stop = threading.Event()
     if not (line := reader.readline()).endswith(b"\n"):
         return
     request = json.loads(line)

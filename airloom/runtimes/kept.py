@@ -33,8 +33,11 @@ class KeptRuntime(LocalRuntime):
 
 class _KeptNode:
     def __init__(self, spec: NodeSpec, events: SimpleQueue[Event]) -> None:
-        self._name, self._events = spec.name, events
-        self._lock, self._idle, self._sound = threading.Lock(), threading.Event(), True
+        self._name = spec.name
+        self._events = events
+        self._lock = threading.Lock()
+        self._idle = threading.Event()
+        self._sound = True
         grace_s = STOP_GRACE_S if spec.role == "ap" else 0
         self.process = Process(
             spec.name, "airloom.runtimes.node:run_nodes_in_turn", None, self._pass_on, grace_s

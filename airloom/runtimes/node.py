@@ -98,7 +98,8 @@ def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Reg
 @contextmanager
 def _reporting(spec: NodeSpec, emit: Emit) -> Iterator[CollectorRegistry]:
     """A registry whose values are sent now and then, however busy the node is, and once more at the end."""
-    registry, over = CollectorRegistry(), threading.Event()
+    registry = CollectorRegistry()
+    over = threading.Event()
 
     def report() -> None:
         last = False

@@ -15,9 +15,11 @@ class Air:
     """`transfers` are rows of `links.transfers.TRANSFER`. A time is one for all of them, or one for each."""
 
     def __init__(self, scenario: Scenario, world: World) -> None:
-        self.world, self.fading = world, Fading(scenario.channel, scenario.seed)
+        self.world = world
+        self.fading = Fading(scenario.channel, scenario.seed)
         self.noise_w_per_hz = scenario.channel.noise_w_per_hz
-        self._scenario, self.seed = scenario, scenario.seed
+        self._scenario = scenario
+        self.seed = scenario.seed
 
     @property
     def ignores_time(self) -> bool:

@@ -33,7 +33,9 @@ class Combiner:
 
     def __init__(self, maximal_ratio: bool, values: Float32Array, snr: float) -> None:
         self._maximal_ratio = maximal_ratio
-        self.values, self.snr, self.copies = values, snr, 1
+        self.values = values
+        self.snr = snr
+        self.copies = 1
 
     def add(self, values: Float32Array, snr: float) -> None:
         self.copies += 1

@@ -16,7 +16,8 @@ class Subchannels:
     """Each value meets a fade of its own. It is inverted where |ĥ|² ≥ `threshold`, and cut elsewhere."""
 
     def __init__(self, fading: Fading, threshold: float) -> None:
-        self._threshold, self._error_power = threshold, fading.error_power
+        self._threshold = threshold
+        self._error_power = fading.error_power
         self._direct, self._scattered = (
             1 - fading.scattered_share,
             fading.scattered_share - fading.error_power,
@@ -35,7 +36,8 @@ class Subchannels:
 
         def density(log_power: float) -> float:
             """Rice's density of |ĥ|². Integrating over the logarithm divides it by |ĥ|²."""
-            amplitude, mean = math.exp(log_power / 2), math.sqrt(direct)
+            amplitude = math.exp(log_power / 2)
+            mean = math.sqrt(direct)
             bessel = special.i0e(2 * amplitude * mean / scattered)
             return float(math.exp(-((amplitude - mean) ** 2) / scattered) * bessel / scattered)
 

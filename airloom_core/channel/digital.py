@@ -10,7 +10,9 @@ from airloom_core.arrays import BoolArray, FloatArray, IntArray
 from airloom_core.scenario.radio import Channel
 
 HOPELESS_BITS_PER_S_PER_HZ = 0.01
-_FIRST_FADES, _GROWTH, _MOST_FADES_AT_ONCE = 16, 8, 1 << 14
+_FIRST_FADES = 16
+_GROWTH = 8
+_MOST_FADES_AT_ONCE = 1 << 14
 
 
 class Airtime(NamedTuple):
@@ -87,12 +89,18 @@ def fading_airtime(
     """
     left = bits_per_hz * (math.log(2) / coherence_s)  # in nats per hertz, over the length of an interval
     allowed = np.maximum(np.ceil(limit_s / coherence_s), 1)
-    seconds, snr_sum, used = np.full(len(left), np.inf), np.zeros(len(left)), np.zeros(len(left))
-    sending, first, count = np.arange(len(left)), 0, first_fades
+    seconds = np.full(len(left), np.inf)
+    snr_sum = np.zeros(len(left))
+    used = np.zeros(len(left))
+    sending = np.arange(len(left))
+    first = 0
+    count = first_fades
     while sending.size:
-        intervals, together = np.arange(first, first + count), _MOST_FADES_AT_ONCE // count
+        intervals = np.arange(first, first + count)
+        together = _MOST_FADES_AT_ONCE // count
         for uploads in (sending[start : start + together] for start in range(0, len(sending), together)):
-            snr, rows = snr_in(uploads[:, None], intervals), np.arange(len(uploads))
+            snr = snr_in(uploads[:, None], intervals)
+            rows = np.arange(len(uploads))
             carried = np.log1p(modulation.usable(snr))
             total = carried.cumsum(axis=1)
             unfinished = (total < left[uploads, None]).sum(axis=1)
@@ -103,7 +111,8 @@ def fading_airtime(
             through = unfinished == last
             done = uploads[through]
             seconds[done] = (used[done] + left[done] / carried[rows, last][through]) * coherence_s
-        first, count = first + count, min(_GROWTH * count, _MOST_FADES_AT_ONCE)
+        first = first + count
+        count = min(_GROWTH * count, _MOST_FADES_AT_ONCE)
         sending = np.flatnonzero((left > 0) & (allowed > first))
     return Airtime(np.minimum(seconds, limit_s), seconds <= limit_s, snr_sum / used)
 

@@ -21,7 +21,8 @@ def clarke(
 ) -> Array:
     """CN(0, 1) fading whose correlation over a lag τ is J₀(2π·doppler·τ), as a sum of sinusoids (Clarke, 1968)."""
     path = np.arange(_PATHS)
-    devices, paths = np.asarray(device)[..., None], np.asarray(link)[..., None] + path
+    devices = np.asarray(device)[..., None]
+    paths = np.asarray(link)[..., None] + path
     angle = np.pi * (path + uniform(seed, Purpose.DOPPLER, devices, 0, paths, 2 * antenna)) / _PATHS
     phase = uniform(seed, Purpose.DOPPLER, devices, 0, paths, 2 * antenna + 1)
     turns = doppler_hz * np.asarray(time_s)[..., None] * np.cos(angle) + phase

@@ -35,7 +35,8 @@ def read_named(path: Path, data: Data) -> tuple[Raw, Raw | None]:
         def array(stems: tuple[str, ...], forms: tuple[str, ...], key: str) -> Array:
             if name := _find(list(readers), stems, forms):
                 return readers[name]()
-            wanted, held = forms[0].format(stems[0]), ", ".join(readers)[:300]
+            wanted = forms[0].format(stems[0])
+            held = ", ".join(readers)[:300]
             raise BadInput(f"{path}: no array {wanted} among {held}; rename one, or set data.{key}")
 
         def part(forms: tuple[str, ...], owner: str | None) -> Raw:

@@ -71,7 +71,8 @@ def download(name: str, file: str) -> None:
     from filelock import FileLock
 
     address, checksums = SOURCES[name]
-    folder, bar = folder_of(name), _Bar(file)
+    folder = folder_of(name)
+    bar = _Bar(file)
     pooch.get_logger().setLevel(logging.WARNING)
     fix = f"try again, or put the file in {folder} yourself"
     try:

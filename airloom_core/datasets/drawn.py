@@ -33,7 +33,8 @@ class Joined:
         rows: list[Any] = []
         for run in np.split(numbers, np.flatnonzero(np.diff(self.owners[numbers])) + 1):
             owner = self.owners[run[0]]
-            dataset, places = self.datasets[owner], (run - self._starts[owner]).tolist()
+            dataset = self.datasets[owner]
+            places = (run - self._starts[owner]).tolist()
             at_once = getattr(dataset, "__getitems__", None)
             rows += at_once(places) if at_once else [dataset[place] for place in places]
         return rows
@@ -51,7 +52,8 @@ class Reader:
 
     def features(self, numbers: IntArray, seed: int | None) -> Float32Array:
         """Without a seed, each row has an augmentation of its own that never changes."""
-        features, is_kept = np.empty((len(numbers), self.parts.width), np.float32), self._is_kept[numbers]
+        features = np.empty((len(numbers), self.parts.width), np.float32)
+        is_kept = self._is_kept[numbers]
         features[is_kept] = self._kept[numbers[is_kept]]
         if len(missing := numbers[~is_kept]):
             if seed is not None or not self._draws:
@@ -74,7 +76,8 @@ class Reader:
         self._draws |= drew
         if not drew:
             fits = numbers < len(self._kept)
-            self._kept[numbers[fits]], self._is_kept[numbers[fits]] = features[fits], True
+            self._kept[numbers[fits]] = features[fits]
+            self._is_kept[numbers[fits]] = True
         return features
 
 

@@ -107,14 +107,17 @@ class Encoding:
         if isinstance(rows, Mapping) or hasattr(rows, "columns"):
             rows = Table.of(rows)
         elif not isinstance(rows, Table):
-            grid, names = np.array(rows, object, ndmin=2), [column.name for column in self.columns]
+            grid = np.array(rows, object, ndmin=2)
+            names = [column.name for column in self.columns]
             if grid.shape[1:] != (len(names),):
                 raise BadInput(f"the given rows: each needs the {len(names)} values {', '.join(names)[:300]}")
             rows = Table.of(dict(zip(names, grid.T, strict=True)))
-        features, start = np.empty((len(rows), self.features), np.float32), 0
+        features = np.empty((len(rows), self.features), np.float32)
+        start = 0
         for column in self.columns:
             part = slice(start, start + column.width)
-            features[:, part], start = self.standardised(column.encode(rows), part), part.stop
+            features[:, part] = self.standardised(column.encode(rows), part)
+            start = part.stop
         return features
 
     def standardised(self, raw: Array, part: slice = slice(None)) -> Float32Array:

@@ -21,7 +21,8 @@ def read_idx(path: Path) -> Array:
         magic = file.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not 1 <= magic[3] <= 8:
             raise BadInput(f"{path}: this is not an IDX file; get it again")
-        sizes, dtype = file.read(4 * magic[3]), np.dtype(_TYPES[magic[2]])
+        sizes = file.read(4 * magic[3])
+        dtype = np.dtype(_TYPES[magic[2]])
         shape = struct.unpack(f">{magic[3]}I", sizes) if len(sizes) == 4 * magic[3] else (0,)
         size = math.prod(shape) * dtype.itemsize
         if not size:

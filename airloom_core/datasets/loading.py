@@ -81,7 +81,8 @@ def _with_validation(dataset: Dataset, scenario: Scenario) -> Dataset:
 def _owner_notes(dataset: Dataset, scenario: Scenario) -> tuple[str, ...]:
     if dealing(dataset, scenario.data) != "natural" or dataset.owners is None:
         return ()
-    owners, devices = len(np.unique(dataset.owners)), scenario.devices.count - scenario.devices.external
+    owners = len(np.unique(dataset.owners))
+    devices = scenario.devices.count - scenario.devices.external
     if owners == devices:
         return ()
     if owners < devices:

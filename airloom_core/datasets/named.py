@@ -26,7 +26,8 @@ def digits() -> Dataset:
     assert spec and spec.origin
     table = np.loadtxt(Path(spec.origin).parent / "datasets/data/digits.csv.gz", np.uint8, delimiter=",")
     labels = table[:, -1].astype(np.int64)
-    samples, order = Samples(table[:, :-1], labels, 1 / 16), fair_order(labels)
+    samples = Samples(table[:, :-1], labels, 1 / 16)
+    order = fair_order(labels)
     return Dataset(samples.take(order[:-360]), samples.take(order[-360:]), classes=DIGITS, image_shape=(8, 8))
 
 
@@ -36,7 +37,8 @@ def synthetic(seed: int, devices: int) -> Dataset:
     The inputs' deviations are 1, 0.5 and 0.2, so that gradient descent has a slow direction: at
     30 steps a round and a rate of 0.05, the loss is within 1% of its least after about 50 rounds.
     """
-    rng, tests = generator(seed, Purpose.DATA), 500
+    rng = generator(seed, Purpose.DATA)
+    tests = 500
     weights, bias = rng.standard_normal((3, 5)), rng.standard_normal(5)
     rows = tests + max(2000, 10 * devices)
     draws = rng.standard_normal((rows, 8))

@@ -103,7 +103,8 @@ def _labelled(raw: Raw, notes: list[str]) -> Raw:
 def _targets(y: Array, training: Raw, data: Data, notes: list[str]) -> tuple[tuple[str, ...], Array]:
     """The classes and each row's number, or no classes and (rows, outputs) of numbers."""
     if data.task != "regression":
-        given_axes, y = y.ndim, labels.without_one_hot(y)
+        given_axes = y.ndim
+        y = labels.without_one_hot(y)
         column = tabular.label_names(data)[0] if isinstance(training.x, Table) else None
         has_class_numbers = training.has_class_numbers or y.ndim < given_axes
         if data.task or labels.look_like_classes(y, column, has_class_numbers):

@@ -18,7 +18,8 @@ _NOBODY = -1
 
 def partition(dataset: Dataset, scenario: Scenario) -> list[IntArray]:
     """The training rows of each device that is not external, in random order. None is empty."""
-    data, rows = scenario.data, len(dataset.train)
+    data = scenario.data
+    rows = len(dataset.train)
     devices = scenario.devices.count - scenario.devices.external
     rule = dealing(dataset, data)
     if devices <= 0:
@@ -133,7 +134,8 @@ def _dirichlet(labels: IntArray, sizes: IntArray, alpha: float, rng: np.random.G
 
 def _classes(labels: IntArray, sizes: IntArray, classes: int, data: Data) -> IntArray:
     """Device k holds equal parts of classes k, k+1, ...; unless sizes are listed, they give way to that."""
-    each, supply = data.classes_per_device, np.bincount(labels, minlength=classes)
+    each = data.classes_per_device
+    supply = np.bincount(labels, minlength=classes)
     if each > classes:
         raise BadInput(f"data.classes_per_device: {each}, but the data has {classes} classes; lower it")
     devices = np.repeat(np.arange(len(sizes)), each)

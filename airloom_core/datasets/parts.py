@@ -57,7 +57,8 @@ class Parts:
 
     def flatten(self, rows: Sequence[Any], where: str) -> Float32Array:
         """(rows, width). A row's label may be there or not."""
-        features, start = np.zeros((len(rows), self.width), np.float32), 0
+        features = np.zeros((len(rows), self.width), np.float32)
+        start = 0
         for place, part in enumerate(self.inputs):
             for row, target in zip(rows, features[:, start : start + part.width], strict=True):
                 values = self._values(row, place, where)
@@ -138,9 +139,11 @@ def take_apart(
             raise BadInput(
                 f"data.label: no column {name} among {', '.join(map(str, row))[:300]}; name the label"
             )
-        given, target = [row], row[name]
+        given = [row]
+        target = row[name]
     elif isinstance(row, tuple | list) and len(row) > 1:
-        name, (*given, target) = "", row
+        name = ""
+        (*given, target) = row
     else:
         raise BadInput(f"data.source: a row is a {type(row).__name__}; give (input, label) or a mapping")
     if isinstance(given[0], Mapping):

@@ -26,7 +26,8 @@ def fair_order(groups: Array) -> IntArray:
 
 def training_rows(rows: int, scenario: Scenario) -> int:
     """How many of `rows` are left for training when the validation rows are taken from their end."""
-    held, needed = scenario.data.validation, scenario.evaluation.split == "validation"
+    held = scenario.data.validation
+    needed = scenario.evaluation.split == "validation"
     if held is None:
         held = max(1, rows // 6) if needed or scenario.twin.needs_validation else 0
     if needed and not held:

@@ -82,7 +82,8 @@ def _numbers(table: Table, name: str) -> FloatArray | None:
     values, strays = table.parse(name)
     if not len(strays):
         return values
-    text, numbers = table.text(name), values[~np.isnan(values)]
+    text = table.text(name)
+    numbers = values[~np.isnan(values)]
     distinct = len(np.unique(numbers))
     measured = distinct > 10 or (numbers != np.round(numbers)).any() or 20 * len(strays) < len(numbers)
     if measured and distinct > len({text[row] for row in strays}):

@@ -37,7 +37,8 @@ class _Survey:
 
 
 def load_source(scenario: Scenario) -> Dataset:
-    data, devices = scenario.data, scenario.devices.count - scenario.devices.external
+    data = scenario.data
+    devices = scenario.devices.count - scenario.devices.external
     assert data.source
     with own_code.importing(scenario):
         target = plugins.find(KEY, data.source, {})
@@ -159,7 +160,9 @@ def _rows(dataset: Joined, numbers: IntArray) -> Iterator[Any]:
 def _read(dataset: Joined, numbers: IntArray, data: Data) -> _Survey:
     if isinstance(data.label, list):
         raise BadInput("data.label: for data.source, name one column; it may hold several numbers")
-    digest, targets, forms = xxh3_128(), [], set()
+    digest = xxh3_128()
+    targets = []
+    forms = set()
     for row in _rows(dataset, numbers):
         arrays, (name, target) = take_apart(row, data.label, data.ignore)
         forms.add(tuple(Part.of(*named) for named in arrays))

@@ -54,7 +54,8 @@ class Checkpoint:
         if not self.parts:
             return
         for name in self.parts.keys() | parts.keys():
-            tree, part = self.parts.get(name), parts.get(name)
+            tree = self.parts.get(name)
+            part = parts.get(name)
             if tree is None and state.holds_state(part):
                 raise state.Unmigrated(name, "is missing")
             if tree is None or (part is None and tree.keys() & {"constant", "fresh"}):

@@ -38,7 +38,8 @@ class Footprint:
     def changes(self, parts: Mapping[str, object]) -> list[str]:
         """The names of what has changed."""
         if not self._changed:
-            first, now = self._first, self._take(parts)
+            first = self._first
+            now = self._take(parts)
             places = first.keys() | now.keys()
             self._changed = sorted(place for place in places if first.get(place, _DATA) != now.get(place))
         return self._changed
@@ -72,7 +73,9 @@ def _members(owner: Any) -> dict[str, Any]:
 
 class _Hasher(pickle.Pickler):
     def __init__(self, modules: Collection[str], skipped: list[Any]) -> None:
-        self._hash, self._modules, self._skipped = xxh3_64(), modules, set(map(id, skipped))
+        self._hash = xxh3_64()
+        self._modules = modules
+        self._skipped = set(map(id, skipped))
         super().__init__(self, protocol=5)
 
     def write(self, data: Any) -> None:

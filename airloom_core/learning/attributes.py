@@ -119,7 +119,8 @@ def _names_used_by_train(kind: type) -> set[str]:
 
 def _functions(member: object) -> Iterator[FunctionType]:
     """The function behind a method or property, and those that its decorators hold."""
-    waiting, seen = [member], set()
+    waiting = [member]
+    seen = set()
     while waiting:
         item = waiting.pop()
         for holder in ("fget", "func", "__func__", "__wrapped__"):

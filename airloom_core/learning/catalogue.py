@@ -109,14 +109,16 @@ def work_is_known(model: Model, algorithm: FedAvg) -> bool:
 
 
 def build_algorithm(scenario: Scenario) -> FedAvg:
-    key, training = "training.algorithm", scenario.training
+    key = "training.algorithm"
+    training = scenario.training
     algorithm = plugins.build(key, training.algorithm, ALGORITHMS, training, lossy=_is_lossy(scenario))
     attributes.note_as_built(_expect(key, algorithm, FedAvg))
     return algorithm  # type: ignore[no-any-return]
 
 
 def build_compressor(scenario: Scenario) -> Compressor | None:
-    key, compression = "compression.method", scenario.compression
+    key = "compression.method"
+    compression = scenario.compression
     if compression.method == "none":
         return None
     built: Compressor = _expect(

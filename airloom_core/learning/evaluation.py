@@ -32,7 +32,8 @@ class Answers(NamedTuple):
         return cls(*(np.concatenate([part[name] for part in parts]) for name in cls._fields))
 
     def loss(self) -> float:
-        rows, total = len(self.predictions), 0.0
+        rows = len(self.predictions)
+        total = 0.0
         for slab, loss in enumerate(self.losses.tolist()):
             total += min(SLAB_ROWS, rows - slab * SLAB_ROWS) / rows * loss
         return total
@@ -49,7 +50,10 @@ def slabs_of(samples: Samples) -> range:
 def answer(
     model: Model, weights: Float32Array, samples: Samples, slabs: range, *, with_scores: bool = False
 ) -> Answers:
-    weights, losses, predictions, scores = weights.copy(), [], [], []
+    weights = weights.copy()
+    losses = []
+    predictions = []
+    scores = []
     for slab in slabs:
         rows = slice(slab * SLAB_ROWS, (slab + 1) * SLAB_ROWS)
         with calling("model.kind", model, seed_in_use(), block=slab):

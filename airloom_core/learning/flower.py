@@ -24,7 +24,8 @@ class FlowerModel(Model):
     runs_users_code = True
 
     def __init__(self, scenario: Scenario) -> None:
-        self._settings, self._count = scenario.flower, scenario.devices.count - scenario.devices.external
+        self._settings = scenario.flower
+        self._count = scenario.devices.count - scenario.devices.external
         self._client_fn = plugins.find(KEY, str(scenario.flower.client), {})
         arrays = self._first_arrays()
         self._layout = [(array.shape, array.dtype) for array in arrays]
@@ -110,7 +111,8 @@ class FlowerModel(Model):
     def _first_arrays(self) -> list[Array]:
         key, function = KEY, self._parameters_of_first_client
         if name := self._settings.initial:
-            key, function = "flower.initial", plugins.find("flower.initial", name, {})
+            key = "flower.initial"
+            function = plugins.find("flower.initial", name, {})
         arrays = plugins.call(key, functools.partial(function))
         if not isinstance(arrays, list | tuple) or not arrays:
             raise BadInput(

@@ -78,8 +78,10 @@ class KnownModel:
         Each bias makes up for its unit's other errors at `centres`: a typical sample, or one for each unit.
         """
         change = weights - self._exact
-        coefficients, units = self._coefficients_of(change), len(self._layer)
-        sizes, signs = np.abs(coefficients), np.sign(coefficients).astype(np.int64)
+        coefficients = self._coefficients_of(change)
+        units = len(self._layer)
+        sizes = np.abs(coefficients)
+        signs = np.sign(coefficients).astype(np.int64)
         if not 0 < (largest := float(sizes.max())) < math.inf:
             return np.zeros(0, np.uint8)
 
@@ -108,7 +110,8 @@ class KnownModel:
         return np.concatenate([layer[:, -1], spectrum.ravel(), weights[layer.size :]])
 
     def _weights_of(self, coefficients: Array) -> FloatArray:
-        weights, units = coefficients.copy(), len(self._layer)
+        weights = coefficients.copy()
+        units = len(self._layer)
         spectrum = np.empty((len(self._order), units))
         spectrum[self._order] = (
             coefficients[units : self._layer.size].reshape(spectrum.shape) * self._coarseness
@@ -122,5 +125,6 @@ class KnownModel:
             return rows
         from scipy.fft import dctn, idctn
 
-        images, axes = rows.reshape(-1, *self._image), range(1, 1 + len(self._image))
+        images = rows.reshape(-1, *self._image)
+        axes = range(1, 1 + len(self._image))
         return np.reshape((idctn if inverse else dctn)(images, axes=axes, norm="ortho"), rows.shape)

@@ -68,7 +68,8 @@ class Mlp(Model):
         return self._objective.row_losses(self._activations(self._layers(weights), features)[-1], labels)
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
-        layers, gradient = self._layers(weights), np.empty_like(weights)
+        layers = self._layers(weights)
+        gradient = np.empty_like(weights)
         *inputs, scores = self._activations(layers, features)
         slope = self._objective.slope(scores, labels)
         for layer, given, part in reversed(list(zip(layers, inputs, self._layers(gradient), strict=True))):

@@ -51,7 +51,8 @@ class LocalWork:
 
     def draws(self, shard: Samples) -> Iterator[IntArray]:
         """The rows of each step. Unless steps go by epochs, a batch is drawn anew, without repeats in it."""
-        size, rows = len(shard), self.batch_rows(shard)
+        size = len(shard)
+        rows = self.batch_rows(shard)
         left = np.zeros(0, np.int64)
         for _ in range(self.steps):
             if self.by_epochs:
@@ -120,7 +121,8 @@ class Model(ABC):
 
     def shard_loss_and_gradient(self, weights: Float32Array, shard: Samples) -> tuple[float, Float32Array]:
         """`loss` and `gradient` over a whole shard. Override this only for speed."""
-        loss, gradient = 0.0, np.zeros_like(weights)
+        loss = 0.0
+        gradient = np.zeros_like(weights)
         for features, labels, share in slabs(shard):
             loss += share * float(self.loss(weights, features, labels))
             gradient += share * self.gradient(weights, features, labels)

@@ -24,12 +24,14 @@ class Ranking:
 
     def best_first(self, items: IntArray, label: int) -> IntArray:
         """The nearest to the boundary, or under `gradient` the most useful, and the nearest among equals."""
-        model, rows = self._model, self._shard.take(items)
+        model = self._model
+        rows = self._shard.take(items)
         keys = self._svm_keys(model, rows, label) if isinstance(model, Svm) else self._loss_keys(rows)
         return items[np.lexsort(keys)]
 
     def _svm_keys(self, model: Svm, rows: Samples, label: int) -> list[Array]:
-        features, weights = rows.features(), self._weights.reshape(model.shape)
+        features = rows.features()
+        weights = self._weights.reshape(model.shape)
         scores = model.voting.signed_scores(weights, features, label)
         keys = [np.abs(scores.min(axis=1, initial=np.inf))]
         if self._allocation.selection == "gradient":

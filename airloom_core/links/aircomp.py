@@ -69,23 +69,27 @@ class AircompLink(Link):
         channels, status = self._screen(uploads, transfers[rows], start_s)
         status[uploads.leaves_s[rows] <= start_s] = Status.OUT_OF_REACH
         transfers["status"][rows] = status
-        rows, channels = rows[status == Status.DELIVERED], channels[:, status == Status.DELIVERED]
+        rows = rows[status == Status.DELIVERED]
+        channels = channels[:, status == Status.DELIVERED]
         if not (total := uploads.weight[rows].sum()):
             transfers["status"][rows] = Status.TRUNCATED
             return
-        weights, scales = uploads.weight[rows] / total, self._scales(uploads, rows)
+        weights = uploads.weight[rows] / total
+        scales = self._scales(uploads, rows)
         result = self._receive(uploads, transfers[rows], channels, weights, scales)
         sends = (result.power_share > 0) | (weights * scales == 0)
         if not (share := 1.0 if sends.all() else float(weights[sends].sum())):
-            sends[:], share = False, 1.0
-        senders, amplitudes = transfers[rows], weights * scales * sends / share
+            sends[:] = False
+            share = 1.0
+        senders = transfers[rows]
+        amplitudes = weights * scales * sends / share
         senders["power_w"] *= result.power_share
-        senders["amplitude"], senders["gain"], senders["summed"] = amplitudes, result.gain / share, True
+        senders["amplitude"] = amplitudes
+        senders["gain"] = result.gain / share
+        senders["summed"] = True
         senders["inverse_variance"] = inverse_variance = share**2 / max(result.variance, np.finfo(float).tiny)
-        senders["snr"], senders["best_snr"] = (
-            inverse_variance * float(amplitudes @ amplitudes),
-            result.best_snr,
-        )
+        senders["snr"] = inverse_variance * float(amplitudes @ amplitudes)
+        senders["best_snr"] = result.best_snr
         transfers[rows[sends]] = senders[sends]
         transfers["status"][rows[~sends]] = Status.TRUNCATED
 
@@ -93,7 +97,8 @@ class AircompLink(Link):
         """The true and the estimated channels, scaled to unit noise and full power, and each device's status."""
         air, channel = uploads.air, self.scenario.channel
         channels = _checked_channels(self.channels(uploads, transfers.copy(), time_s), len(transfers))
-        gain, status = np.square(np.abs(channels[1])).sum(axis=1), transfers["status"].copy()
+        gain = np.square(np.abs(channels[1])).sum(axis=1)
+        status = transfers["status"].copy()
         if channel.transceiver in ("inversion", "fixed_gain"):
             status[gain < 10 ** (channel.truncation_db / 10) * air.gain(transfers, time_s)] = Status.TRUNCATED
         status[gain == 0] = Status.OUT_OF_REACH
@@ -108,7 +113,8 @@ class AircompLink(Link):
         self, uploads: Uploads, transfers: Array, channels: Array, weights: FloatArray, scales: FloatArray
     ) -> DesignResult:
         (true, estimated), station = channels, int(transfers["station"][0])
-        seed, block = self.scenario.seed, int(transfers["slot"][0]) + station
+        seed = self.scenario.seed
+        block = int(transfers["slot"][0]) + station
         senders = Senders(
             round=uploads.round,
             payload=uploads.payload,
@@ -158,7 +164,8 @@ def _checked_design(given: Any, round: int, transfers: Array, antennas: int) -> 
             raise RunFailed(f"{where}: {name} is not finite")
     share = np.abs(transmit.ravel()) ** 2
     for row in np.flatnonzero(share > _FULL_POWER)[:1]:
-        device, limit_w = transfers["device"][row], transfers["power_w"][row]
+        device = transfers["device"][row]
+        limit_w = transfers["power_w"][row]
         raise RunFailed(
             f"{where}: device {device} would send at {share[row] * limit_w:g} W, past its limit of "
             f"{limit_w:g} W; |transmit| must be at most 1"

@@ -24,7 +24,8 @@ class AnalogLink(Link):
         if not len(transfers):
             return transfers
         slot_s = uploads.values / transfers["bandwidth_hz"]
-        over_s, delay_s = slot_s.cumsum(), self.longest_delay_s(uploads)
+        over_s = slot_s.cumsum()
+        delay_s = self.longest_delay_s(uploads)
         room_s = uploads.cut_off_s - delay_s - uploads.ready_s[owners].min()
         fitting = max(1, int(over_s.searchsorted(room_s, "right")))
         start_s, late = uploads.common_start(
@@ -32,7 +33,8 @@ class AnalogLink(Link):
         )
         late = late[owners]
         late[fitting:] = uploads.sending[owners[fitting:]]
-        transfers["start_s"], transfers["end_s"] = start_s + (over_s - slot_s), start_s + over_s
+        transfers["start_s"] = start_s + (over_s - slot_s)
+        transfers["end_s"] = start_s + over_s
         self.carry(uploads.air, uploads.round, uploads.values, transfers)
         transfers["status"][late] = Status.LATE
         return transfers.take(np.argsort(owners, kind="stable"))

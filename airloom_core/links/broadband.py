@@ -45,7 +45,8 @@ class BroadbandLink(AircompLink):
     def _receive(
         self, uploads: Uploads, transfers: Array, channels: Array, weights: FloatArray, scales: FloatArray
     ) -> DesignResult:
-        amplitudes, snr = weights * scales, 2 * channels[0] ** 2 / self._inversion_cost
+        amplitudes = weights * scales
+        snr = 2 * channels[0] ** 2 / self._inversion_cost
         inverse_variance, power_share = invert_channels(amplitudes, snr)
         return DesignResult(amplitudes, 1 / inverse_variance, power_share, np.full(len(snr), math.inf))
 

@@ -52,7 +52,8 @@ class DigitalLink(Link):
 
     def plan(self, uploads: Uploads) -> Array:
         transfers = uploads.transfers()
-        transfers["bits"], transfers["start_s"] = uploads.bits, uploads.own_starts_s()
+        transfers["bits"] = uploads.bits
+        transfers["start_s"] = uploads.own_starts_s()
         if not (senders := np.flatnonzero(uploads.sending)).size:
             self._wait_in_vain(uploads, transfers)
         elif self.independent:
@@ -63,8 +64,11 @@ class DigitalLink(Link):
 
     def airtime(self, uploads: Uploads, transfers: Array, bits: FloatArray, limit_s: FloatArray) -> Airtime:
         """How long each transfer takes from its start to get `bits` through, or its limit if that comes first."""
-        air, channel, bits_per_hz = uploads.air, self.scenario.channel, bits / transfers["bandwidth_hz"]
-        steady, modulation = air.world.is_steady, Modulation.of(channel)
+        air = uploads.air
+        channel = self.scenario.channel
+        bits_per_hz = bits / transfers["bandwidth_hz"]
+        steady = air.world.is_steady
+        modulation = Modulation.of(channel)
         if steady and (channel.fading == "none" or not self.rate_follows_fades):
             snr = channel.antennas * air.mean_snr(transfers, uploads.start_s)
             return steady_airtime(bits_per_hz, snr, limit_s, modulation)
@@ -105,7 +109,8 @@ class DigitalLink(Link):
         senders = senders[np.argsort(starts_s[senders], kind="stable")]
         ready_s = np.maximum(starts_s[senders], uploads.start_s)
         tolerance_s = math.inf if uploads.air.ignores_time else _TIME_TOLERANCE_S
-        assumed_s, unsettled = ready_s.copy(), np.ones(len(senders), bool)
+        assumed_s = ready_s.copy()
+        unsettled = np.ones(len(senders), bool)
         for _ in range(0 if self.scenario.channel.doppler_hz else _MOST_PASSES):
             assumed_s[unsettled] = starts_s[senders[unsettled]]
             self._send(uploads, transfers, senders[unsettled])
@@ -124,7 +129,8 @@ class DigitalLink(Link):
 
     def resend(self, round: int, transfers: Array) -> FloatArray:
         """Draw the packets that fail, and give the bits that are sent again."""
-        channel, more = self.scenario.channel, np.zeros(len(transfers))
+        channel = self.scenario.channel
+        more = np.zeros(len(transfers))
         if channel.packet_error_rate:
             for row, (device, slot, bits) in enumerate(transfers[["device", "slot", "bits"]].tolist()):
                 rng = generator(self.scenario.seed, Purpose.PACKETS, device, round, slot)
@@ -149,17 +155,16 @@ class DigitalLink(Link):
             transfers["end_s"] = transfers["start_s"] + self.expected_airtime_s(uploads, transfers)
 
     def expected_airtime_s(self, uploads: Uploads, transfers: Array) -> FloatArray:
-        bits_per_hz, snr = (
-            transfers["bits"] / transfers["bandwidth_hz"],
-            self.scenario.channel.antennas * uploads.air.mean_snr(transfers, uploads.start_s),
-        )
+        bits_per_hz = transfers["bits"] / transfers["bandwidth_hz"]
+        snr = self.scenario.channel.antennas * uploads.air.mean_snr(transfers, uploads.start_s)
         limit_s = bits_per_hz / HOPELESS_BITS_PER_S_PER_HZ
         return steady_airtime(bits_per_hz, snr, limit_s, Modulation.of(self.scenario.channel)).seconds
 
 
 def _starts_in_turn_s(ready_s: FloatArray, airtimes_s: FloatArray, last_s: FloatArray) -> FloatArray:
     """Each upload starts when it is ready and the one before has ended, which is by its `last_s` at the latest."""
-    starts_s, free_s = [], -math.inf
+    starts_s = []
+    free_s = -math.inf
     for ready, airtime, last in zip(ready_s.tolist(), airtimes_s.tolist(), last_s.tolist(), strict=True):
         starts_s.append(start := max(ready, free_s))
         free_s = start + min(airtime, max(last - start, 0.0))

@@ -17,7 +17,8 @@ class IdealLink(Link):
 
     def plan(self, uploads: Uploads) -> Array:
         transfers = uploads.transfers()
-        transfers["bits"], transfers["start_s"] = uploads.bits, uploads.own_starts_s()
+        transfers["bits"] = uploads.bits
+        transfers["start_s"] = uploads.own_starts_s()
         if (transfers["status"] == Status.DROPOUT).all():
             transfers["end_s"] = transfers["start_s"]
         transfers["status"][uploads.sending & (transfers["start_s"] > uploads.cut_off_s)] = Status.CUT_OFF

@@ -43,7 +43,8 @@ class ResourceBlockLink(DigitalLink):
 
     def plan(self, uploads: Uploads) -> Array:
         transfers = uploads.transfers()
-        transfers["bits"], transfers["start_s"] = uploads.bits, uploads.own_starts_s()
+        transfers["bits"] = uploads.bits
+        transfers["start_s"] = uploads.own_starts_s()
         if (transfers["block"] == NONE).all():
             transfers["block"] = self._by_lot(uploads.round, len(transfers))
         if not uploads.sending.any():
@@ -52,7 +53,8 @@ class ResourceBlockLink(DigitalLink):
         late = uploads.sending & (transfers["start_s"] >= uploads.cut_off_s)
         transfers["status"][late] = Status.LATE
         senders = np.flatnonzero(uploads.sending & ~late)
-        blocks, starts_s = transfers["block"][senders], np.zeros(len(self.interference_w))
+        blocks = transfers["block"][senders]
+        starts_s = np.zeros(len(self.interference_w))
         np.maximum.at(starts_s, blocks, transfers["start_s"][senders])
         transfers["start_s"][senders] = starts_s[blocks]
         present = senders[starts_s[blocks] < uploads.leaves_s[senders]]
@@ -69,7 +71,8 @@ class ResourceBlockLink(DigitalLink):
         return np.asarray(draws.argsort()[:devices] % len(blocks))
 
     def _send_together(self, uploads: Uploads, transfers: Array, senders: IntArray) -> None:
-        air, own = uploads.air, transfers.take(senders)
+        air = uploads.air
+        own = transfers.take(senders)
         own["delay_s"] = air.delay_s(own, uploads.round, own["start_s"])
         limit_s = self._limit_s(uploads, own, senders)
         noise_w = air.noise_w_per_hz * own["bandwidth_hz"]
@@ -92,7 +95,8 @@ class ResourceBlockLink(DigitalLink):
         self, reception: "_Reception", own: Array, once_s: FloatArray, limit_s: FloatArray
     ) -> tuple[IntArray, FloatArray]:
         """How often each upload is sent again, and its SINR the last time."""
-        resends, sinr = np.zeros(len(own), np.int64), reception.sinr(0, own["start_s"])
+        resends = np.zeros(len(own), np.int64)
+        sinr = reception.sinr(0, own["start_s"])
         for attempt in range(1, 1 + self.scenario.channel.max_resends):
             again = (sinr < self._min_sinr) & (attempt * once_s < limit_s)
             if not again.any():
@@ -113,7 +117,8 @@ class _Reception:
         self._antennas = antennas
         self._air, self._round, self._transfers, self._floor_w = air, round, transfers, floor_w
         stations, own_row = np.unique(transfers["station"], return_inverse=True)
-        self._stations, self._own = stations[:, None], (own_row, np.arange(len(transfers)))
+        self._stations = stations[:, None]
+        self._own = (own_row, np.arange(len(transfers)))
         gain, _ = air.world.gain_and_distance(transfers["device"], self._stations, transfers["start_s"])
         self._mean_w = transfers["power_w"] * gain
         """(stations, transfers)."""
@@ -125,7 +130,8 @@ class _Reception:
         """With every device's fade, after maximal-ratio combining. What the channel estimate misses is noise."""
         fading, transfers = self._air.fading, self._transfers
         key = transfers["device"], self._stations, self._round, transfers["slot"] + attempt, time_s
-        known_w, unknown_w = self._mean_w * fading.state(*key)[0], self._mean_w * fading.error_power
+        known_w = self._mean_w * fading.state(*key)[0]
+        unknown_w = self._mean_w * fading.error_power
         sharers_w = self._from_sharers_w(known_w)
         if self._antennas > 1 and sharers_w.any():
             sharers_w = self._past_combiner_w(np.sqrt(self._mean_w)[..., None] * fading.vectors(*key)[1])
@@ -134,9 +140,11 @@ class _Reception:
 
     def _past_combiner_w(self, channels: Array) -> FloatArray:
         """The sharers' power along each transfer's own channel. `channels` is (stations, transfers, antennas)."""
-        blocks, passed_w = self._transfers["block"], np.zeros(len(self._transfers))
+        blocks = self._transfers["block"]
+        passed_w = np.zeros(len(self._transfers))
         for row, block in enumerate(blocks.tolist()):
-            at_station, others = channels[self._own[0][row]], blocks == block
+            at_station = channels[self._own[0][row]]
+            others = blocks == block
             others[row] = False
             if own_w := np.vdot(at_station[row], at_station[row]).real:
                 passed_w[row] = np.square(np.abs(at_station[others] @ at_station[row].conj())).sum() / own_w

@@ -90,7 +90,8 @@ def with_changes(tables: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[
 
 
 def _change(tables: dict[str, Any], path: list[str], value: Any) -> None:
-    key, table = ".".join(path), tables
+    key = ".".join(path)
+    table = tables
     for parent in path[:-1]:
         if not isinstance(table.get(parent), dict):
             if parent in table and (path[0] not in TABLES or table is tables):
@@ -146,10 +147,12 @@ def broken_rule(error: ErrorDetails) -> str:
 
 def _explain(error: ErrorDetails) -> str:
     parts = [str(part) for part in error["loc"]]
-    key, given = ".".join(parts[:2]), error["input"]
+    key = ".".join(parts[:2])
+    given = error["input"]
     if error["type"] == "extra_forbidden":
         while isinstance(given, dict) and given:
-            key, given = f"{key}.{next(iter(given))}", next(iter(given.values()))
+            key = f"{key}.{next(iter(given))}"
+            given = next(iter(given.values()))
         return f"{key}: no such key; {suggest_key(key)}"
     if key == "format_version":
         return f"format_version: {given!r} is not a version that this Airloom reads; upgrade it"

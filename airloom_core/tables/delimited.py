@@ -105,7 +105,8 @@ def _regular_columns(block: str, count: int, separator: str, header: list[str]) 
         marked = marked.replace(f"{separator} ", separator)
     if f"{separator} " in marked:
         return None
-    cells, width = marked.split(separator), len(header)
+    cells = marked.split(separator)
+    width = len(header)
     first = "".join(cells[1::width]) + "\n"
     if len(cells) != 1 + count * width or first.count("\n") != count + 1:
         return None

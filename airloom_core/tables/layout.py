@@ -84,7 +84,9 @@ def without_comment_sign(rows: list[Row]) -> list[Row]:
 
 def looks_like_data(header: list[str], below: Sequence[list[str]]) -> bool:
     """Whether the supposed names are like the cells below them, and none is a word above numbers."""
-    numbers, dated, recurring = [], 0, 0
+    numbers = []
+    dated = 0
+    recurring = 0
     for n, name in enumerate(header):
         cells = [row[n] for row in below if n < len(row) and row != header and not is_missing(row[n])]
         if is_number(name):

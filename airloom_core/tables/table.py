@@ -59,7 +59,8 @@ def packed(
 ) -> Arrays:
     """A table as plain arrays, which the cache can keep. Each column is its cells, joined, or its numbers."""
     values, doubts = np.zeros((len(columns), len(lines))), np.zeros(len(columns), "U40")
-    text, ends = bytearray(), [0]
+    text = bytearray()
+    ends = [0]
     for position, column in enumerate(columns):
         if isinstance(column, str):
             text += column.encode(errors="replace")
@@ -106,7 +107,9 @@ class Table:
     def names(self) -> tuple[str, ...]:
         """A name that comes again gets a suffix, as in pandas: `size`, `size.1`."""
         written = self._texts("names")
-        taken, suffixes, names = set(written), dict[str, int](), []
+        taken = set(written)
+        suffixes = dict[str, int]()
+        names = []
         for name in written:
             unique = name
             while name in suffixes and unique in taken:

@@ -25,7 +25,8 @@ class Throttle:
     """Holds back one producer of a long series of messages, such as devices' states, while its queue is full."""
 
     def __init__(self, queue: SimpleQueue[Any]) -> None:
-        self._queue, self._stalled = queue, False
+        self._queue = queue
+        self._stalled = False
 
     def wait(self) -> None:
         """The consumer may be gone, so after one long wait there is no other until the queue has emptied."""

@@ -85,12 +85,14 @@ class Connection:
 
     def join(self, hello: pb.Hello) -> Iterator[pb.Downlink]:
         """Say hello to the AP, and give its messages until it finishes the run."""
-        hello.protocol, hello.name = pb.PROTOCOL_VERSION, self.caller.name
+        hello.protocol = pb.PROTOCOL_VERSION
+        hello.name = self.caller.name
         self.send(pb.Uplink(hello=hello))
         for message in read_messages(self.open(), pb.Downlink):
             if message.HasField("finish"):
                 return
-            self.welcomed, self.epoch = True, message.epoch
+            self.welcomed = True
+            self.epoch = message.epoch
             yield message
             del message  # it would stay while the next is joined
         raise ConnectionError("the AP ended the session")

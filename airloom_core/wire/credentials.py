@@ -105,7 +105,8 @@ def issue_certificate(
 def _is_certificate(folder: Path, with_key: bool) -> bool:
     import ssl
 
-    context, certificate = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder / _FILES["certificate"]
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    certificate = folder / _FILES["certificate"]
     try:
         context.load_verify_locations(certificate)
         if with_key:

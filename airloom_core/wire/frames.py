@@ -19,7 +19,8 @@ class FrameWriter:
         self._start()
 
     def _start(self) -> None:
-        self._message, self._bytes = pb.Uplink(epoch=self._epoch), 0
+        self._message = pb.Uplink(epoch=self._epoch)
+        self._bytes = 0
         self._reports: list[Report] = []
         self._counts: list[int] = []
 

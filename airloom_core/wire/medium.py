@@ -48,7 +48,9 @@ class Medium:
     def __init__(self, scenario: Scenario, gate: Gate, *, at_uav: bool) -> None:
         self.gate = gate
         self.max_message_bytes = CHUNK_BYTES
-        self._scenario, self._at_uav, self._link = scenario, at_uav, build_link(scenario)
+        self._scenario = scenario
+        self._at_uav = at_uav
+        self._link = build_link(scenario)
         self._exact = Feature.BITS in self._link.gives
         self._summing = threading.Lock()
         self._waiting: dict[int, tuple[Received, list[Array]]] = {}
@@ -60,7 +62,9 @@ class Medium:
         with self._summing:
             self.gate.reset(epoch)
             self.max_message_bytes = max_message_bytes
-            self._waiting, self._next_summand, self._sums = {}, 0, None
+            self._waiting = {}
+            self._next_summand = 0
+            self._sums = None
 
     def admit(self, session: str, message: pb.Uplink) -> Arrival | None:
         """Let in the uploads of a frame that have a grant. None if there are none."""
@@ -69,7 +73,8 @@ class Medium:
         if not admitted:
             return None
         if len(admitted) < len(reports):
-            reports, payloads = reports[admitted], [payloads[upload] for upload in admitted]
+            reports = reports[admitted]
+            payloads = [payloads[upload] for upload in admitted]
         arrival = partial(self._receive, message.epoch, Received(grants, reports, payloads))
         if grants["values"][0] < _VALUES_WORTH_A_THREAD:
             return arrival
@@ -142,7 +147,8 @@ class Medium:
         summed = []
         while self._next_summand in self._waiting:
             upload, sent = self._waiting.pop(self._next_summand)
-            grant, payload = Grant._make(upload.grants.item()), upload.payloads[0]
+            grant = Grant._make(upload.grants.item())
+            payload = upload.payloads[0]
             if self._sums is None:
                 self._sums = np.zeros((2, grant.values), np.float32)
             if not (is_vector(payload, grant.values) and is_finite(payload[0])):
@@ -156,7 +162,8 @@ class Medium:
             self._next_summand += 1
             if self._next_summand == grant.sum_size:
                 upload.payloads[0] = self._finish_sum(grant, upload.reports[0], *self._sums)
-                self._sums, self._next_summand = None, 0
+                self._sums = None
+                self._next_summand = 0
             summed.append(upload)
         return summed
 

@@ -20,7 +20,8 @@ def read_frame(frame: pb.Frame) -> tuple[Array, list[list[Array]]]:
         reports = np.array([_report_of(upload) for upload in frame.uploads], REPORT)
         tensors = [tensor for upload in frame.uploads for tensor in upload.payload]
     else:
-        reports, tensors = read_rows(frame.reports, REPORT), list(frame.tensors)
+        reports = read_rows(frame.reports, REPORT)
+        tensors = list(frame.tensors)
     counts = reports["tensors"].tolist()
     if min(counts, default=0) < 0 or sum(counts) != len(tensors):
         raise Malformed("a frame's rows and tensors do not agree")
@@ -37,7 +38,8 @@ def read_frame(frame: pb.Frame) -> tuple[Array, list[list[Array]]]:
 
 
 def _report_of(upload: pb.Upload) -> Report:
-    side, bits = upload.side, 8 * sum(len(tensor.data) for tensor in upload.payload)
+    side = upload.side
+    bits = 8 * sum(len(tensor.data) for tensor in upload.payload)
     ticket, item = (min(number, 2**63 - 1) for number in (upload.ticket, side.item))
     return Report(
         *(ticket, upload.device, side.scale, side.processed, side.loss, side.loss),

@@ -109,7 +109,8 @@ class Server:
 
     def __init__(self, bind: str, credentials: Credentials, medium: Medium, endpoint: Endpoint) -> None:
         credentials.check_reach(bind)
-        self._endpoint, socket_address = endpoint, _one_address(bind)
+        self._endpoint = endpoint
+        socket_address = _one_address(bind)
         self._server = grpc.server(
             ThreadPoolExecutor(_MAX_CALLS),
             interceptors=[TokenInterceptor(credentials.token), RadioInterceptor(medium)],

@@ -11,14 +11,16 @@ DeviceStates = dict[int, dict[str, Array]]
 
 
 def write_states(states: Mapping[int, Mapping[str, Array]]) -> Iterator[pb.States]:
-    message, size = pb.States(), 0
+    message = pb.States()
+    size = 0
     for device, arrays in states.items():
         if arrays:
             write_arrays(message.devices.add(device=device).arrays, arrays)
             size += sum(array.nbytes for array in arrays.values())
         if size >= FRAME_BYTES:
             yield message
-            message, size = pb.States(), 0
+            message = pb.States()
+            size = 0
     message.last = True
     yield message
 

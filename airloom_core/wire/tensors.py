@@ -28,7 +28,9 @@ def write_tensor(tensor: pb.Tensor, array: Array) -> None:
 
 def read_tensor(tensor: pb.Tensor) -> Array:
     """The tensor as a read-only array."""
-    dtype, shape, data = _DTYPES.get(tensor.type), tuple(tensor.shape), tensor.data
+    dtype = _DTYPES.get(tensor.type)
+    shape = tuple(tensor.shape)
+    data = tensor.data
     if dtype is None or len(shape) > 32 or math.prod(shape) * dtype.itemsize != len(data):
         raise Malformed("a tensor's type, shape and bytes do not agree")
     try:

@@ -13,7 +13,8 @@ _STATION_M = 25.0
 def line_of_sight_chance(ground_m: FloatArray, height_m: float) -> FloatArray:
     if height_m > 100:
         return np.ones(np.shape(ground_m))
-    clear_m, decay_m = max(460 * math.log10(height_m) - 700, 18), 4300 * math.log10(height_m) - 3800
+    clear_m = max(460 * math.log10(height_m) - 700, 18)
+    decay_m = 4300 * math.log10(height_m) - 3800
     near = clear_m / np.maximum(ground_m, clear_m)
     return np.asarray(near + (1 - near) * np.exp(-ground_m / decay_m))
 

@@ -61,7 +61,8 @@ class Fleet:
 
 
 def _for_each_device(scenario: Scenario, name: str, draw: int) -> FloatArray:
-    given, count = getattr(scenario.devices, name), scenario.devices.count
+    given = getattr(scenario.devices, name)
+    count = scenario.devices.count
     if given is None:
         return np.full(count, np.inf if name == "battery_j" else np.nan)
     if not isinstance(given, Distribution):

@@ -86,16 +86,15 @@ class Flights:
         flying_s = np.minimum(np.maximum(self.arrives_s - self.metered_s, 0), passed_s)
         spent_j = self._cruise_w * flying_s + self._hover_w * (passed_s - flying_s)
         spent_j = np.where(self.are_empty(time_s), self.battery_j, spent_j)
-        self.spent_j, self.battery_j, self.metered_s = (
-            self.spent_j + spent_j,
-            self.battery_j - spent_j,
-            time_s,
-        )
+        self.spent_j = self.spent_j + spent_j
+        self.battery_j = self.battery_j - spent_j
+        self.metered_s = time_s
 
     def take_spent_j(self, time_s: float) -> FloatArray:
         """The joules of each UAV from the last call until `time_s`."""
         self.meter(time_s)
-        spent_j, self.spent_j = self.spent_j, np.zeros(len(self.spent_j))
+        spent_j = self.spent_j
+        self.spent_j = np.zeros(len(self.spent_j))
         return spent_j
 
     def _foresee(self) -> None:

@@ -66,7 +66,8 @@ class Waypoints(Motion):
         gone_m = self._speed * time_s
         while (self._along_m[devices, -1] <= gone_m).any():
             self._draw_more()
-        leg, step = np.zeros(len(devices), np.int64), self._along_m.shape[1] - 1
+        leg = np.zeros(len(devices), np.int64)
+        step = self._along_m.shape[1] - 1
         while step := step // 2:  # a binary search, over a number of legs that is a power of two
             leg += step * (self._along_m[devices, leg + step] <= gone_m)
         before_m, after_m = self._along_m[devices, leg], self._along_m[devices, leg + 1]
@@ -75,7 +76,8 @@ class Waypoints(Motion):
         return np.asarray(self._centre_m + start_m + share[:, None] * (end_m - start_m))
 
     def _draw_more(self) -> None:
-        count, legs = len(self._along_m), self._along_m.shape[1] - 1
+        count = len(self._along_m)
+        legs = self._along_m.shape[1] - 1
         numbers = np.arange(legs, max(2 * legs, _FIRST_LEGS) + 1)
         places_m = places_in_disc(self._seed, np.arange(count)[:, None], numbers, self._radius_m)
         lengths_m = np.linalg.norm(np.diff(places_m, axis=1), axis=2)

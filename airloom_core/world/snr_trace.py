@@ -51,7 +51,8 @@ class SnrTrace:
         if not measured.all():
             raise BadInput(f"{table.source}: {names[measured.argmin()]} has no SNR at all; add some")
         self._values = int((series < used).sum())
-        self._gaps, self._unused = self._values - int(kept.sum()), len(names) - used
+        self._gaps = self._values - int(kept.sum())
+        self._unused = len(names) - used
 
         # The series lie end to end on one axis, so that one search serves every device.
         self._keys, group = np.unique((series * self._period + ticks)[kept], return_inverse=True)

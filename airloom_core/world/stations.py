@@ -25,13 +25,12 @@ class Station:
     """The path loss and shadowing between devices and one station."""
 
     def __init__(self, scenario: Scenario, number: int, height_m: float) -> None:
-        geometry, key = scenario.geometry, "uav_path_loss" if number else "bs_path_loss"
-        self.height_m, self._number, self._key, self._seed = (
-            height_m,
-            number,
-            f"geometry.{key}",
-            scenario.seed,
-        )
+        geometry = scenario.geometry
+        key = "uav_path_loss" if number else "bs_path_loss"
+        self.height_m = height_m
+        self._number = number
+        self._key = f"geometry.{key}"
+        self._seed = scenario.seed
         self._path_loss: PathLoss = plugins.build(
             self._key, getattr(geometry, key), PATH_LOSS, geometry, seed=scenario.seed
         )

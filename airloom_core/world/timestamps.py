@@ -98,7 +98,9 @@ def _clock(text: str) -> float:
     match = _CLOCK.fullmatch(text)
     if not match:
         raise ValueError(text)
-    hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
+    hour = int(match[1])
+    minute = int(match[2])
+    second = float((match[3] or "0").replace(",", "."))
     if minute > 59 or second > 60:
         raise ValueError(text)
     if match[4]:

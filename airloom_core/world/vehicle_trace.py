@@ -97,7 +97,8 @@ class VehicleTrace(Motion):
     """Time 0 is the first step with a vehicle. Degrees become metres east and north of the centre."""
 
     def __init__(self, path: Path, coordinates: str | None, count: int) -> None:
-        reader, rides = FcdReader(path), _Rides(count)
+        reader = FcdReader(path)
+        rides = _Rides(count)
         for step in reader:
             rides.add(step)
             if len(rides.devices) + len(rides.times_s) > MAX_KEPT:
@@ -109,12 +110,14 @@ class VehicleTrace(Motion):
         times_s = np.frombuffer(rides.times_s) - rides.times_s[0]
         self._step_s = float(np.diff(times_s).min(initial=math.inf))
         self._times_s = times_s[: rides.steps_to_last_vehicle]
-        self._count, self._most_at_once = count, rides.most_at_once
+        self._count = count
+        self._most_at_once = rides.most_at_once
         # Positions lie by device and then by step, so that one search finds any of them.
         steps = np.repeat(np.arange(len(times_s)), np.diff(rides.starts))
         keys = np.frombuffer(rides.devices, np.intc).astype(np.int64) * len(self._times_s) + steps
         order = keys.argsort()
-        self._keys, self._xy_m = keys[order], np.frombuffer(rides.xy).reshape(-1, 2)[order]
+        self._keys = keys[order]
+        self._xy_m = np.frombuffer(rides.xy).reshape(-1, 2)[order]
         began = np.frombuffer(rides.rides, np.intc)[order]
         ends = (np.diff(began) != 0) | (np.diff(self._keys // len(self._times_s)) != 0)
         self._ride_ends = np.append(np.flatnonzero(ends), len(began) - 1)

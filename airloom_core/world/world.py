@@ -123,7 +123,8 @@ class World:
         """(S, K): the gains that devices would have `ahead_s` later, if they kept their speed and direction."""
         if self.snr_is_given or self.is_steady:
             return self.at(time_s).gain
-        xy_m, present = self.positions(time_s), self.present(time_s)
+        xy_m = self.positions(time_s)
+        present = self.present(time_s)
         xy_m = xy_m + self.velocities(time_s) * ahead_s
         gain = np.zeros((len(self._stations), len(self._devices)))
         for number, station in enumerate(self._stations if present.any() else ()):
@@ -208,21 +209,28 @@ def _place(scenario: Scenario, fleet: Fleet) -> tuple[Motion, FloatArray, FloatA
     """How the devices move, where the base station is, and where each UAV starts."""
     mobility, geometry, count = scenario.mobility, scenario.geometry, scenario.devices.count
     motion: Motion
-    bs_m, centre_m, ring_m = np.array(geometry.bs_m or BS_M), np.array(UAV_M), _RING_M
-    uavs, in_disc = max(scenario.uav_count, 1), False
+    bs_m = np.array(geometry.bs_m or BS_M)
+    centre_m = np.array(UAV_M)
+    ring_m = _RING_M
+    uavs = max(scenario.uav_count, 1)
+    in_disc = False
     if mobility.trace:
         motion = trace = VehicleTrace(mobility.trace, mobility.coordinates, count)
         shift_m = trace.centre_m - UAV_M
-        bs_m, centre_m = np.array(geometry.bs_m or shift_m + BS_M), shift_m + UAV_M
+        bs_m = np.array(geometry.bs_m or shift_m + BS_M)
+        centre_m = shift_m + UAV_M
     elif fleet.xy_m is not None:
-        motion, centre_m = Parked(fleet.xy_m), fleet.xy_m.mean(axis=0)
+        motion = Parked(fleet.xy_m)
+        centre_m = fleet.xy_m.mean(axis=0)
         ring_m = float(np.linalg.norm(fleet.xy_m - centre_m, axis=1).mean())
     elif mobility.kind == "roads":
         motion = Roads(mobility, count, scenario.seed)
     else:
         speed_m_per_s = mobility.speed_km_per_h / 3.6 if mobility.kind == "waypoint" else 0.0
         motion = Waypoints(scenario.seed, count, bs_m, mobility.radius_m, speed_m_per_s)
-        centre_m, ring_m, in_disc = bs_m, mobility.radius_m / 2, True
+        centre_m = bs_m
+        ring_m = mobility.radius_m / 2
+        in_disc = True
     angles = 2 * np.pi * np.arange(uavs) / uavs
     ring = np.column_stack([np.cos(angles), np.sin(angles)]) * ring_m * (uavs > 1 or in_disc)
     uav_m = np.array(geometry.uav_m or centre_m + ring, float).reshape(-1, 2)

@@ -36,7 +36,8 @@ def _analog_only(*_: object) -> NoReturn:
 
 class Allocator:
     def __init__(self, context: Context) -> None:
-        self._context, scenario = context, context.scenario
+        self._context = context
+        scenario = context.scenario
         self.policy = build_block_policy(scenario)
         self._blocks = scenario.allocation.blocks or scenario.devices.count
         self.served = _Served(*np.zeros((2, scenario.devices.count), bool))

@@ -48,8 +48,11 @@ class Controller:
     """The loop calls `observe`, `decide`, `is_satisfied` and `settle`, in that order, each round."""
 
     def __init__(self, context: Context, policy: Policy | None) -> None:
-        self.context, self.scenario, self.policy = context, context.scenario, policy
-        self.allocator, self._scheduler = Allocator(context), build_scheduler(self.scenario)
+        self.context = context
+        self.scenario = context.scenario
+        self.policy = policy
+        self.allocator = Allocator(context)
+        self._scheduler = build_scheduler(self.scenario)
         self._pilot = Pilot(self.scenario, context.world)
         self.idle_s = self.scenario.training.round_limit_s or IDLE_S
         """How long a round lasts in which nothing is sent."""
@@ -156,7 +159,8 @@ class Controller:
         return np.unique(chosen.ravel()[: seen.places] if self.scenario.buffer else chosen).astype(np.int64)
 
     def _share_band(self, seen: Observation, orders: Orders) -> Orders:
-        link, count = self.context.link, len(orders.devices)
+        link = self.context.link
+        count = len(orders.devices)
         if self.scenario.buffer:
             # Each device asks for the most band that it may have. Uploads share it when they overlap.
             alone = link.divides_band and not self.scenario.channel.total_bandwidth_hz

@@ -43,7 +43,8 @@ class _Pairs:
         upload_s = seen.block_upload_s(power_w)
         in_time = seen.compute_s()[:, None] + upload_s <= (max_delay_s or math.inf)
         self.feasible = (in_time & (power_w * upload_s <= radio_j))[seen.devices]
-        self.power_w, self.loss = power_w[seen.devices], seen.block_loss(power_w)[seen.devices]
+        self.power_w = power_w[seen.devices]
+        self.loss = seen.block_loss(power_w)[seen.devices]
         self.samples = seen.samples[seen.devices]
 
     def best(self, samples: IntArray | FloatArray) -> tuple[IntArray, IntArray]:
@@ -71,7 +72,8 @@ def _highest_power_w(seen: Observation, radio_j: FloatArray) -> FloatArray:
     affordable = full_w * seen.block_upload_s() <= radio_j
     if affordable[seen.devices].all():
         return full_w
-    low_w, high_w = full_w * _WEAKEST_SHARE, full_w
+    low_w = full_w * _WEAKEST_SHARE
+    high_w = full_w
     for _ in range(_HALVINGS):
         middle_w = np.sqrt(low_w * high_w)
         fits = middle_w * seen.block_upload_s(middle_w) <= radio_j

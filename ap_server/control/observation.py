@@ -121,10 +121,8 @@ class Observation:
 
     def upload_s(self, bandwidth_hz: ArrayLike, power_w: ArrayLike | None = None) -> FloatArray:
         """How long each device's digital upload would take at its mean gain; by default at full power."""
-        band_hz, power = (
-            np.asarray(bandwidth_hz),
-            self.max_power_w if power_w is None else np.asarray(power_w),
-        )
+        band_hz = np.asarray(bandwidth_hz)
+        power = self.max_power_w if power_w is None else np.asarray(power_w)
         return self._airtime_s(band_hz, power * self.combined_gain / (self.noise_w_per_hz * band_hz))
 
     @property

@@ -26,10 +26,12 @@ def _read_only(array: _AnyArray) -> _AnyArray:
 
 def own_stations(context: Context, stations_out: BoolArray, gain: FloatArray | None = None) -> IntArray:
     """The station that the scenario gives each device, of those that are not out. `gain` is the world's now."""
-    scenario, station = context.scenario, np.zeros(len(context.samples), np.int64)
+    scenario = context.scenario
+    station = np.zeros(len(context.samples), np.int64)
     if stations_out[1:].all():
         return station
-    relayed, uavs = scenario.relayed_devices, np.flatnonzero(~stations_out)[1:]
+    relayed = scenario.relayed_devices
+    uavs = np.flatnonzero(~stations_out)[1:]
     strongest = (scenario.relay.association or ("given" if relayed else "strongest")) == "strongest"
     chosen = np.arange(len(station)) if strongest else np.array(relayed, np.int64)
     if context.world.snr_is_given or (len(uavs) == 1 and not strongest):  # no UAV is stronger than another
@@ -103,7 +105,8 @@ class Observer:
 
     def _plain_transfers(self, seen: Observation) -> Array:
         """What each device would be ordered, if a scheduler picked it and nothing else were decided."""
-        link, count = self._context.link, max(seen.count, 1)
+        link = self._context.link
+        count = max(seen.count, 1)
         return new_transfers(
             self._everyone,
             station=seen.station,
@@ -117,7 +120,8 @@ class Observer:
         return np.asarray(seen.max_power_w * seen.combined_gain / noise_w)
 
     def _snr(self, seen: Observation) -> FloatArray:
-        air, transfers = self._context.air, self._plain_transfers(seen)
+        air = self._context.air
+        transfers = self._plain_transfers(seen)
         first = seen.samples if self._workload.exchanges_gradients else seen.samples_per_round
         ready_s = seen.time_s + first * (seen.cycles_per_sample / seen.max_cpu_hz)
         mean_snr = (

@@ -36,7 +36,8 @@ class Accountant:
 
     def _charge(self, timeline: Timeline) -> None:
         """Charge each device that began to send in this round, or that reported on its noisy update."""
-        transfers, count = timeline.all_transfers(), len(self.mu_squared)
+        transfers = timeline.all_transfers()
+        count = len(self.mu_squared)
         sent = transfers[~np.isnan(transfers["start_s"])]
         snr = np.zeros(count)
         if self._counts_noise:  # the reports are then the same whatever the data

@@ -40,13 +40,15 @@ class Backhaul:
             ready_s = (transfers["start_s"] + transfers["airtime_s"])[rows]
             bits = np.where(transfers["bits"][rows] > 0, transfers["bits"][rows], 32 * values)
             if transfers["summed"][rows].all():
-                ready_s, bits = ready_s.max(keepdims=True), bits[:1]
+                ready_s = ready_s.max(keepdims=True)
+                bits = bits[:1]
             added_s = self.send(station, round, ready_s, bits) - ready_s
             transfers["delay_s"][rows] += added_s
 
     def send_means(self, transfers: Array, round: int, values: int, cut_off_s: float) -> None:
         """Each UAV waits for the last of its devices, and then sends one model."""
-        delivered, over_s = transfers["status"] == Status.DELIVERED, np.minimum(ends_s(transfers), cut_off_s)
+        delivered = transfers["status"] == Status.DELIVERED
+        over_s = np.minimum(ends_s(transfers), cut_off_s)
         for station in set(transfers["station"][delivered].tolist()) - {0}:
             own = transfers["station"] == station
             through_s = self.send_model(station, round, float(over_s[own].max()), values)
@@ -73,7 +75,8 @@ class Backhaul:
         order = np.argsort(ready_s, kind="stable")
         starts_s = np.maximum(ready_s[order], self.free_s[uav])
         airtime_s = bits[order] / self._rate(station, round, starts_s)
-        busy_s, through_s = airtime_s.cumsum(), np.empty(len(bits))
+        busy_s = airtime_s.cumsum()
+        through_s = np.empty(len(bits))
         through_s[order] = busy_s + np.maximum.accumulate(starts_s - (busy_s - airtime_s))
         self.free_s[uav] = through_s.max()
         self.airtime_s[uav] += busy_s[-1]

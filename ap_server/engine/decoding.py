@@ -41,8 +41,11 @@ class Decoder:
         transfers: Array,
         weights: FloatArray,
     ) -> None:
-        self._scenario, self._link, self._round = context.scenario, context.link, round
-        self._values, self._transfers = workload.values, transfers
+        self._scenario = context.scenario
+        self._link = context.link
+        self._round = round
+        self._values = workload.values
+        self._transfers = transfers
         self._compressor = workload.compressor if payload == "update" else None
         self._exact = Feature.BITS in context.link.gives
         self._weights = weights
@@ -67,7 +70,8 @@ class Decoder:
         columns = rows, own["status"], own["summed"], malformed, self._weights[rows]
         told = reports[["device", "scale", "inverse_variance", "sum_error"]].tolist()
         payloads.reverse()
-        delivered, maximal_ratio = int(Status.DELIVERED), self._scenario.allocation.combining == "mrc"
+        delivered = int(Status.DELIVERED)
+        maximal_ratio = self._scenario.allocation.combining == "mrc"
         for row, status, summed, broken, weight, (device, scale, snr, error) in zip(
             *(column.tolist() for column in columns), told, strict=True
         ):
@@ -89,7 +93,9 @@ class Decoder:
 
     def rest(self) -> Iterator[Update]:
         yield from self._flush()
-        transfers, total, squares = self._transfers, 0.0, np.zeros(2)
+        transfers = self._transfers
+        total = 0.0
+        squares = np.zeros(2)
         for station, (signal, variance, error) in sorted(self._sums.items()):
             planned = transfers["summed"] & (transfers["station"] == station)
             arrived = planned & (transfers["status"] == Status.DELIVERED)
@@ -102,7 +108,8 @@ class Decoder:
                     signal, weight / planned_weight, float(transfers["amplitude"][planned].sum())
                 )
             yield Update(-1, np.asarray(values, np.float32), weight)
-            total, squares = total + weight, squares + np.array([variance, error]) * planned_weight**2
+            total = total + weight
+            squares = squares + np.array([variance, error]) * planned_weight**2
         if total and not self._exact:
             noise_variance, sum_error = (squares / total**2).tolist()
             self.measured = {"noise_variance": noise_variance, "sum_error": sum_error}

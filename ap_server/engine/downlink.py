@@ -31,7 +31,8 @@ class Downlink:
     remembers = ("version", "held", "models")
 
     def __init__(self, context: Context, first: Float32Array) -> None:
-        self._context, self._channel = context, context.scenario.channel
+        self._context = context
+        self._channel = context.scenario.channel
         self.is_free = self._channel.downlink == "free"
         self._misses = self._channel.downlink == "digital"
         self.version = 0

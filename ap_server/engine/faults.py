@@ -22,7 +22,8 @@ def slowdown(scenario: Scenario, devices: IntArray, round: int) -> FloatArray | 
 
 def stations_out(scenario: Scenario, round: int) -> BoolArray:
     """For each station, whether it has an outage. The base station never has."""
-    faults, out = scenario.faults, np.zeros(1 + scenario.uav_count, bool)
+    faults = scenario.faults
+    out = np.zeros(1 + scenario.uav_count, bool)
     if faults.uav_outage_rounds and faults.uav_outage_rounds[0] <= round <= faults.uav_outage_rounds[1]:
         out[1:] = True
     elif faults.uav_outage:

@@ -29,9 +29,14 @@ class Gradients:
 
 def gather(received: Iterator[Update], phase: Phase, samples: IntArray, size: int) -> Gradients | None:
     """Sum gradients of `size` values up as they arrive. None if none did."""
-    weighted, plain, squares, total, summed = np.zeros(size), np.zeros(size), 0.0, 0.0, False
+    weighted = np.zeros(size)
+    plain = np.zeros(size)
+    squares = 0.0
+    total = 0.0
+    summed = False
     for device, values, weight in received:
-        exact, summed = values.astype(float), summed or device < 0
+        exact = values.astype(float)
+        summed = summed or device < 0
         share = weight if device < 0 else float(samples[device])
         weighted += exact * share
         plain += exact

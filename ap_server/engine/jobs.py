@@ -52,22 +52,24 @@ class Jobs:
     remembers = ("busy", "jobs", "transfers", "band")
 
     def __init__(self, context: Context) -> None:
-        self._context, self._events, count = context, context.events, len(context.samples)
+        self._context = context
+        self._events = context.events
+        count = len(context.samples)
         self.busy = np.zeros(count, bool)
         self.jobs, self.transfers = np.zeros(count, JOB), np.zeros(count, TRANSFER)
         self.band = SharedBand(context) if _later_orders_matter(context) else None
 
     def plan(self, phase: Phase, timeline: Timeline, orders: Orders) -> PlannedJobs:
         """Work out the jobs of `orders`, whose devices are free from their `ready_s` on the timeline."""
-        devices, uploads = orders.devices, phase.prepare(orders)
-        jobs, computing = np.zeros(len(devices), JOB), phase.computing(devices)
+        devices = orders.devices
+        uploads = phase.prepare(orders)
+        jobs = np.zeros(len(devices), JOB)
+        computing = phase.computing(devices)
         for name in COMPUTING.names or ():
             jobs[name] = computing[name]
-        jobs["began_s"], jobs["steps"], jobs["key"] = (
-            timeline.ready_s[devices],
-            orders.local_steps,
-            timeline.round,
-        )
+        jobs["began_s"] = timeline.ready_s[devices]
+        jobs["steps"] = orders.local_steps
+        jobs["key"] = timeline.round
         jobs["downlink_snr"] = math.inf
         jobs["weight"] = 1.0 if orders.weight is None else orders.weight
         if self.band:
@@ -85,12 +87,11 @@ class Jobs:
         )
 
     def start(self, planned: PlannedJobs) -> None:
-        devices, known = planned.jobs["device"], ~np.isnan(planned.ends_s)
-        self.busy[devices], self.jobs[devices], self.transfers[devices] = (
-            True,
-            planned.jobs,
-            planned.transfers,
-        )
+        devices = planned.jobs["device"]
+        known = ~np.isnan(planned.ends_s)
+        self.busy[devices] = True
+        self.jobs[devices] = planned.jobs
+        self.transfers[devices] = planned.transfers
         self._events.push(planned.ends_s[known], devices[known])
 
     def next_end_s(self, round: int, until_s: float = math.inf) -> float:
@@ -108,7 +109,8 @@ class Jobs:
 
     def abandon(self) -> tuple[Array, Array]:
         """End all jobs now, as the run is over. They are charged for what they have done."""
-        devices, now_s = np.flatnonzero(self.busy), self._events.now_s
+        devices = np.flatnonzero(self.busy)
+        now_s = self._events.now_s
         self._events.clear()
         if self.band:
             self.band.abandon(self.transfers)
@@ -122,7 +124,9 @@ class Jobs:
         return self._free(devices)
 
     def _free(self, devices: IntArray) -> tuple[Array, Array]:
-        world, jobs, transfers = self._context.world, self.jobs.take(devices), self.transfers.take(devices)
+        world = self._context.world
+        jobs = self.jobs.take(devices)
+        transfers = self.transfers.take(devices)
         self.busy[devices] = False
         if transfers["status"].any():  # a device stops computing when its job is over
             over_s = np.minimum(ends_s(transfers), self._events.now_s)

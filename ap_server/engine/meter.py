@@ -81,7 +81,8 @@ def costs_of_each(fleet: Fleet, computing: Array, transfers: Array) -> Costs:
 
 
 def meter(fleet: Fleet, computing: Array, transfers: Array) -> Costs:
-    owners, each = (computing["device"], transfers["device"]) * 2, costs_of_each(fleet, computing, transfers)
+    owners = (computing["device"], transfers["device"]) * 2
+    each = costs_of_each(fleet, computing, transfers)
     sums = (
         np.bincount(devices, values, len(fleet.kappa)) for devices, values in zip(owners, each, strict=True)
     )

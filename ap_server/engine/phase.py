@@ -82,7 +82,8 @@ class Phase:
         link, devices = self._context.link, orders.devices
         if link.reads_scales or not (self._workload.is_certain or self._needs_no_reports(orders)):
             self._ask(devices[~self._silent(devices)])
-        timeline, work = self._timeline, self._work(devices)
+        timeline = self._timeline
+        work = self._work(devices)
         ordered = new_transfers(
             devices,
             station=orders.station,
@@ -136,7 +137,8 @@ class Phase:
         if early := self._needs_no_reports(orders):  # then the hosts work while the link plans
             rows = np.flatnonzero(awake)
             fetched = self._fetch(devices[rows], station=orders.station[rows], power_w=orders.power_w[rows])
-            transfers, weights = self.plan(self.uploads(orders)), self._weights(orders)
+            transfers = self.plan(self.uploads(orders))
+            weights = self._weights(orders)
         else:
             transfers, weights = self._plan_together(orders, allocate)
             rows = np.flatnonzero(transfers["status"] == Status.DELIVERED)
@@ -152,21 +154,23 @@ class Phase:
         if early and context.scenario.uses_relay:  # an ideal backhaul only counts what it carries
             context.backhaul.forward(transfers, timeline.round, self._workload.values)
         timeline.logged.update(reception.decoder.measured)
-        self.contributors, timeline.transfers[self.payload] = reception.contributors, transfers
+        self.contributors = reception.contributors
+        timeline.transfers[self.payload] = transfers
 
     def _plan_together(self, orders: Orders, allocate: SlotAllocator) -> tuple[Array, FloatArray]:
         """The transfers up to their arrival at the AP, and the weight of each one's device."""
-        context, timeline, devices, slots = self._context, self._timeline, orders.devices, None
+        context = self._context
+        timeline = self._timeline
+        devices = orders.devices
+        slots = None
         if Feature.COPIES in context.link.gives:
             slots, weight = allocate(self, orders)
             orders = replace(orders, weight=weight)
             has_slot = np.bincount(slots[slots != NONE], minlength=len(self._works)) > 0
             self._works[devices] &= (self._reported | has_slot)[devices]
-        uploads, relay, values = (
-            replace(self.uploads(orders), slots=slots),
-            context.scenario.relay,
-            self._workload.values,
-        )
+        uploads = replace(self.uploads(orders), slots=slots)
+        relay = context.scenario.relay
+        values = self._workload.values
         if relay.mode == "forward":
             transfers = self.plan(uploads)
             if context.scenario.uses_relay:
@@ -187,12 +191,14 @@ class Phase:
 
     def computing(self, devices: IntArray) -> Array:
         """What these devices compute before they are done or are stopped, as rows for the meter."""
-        work, timeline = self._work(devices), self._timeline
+        work = self._work(devices)
+        timeline = self._timeline
         time_s = np.maximum(np.minimum(work.stops_s, timeline.cut_off_s) - timeline.ready_s[devices], 0)
         has_worked = (work.status != Status.DROPOUT) | self._reported[devices]
         samples = self.reports["processed"][devices] * has_worked
         computing = np.zeros(len(devices), COMPUTING)
-        computing["device"], computing["cpu_hz"] = devices, self._cpu_hz[devices]
+        computing["device"] = devices
+        computing["cpu_hz"] = self._cpu_hz[devices]
         computing["samples"] = samples = np.minimum(samples, time_s / work.seconds_per_sample)
         computing["seconds"] = samples * work.seconds_per_sample
         return computing
@@ -244,15 +250,15 @@ class Phase:
 
     def _work(self, devices: IntArray) -> _Work:
         scenario, world, timeline = self._context.scenario, self._context.world, self._timeline
-        cpu_hz, samples, began_s = (
-            self._cpu_hz[devices],
-            self.reports["processed"][devices],
-            timeline.ready_s[devices],
-        )
+        cpu_hz = self._cpu_hz[devices]
+        samples = self.reports["processed"][devices]
+        began_s = timeline.ready_s[devices]
         slowdown = faults.slowdown(scenario, devices, timeline.round)
         per_sample_s = world.fleet.cycles_per_sample[devices] / cpu_hz * slowdown
-        done_s, stops_s = began_s + samples * per_sample_s, timeline.leaves_s[devices]
-        status, left_j = self._silent(devices) * int(Status.DROPOUT), world.batteries.devices_j[devices]
+        done_s = began_s + samples * per_sample_s
+        stops_s = timeline.leaves_s[devices]
+        status = self._silent(devices) * int(Status.DROPOUT)
+        left_j = world.batteries.devices_j[devices]
         if timeline.devices_may_stop:
             if timeline.transfers:
                 costs = timeline.costs(world)
@@ -260,7 +266,8 @@ class Phase:
             per_sample_j = computing_j(world.fleet, devices, np.ones(len(devices)), cpu_hz)
             empty_s = began_s + np.maximum(left_j, 0) / per_sample_j * per_sample_s
             cause = np.where(empty_s < stops_s, Status.EMPTY, Status.OUT_OF_REACH)
-            stops_s, left_j = np.minimum(stops_s, empty_s), np.maximum(left_j - samples * per_sample_j, 0)
+            stops_s = np.minimum(stops_s, empty_s)
+            left_j = np.maximum(left_j - samples * per_sample_j, 0)
             stopped = (stops_s <= np.minimum(done_s, timeline.cut_off_s)) & (status == Status.DELIVERED)
             status = np.where(stopped, cause, status)
         return _Work(per_sample_s, done_s, stops_s, status, left_j)
@@ -269,7 +276,8 @@ class Phase:
         """Close the round when `count` devices have delivered."""
         if count is None or self.payload != "update":
             return
-        events, delivered = self._context.events, transfers[transfers["status"] == Status.DELIVERED]
+        events = self._context.events
+        delivered = transfers[transfers["status"] == Status.DELIVERED]
         last_of_each = delivered[np.append(np.diff(delivered["device"]) != 0, True)[: len(delivered)]]
         if len(last_of_each) >= count:
             events.push(ends_s(last_of_each), last_of_each["device"])
@@ -299,7 +307,8 @@ class Phase:
         devices = reports["device"]
         expected = self.reports.take(devices)
         reports["bits"] = np.where(reports["bits"] > 0, reports["bits"], expected["bits"])
-        self.reports[devices], self._reported[devices] = reports, True
+        self.reports[devices] = reports
+        self._reported[devices] = True
         if self._workload.learns_sizes:
             self._context.samples[devices] = reports["processed"]
         return bool(

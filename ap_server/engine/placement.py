@@ -14,7 +14,8 @@ class Placement:
     """
 
     def __init__(self, seats: list[Seat]) -> None:
-        self._seats, self.balances = seats, False
+        self._seats = seats
+        self.balances = False
         self.hosts = sum(seat.role == "fingerprint" for seat in seats)
         """They are the first seats."""
         self.start_over()

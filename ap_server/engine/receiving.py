@@ -41,7 +41,9 @@ class Reception:
 
         On an uplink that carries bits, `factors` may give a number to scale each transfer's update by.
         """
-        scenario, self._factors, own = self._context.scenario, factors, self._transfers.take(rows)
+        scenario = self._context.scenario
+        self._factors = factors
+        own = self._transfers.take(rows)
         devices, summed = own["device"], own["summed"]
         columns |= {name: own[name] for name in _PLANNED}
         if Feature.BITS not in self._context.link.gives:
@@ -63,16 +65,16 @@ class Reception:
     ) -> Iterator[Update]:
         """`see` is shown the rows and the reports of each batch, before its payloads are used."""
         for batch in fetched:
-            own, reports, payloads = rows[batch.rows], batch.reports, batch.payloads
+            own = rows[batch.rows]
+            reports = batch.reports
+            payloads = batch.payloads
             see(own, reports)
             if self._edges:
                 yield from self._edges.updates(own, reports, payloads)
                 single = np.flatnonzero(~self._edges.averaged[own])
-                own, reports, payloads = (
-                    own[single],
-                    reports[single],
-                    [payloads[place] for place in single.tolist()],
-                )
+                own = own[single]
+                reports = reports[single]
+                payloads = [payloads[place] for place in single.tolist()]
             updates = self.decoder.updates(own, reports, payloads) if len(own) else iter(())
             yield from updates if self._factors is None else self._scaled(own, list(updates), self._factors)
         yield from self.decoder.rest()

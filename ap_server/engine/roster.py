@@ -150,7 +150,8 @@ class Roster:
             seat.name = "".join(filter(str.isprintable, hello.name[:_MAX_NAME])) or seat.name
             if hello.HasField("external"):
                 seat.samples = np.array([hello.external.samples])
-            seat.address, seat.peer = hello.relay_address, peer
+            seat.address = hello.relay_address
+            seat.peer = peer
         self.inbox.put((None, "joined"))
         return seat
 
@@ -159,7 +160,8 @@ class Roster:
         seats = [seat for seat in self.seats if seat.role == role]
         reason = "its Hello has no role"
         if role == "fingerprint" and hello.fingerprint != self._fingerprint:
-            seats, reason = [], "its data is not the AP's; give both the same files and library versions"
+            seats = []
+            reason = "its data is not the AP's; give both the same files and library versions"
         elif role == "external":
             device, samples = hello.external.device, hello.external.samples
             seats = [seat for seat in seats if device in seat.devices]
@@ -168,7 +170,8 @@ class Roster:
                 f"device {device} is not one of the scenario's devices.external, or its samples have changed"
             )
             if not 0 < samples < 2**40:
-                seats, reason = [], "it brings no samples, or too many"
+                seats = []
+                reason = "it brings no samples, or too many"
         if not seats:
             raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, reason)
         return seats

@@ -43,7 +43,9 @@ class SharedBand:
 
     def __init__(self, context: Context) -> None:
         assert isinstance(context.link, DigitalLink)
-        self._context, self._link, self._channel = context, context.link, context.scenario.channel
+        self._context = context
+        self._link = context.link
+        self._channel = context.scenario.channel
         self._in_turn = not context.link.divides_band
         self._total_hz = self._channel.total_bandwidth_hz or math.inf
         self.now_s = 0.0
@@ -53,14 +55,14 @@ class SharedBand:
     def add(self, uploads: Uploads, transfers: Array) -> None:
         """Take on the uploads that can be sent. `transfers` has a row for each of them, with its bits."""
         sending = uploads.sending
-        new, own = np.zeros(np.count_nonzero(sending), _ONGOING_UPLOAD), transfers[sending]
-        new["device"], new["ready_s"], new["asked_hz"] = (
-            own["device"],
-            uploads.ready_s[sending],
-            own["bandwidth_hz"],
-        )
+        new = np.zeros(np.count_nonzero(sending), _ONGOING_UPLOAD)
+        own = transfers[sending]
+        new["device"] = own["device"]
+        new["ready_s"] = uploads.ready_s[sending]
+        new["asked_hz"] = own["bandwidth_hz"]
         new["bits_left"] = own["bits"] + self._link.resend(uploads.round, own)
-        new["cut_off_s"], new["leaves_s"] = uploads.cut_off_s, uploads.leaves_s[sending]
+        new["cut_off_s"] = uploads.cut_off_s
+        new["leaves_s"] = uploads.leaves_s[sending]
         new["battery_s"] = uploads.battery_j[sending] / own["power_w"]
         transfers[sending] = own
         waiting = np.concatenate([self.uploads, new])
@@ -94,7 +96,8 @@ class SharedBand:
 
     def _stops(self, transfers: Array, sending: int) -> tuple[FloatArray, IntArray]:
         """When each upload will be stopped if it is not through by then, and why."""
-        uploads, own = self.uploads, transfers.take(self.uploads["device"])
+        uploads = self.uploads
+        own = transfers.take(self.uploads["device"])
         on_air = np.arange(len(uploads)) < sending
         station_s = np.append(math.inf, self._context.world.flights.empty_s)[own["station"]]
         # Without a limit, an upload is given up once it has had the band that 0.01 bit/s/Hz would need.
@@ -117,15 +120,19 @@ class SharedBand:
 
     def _send(self, transfers: Array, sending: int, until_s: float) -> None:
         """Let the first `sending` uploads send until one is through, or until `until_s` at the latest."""
-        air, uploads = self._context.air, self.uploads[:sending]
+        air = self._context.air
+        uploads = self.uploads[:sending]
         own = transfers.take(uploads["device"])
         own["bandwidth_hz"] = band_hz = self._bands_hz(sending)
         edges_s, fades = self._steps(until_s, float((own["bits"] / band_hz).max()))
-        own, starts_s, lengths_s = own[:, None], edges_s[:-1], np.diff(edges_s)
+        own = own[:, None]
+        starts_s = edges_s[:-1]
+        lengths_s = np.diff(edges_s)
         power, _ = air.fading.state(own["device"], own["station"], 0, fades, starts_s)
         snr = snr_with_estimate(air.mean_snr(own, starts_s), power, air.fading.error_power)
         rates = band_hz[:, None] * np.log1p(Modulation.of(self._channel).usable(snr)) / math.log(2)
-        carried, rows = (rates * lengths_s).cumsum(axis=1), np.arange(sending)
+        carried = (rates * lengths_s).cumsum(axis=1)
+        rows = np.arange(sending)
         last = np.minimum((carried < uploads["bits_left"][:, None]).sum(axis=1), len(lengths_s) - 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             through_s = edges_s[last + 1] + (uploads["bits_left"] - carried[rows, last]) / rates[rows, last]
@@ -155,7 +162,8 @@ class SharedBand:
     def _end(self, transfers: Array, round: int, over: Array, status: IntArray) -> IntArray:
         uploads, self.uploads = self.uploads[over], self.uploads[~over]
         own = _with_means(transfers, uploads)
-        own["status"], own["end_s"] = status[over], self.now_s
+        own["status"] = status[over]
+        own["end_s"] = self.now_s
         if (sent := own["airtime_s"] > 0).any():
             own["delay_s"][sent] = self._context.air.delay_s(own[sent], round, self.now_s)
         if self._context.scenario.relay.mode == "forward":

@@ -18,7 +18,8 @@ class Workload:
         scenario, self._model, self._samples = context.scenario, context.model, context.samples
         self._batch_size = scenario.training.batch_size
         self._by_epochs = scenario.training.local_epochs is not None
-        self.values, self.exchanges_gradients = values, algorithm.exchanges_gradients
+        self.values = values
+        self.exchanges_gradients = algorithm.exchanges_gradients
         self.compressor = compressor = build_compressor(scenario)
         self.bits = {"gradient": 32 * values * self.exchanges_gradients, "update": 32 * values}
         own_compressor = compressor and scenario.compression.method not in COMPRESSORS

@@ -117,7 +117,8 @@ def greedy(blocks: Blocks) -> Allocation:
     `MOST_CONTENDERS` compete for a block: first a random stretch of those that wait, then those with most to gain.
     """
     devices = blocks.devices
-    gathered, owners = np.zeros(len(devices)), []
+    gathered = np.zeros(len(devices))
+    owners = []
     stake = (blocks.samples * blocks.scales())[devices] ** 2 if blocks.count > len(devices) else gathered
     contenders, waiting = np.arange(len(devices)), np.arange(len(devices))
     for block in range(min(blocks.count, len(devices))):
@@ -133,7 +134,8 @@ def greedy(blocks: Blocks) -> Allocation:
     for turn, block in enumerate(range(len(devices), blocks.count)):
         if len(devices) > MOST_CONTENDERS and turn % (MOST_CONTENDERS // 4) == 0:
             contenders = np.sort(np.argpartition(-stake / gathered**2, MOST_CONTENDERS)[:MOST_CONTENDERS])
-        snr, so_far = blocks.snr(block, devices[contenders]), gathered[contenders]
+        snr = blocks.snr(block, devices[contenders])
+        so_far = gathered[contenders]
         best = (stake[contenders] * (1 / so_far - 1 / (so_far + snr))).argmax()
         gathered[contenders[best]] += snr[best]
         owners.append(contenders[best])

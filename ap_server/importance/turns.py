@@ -43,8 +43,10 @@ class Active:
     remembers = ("next_broadcast", "next_label")
 
     def __init__(self, first_broadcast: int, broadcast_growth: float, broadcast_gap: int) -> None:
-        self.next_broadcast, self.growth = float(first_broadcast), broadcast_growth
-        self.gap, self.next_label = broadcast_gap, 0
+        self.next_broadcast = float(first_broadcast)
+        self.growth = broadcast_growth
+        self.gap = broadcast_gap
+        self.next_label = 0
 
     def __call__(self, sample: Received) -> float:
         return 0.0
@@ -53,7 +55,8 @@ class Active:
         classes = opening.unsent.shape[1]
         while not (holders := opening.devices[opening.unsent[opening.devices, self.next_label] > 0]).size:
             self.next_label = (self.next_label + 1) % classes
-        label, self.next_label = self.next_label, (self.next_label + 1) % classes
+        label = self.next_label
+        self.next_label = (self.next_label + 1) % classes
         broadcast = opening.blocks_used >= self.next_broadcast
         if broadcast:
             self.next_broadcast = max(self.next_broadcast * self.growth, self.next_broadcast + self.gap)

@@ -59,14 +59,17 @@ class _Ended:
         self.jobs.append(jobs)
         self.transfers.append(transfers)
         lost = int(np.count_nonzero(transfers["status"]))
-        self.delivered, self.lost = self.delivered + len(jobs) - lost, self.lost + lost
+        self.delivered = self.delivered + len(jobs) - lost
+        self.lost = self.lost + lost
 
 
 class BufferedLoop(FederatedLoop):
     def __init__(self, context: Context, policy: Policy | None) -> None:
         super().__init__(context, policy)
         scenario = self.scenario
-        self._jobs, self._versions, self._staleness = Jobs(context), _Versions(), Staleness(scenario)
+        self._jobs = Jobs(context)
+        self._versions = _Versions()
+        self._staleness = Staleness(scenario)
         self._buffer = scenario.buffer or 1
         self._places = scenario.scheduling.per_round or scenario.devices.count
         self._can_look_ahead = self._orders_ignore_time()
@@ -76,7 +79,8 @@ class BufferedLoop(FederatedLoop):
         return {**super().parts(), **own, "training.staleness": self._staleness.function}
 
     def observe(self, round: int, decision: int = 0, also_free: IntArray | None = None) -> Observation:
-        seen, busy = super().observe(round), self._jobs.busy
+        seen = super().observe(round)
+        busy = self._jobs.busy
         if also_free is not None:
             busy = busy.copy()
             busy[also_free] = False
@@ -88,8 +92,12 @@ class BufferedLoop(FederatedLoop):
         )
 
     def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Row]]:
-        events, row, ended = self.context.events, self._new_row(last.round + 1), _Ended()
-        self._start_s, self._decisions, self._waves = events.now_s, 0, 0
+        events = self.context.events
+        row = self._new_row(last.round + 1)
+        ended = _Ended()
+        self._start_s = events.now_s
+        self._decisions = 0
+        self._waves = 0
         self._new_wave(row.round)
         while ended.delivered < self._buffer and ended.lost < _PATIENCE * max(self._buffer, self._places):
             none_is_due = self._jobs.next_end_s(row.round, events.now_s) > events.now_s
@@ -131,13 +139,12 @@ class BufferedLoop(FederatedLoop):
 
     def _plan(self, orders: Orders, starts_s: FloatArray | float) -> PlannedJobs:
         world, timeline, devices = self.context.world, self._timeline, orders.devices
-        timeline.ready_s[devices], timeline.cut_off_s = (
-            starts_s,
-            self.context.events.now_s + (orders.limit_s or math.inf),
-        )
+        timeline.ready_s[devices] = starts_s
+        timeline.cut_off_s = self.context.events.now_s + (orders.limit_s or math.inf)
         if timeline.devices_may_stop:
             timeline.leaves_s[devices] = world.leaves_s(devices, self.context.events.now_s)
-        extras, version = self._extras(timeline.round % _WAVE_KEYS), self._downlink.version
+        extras = self._extras(timeline.round % _WAVE_KEYS)
+        version = self._downlink.version
         older = self._broadcast(timeline, orders, self._places, extras)
         self._versions.weights |= older | {version: self.weights}
         self._versions.extras |= dict.fromkeys(older.keys() - self._versions.extras.keys(), extras)
@@ -188,12 +195,14 @@ class BufferedLoop(FederatedLoop):
         count = int(times_s.searchsorted(times_s[-1])) if len(times_s) else 0
         if count < 2:
             return
-        times_s, devices = times_s[:count], devices[:count]
+        times_s = times_s[:count]
+        devices = devices[:count]
         orders = self._decide(row, devices)
         if len(orders.devices) != count:
             return
         # A device that is picked again takes its own place, and the others take the places that are left.
-        starts_s, again = np.empty(count), np.isin(devices, orders.devices)
+        starts_s = np.empty(count)
+        again = np.isin(devices, orders.devices)
         starts_s[orders.devices.searchsorted(devices[again])] = times_s[again]
         lots = generator(self.scenario.seed, Purpose.SCHEDULING, 1, row.round, self._decisions)
         starts_s[lots.permutation(np.flatnonzero(~jobs.busy[orders.devices]))] = times_s[~again]
@@ -244,7 +253,8 @@ class BufferedLoop(FederatedLoop):
 
     def _send_means(self, round: int, transfers: Array) -> None:
         """Each UAV has held its devices' updates. The AP steps when their means have come."""
-        context, delivered = self.context, transfers["status"] == Status.DELIVERED
+        context = self.context
+        delivered = transfers["status"] == Status.DELIVERED
         now_s = context.events.now_s
         for station in set(transfers["station"][delivered].tolist()) - {0}:
             through_s = context.backhaul.send_model(station, round, now_s, self.weights.size)
@@ -260,7 +270,8 @@ class BufferedLoop(FederatedLoop):
         def see(rows: IntArray, reports: Array) -> None:
             reported.loss[rows], reported.loss_rms[rows] = reports["loss"], reports["loss_rms"]
 
-        versions, delivered = self._versions, np.flatnonzero(transfers["status"] == Status.DELIVERED)
+        versions = self._versions
+        delivered = np.flatnonzero(transfers["status"] == Status.DELIVERED)
         groups = jobs["version"][delivered] if any(versions.extras.values()) else np.zeros(len(delivered))
         for rows in (delivered[groups == group] for group in np.unique(groups)):
             own = jobs.take(rows)

@@ -32,14 +32,16 @@ class Evaluator:
         )
 
     def score(self, weights: Float32Array, round: int) -> Scores:
-        answers, labels = self._answers(weights), self._held_out.labels
+        answers = self._answers(weights)
+        labels = self._held_out.labels
         figures = self._scorers(answers, round) if self._scorers and np.isfinite(answers.losses).all() else {}
         holders = self._context.dataset.held_out_devices
         per_device = None if holders is None else PerDevice.of(holders, answers.predictions == labels)
         return Scores(answers.accuracy(labels), answers.loss(), figures, per_device)
 
     def _answers(self, weights: Float32Array) -> Answers:
-        slabs, with_scores = slabs_of(self._held_out), bool(self._scorers and self._scorers.need_scores)
+        slabs = slabs_of(self._held_out)
+        with_scores = bool(self._scorers and self._scorers.need_scores)
         if not self._shares:
             return answer(self._context.model, weights, self._held_out, slabs, with_scores=with_scores)
         edges = [len(slabs) * n // self._shares for n in range(self._shares + 1)]

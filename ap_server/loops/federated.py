@@ -56,7 +56,8 @@ class FederatedLoop(Loop):
         self._memory = _Memory(initial_weights(self.model, self.scenario.seed))
         self._algorithm = build_algorithm(self.scenario)
         self._workload = workload = Workload(context, self._algorithm, self.weights.size)
-        self._downlink, self._edges = Downlink(context, self.weights), EdgeModels()
+        self._downlink = Downlink(context, self.weights)
+        self._edges = EdgeModels()
         self._observer = Observer(context, workload, self._downlink)
         self._stepper = GlobalStepper(context, self._algorithm)
         self._controller = (
@@ -64,9 +65,11 @@ class FederatedLoop(Loop):
             if self.scenario.is_twin
             else Controller(context, policy)
         )
-        self._ledger, self._last = DeviceLedger(context), LastOutcome()
+        self._ledger = DeviceLedger(context)
+        self._last = LastOutcome()
         self._updates: Phase | None = None
-        privacy, devices = self.scenario.privacy, len(context.samples)
+        privacy = self.scenario.privacy
+        devices = len(context.samples)
         self._accountant = (
             Accountant(privacy, devices, self.weights.size, context.link.counts_noise)
             if privacy.clip
@@ -106,9 +109,12 @@ class FederatedLoop(Loop):
         return self._observer.observe(round, self._stations_out(round), self._last.outcome)
 
     def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Row]]:
-        context, controller, row = self.context, self._controller, self._new_row(last.round + 1)
+        context = self.context
+        controller = self._controller
+        row = self._new_row(last.round + 1)
         seen = controller.observe(self.observe(row.round), self.weights)
-        timeline, self._updates = Timeline.starting(context.world, row.round, context.events.now_s), None
+        timeline = Timeline.starting(context.world, row.round, context.events.now_s)
+        self._updates = None
         timeline.cut_off_s = timeline.start_s + (self.scenario.training.round_limit_s or math.inf)
         self._began_s = timeline.ready_s.copy()
         orders = controller.decide(seen, partial(self._update_norms, timeline))
@@ -117,7 +123,8 @@ class FederatedLoop(Loop):
         contributors = self._learn(timeline, orders, row)
         if context.events.now_s == timeline.start_s or not orders.devices.size:
             context.events.wait_until(min(timeline.start_s + controller.idle_s, timeline.cut_off_s))
-        transfers, costs = timeline.all_transfers(), timeline.costs(context.world)
+        transfers = timeline.all_transfers()
+        costs = timeline.costs(context.world)
         drain_batteries(context.world, costs)
         outcome = outcome_of(timeline, costs, orders.devices, contributors, context.events.now_s)
         self._add_costs(row, last, outcome, timeline.blocks())
@@ -206,7 +213,9 @@ class FederatedLoop(Loop):
         """Put the downlink on the timeline, and give the older models that the devices that miss it work from."""
         if self._downlink.is_free:
             return {}
-        downlink, devices, count = self._downlink, orders.devices, len(timeline.ready_s)
+        downlink = self._downlink
+        devices = orders.devices
+        count = len(timeline.ready_s)
         values = self.weights.size + sum(np.asarray(array).nbytes for array in extras.values()) // 4
         band_hz = self.context.link.total_bandwidth_hz(sharers)
         got = downlink.broadcast(timeline.round, devices, orders.station, band_hz, self.weights, values)
@@ -242,7 +251,9 @@ class FederatedLoop(Loop):
 
     def _average_edges(self, row: RoundRow, contributors: IntArray) -> Float32Array | None:
         """Every `edge_rounds` rounds, and in the last, each UAV that is not out sends its model on."""
-        context, edges, row.delivered = self.context, self._edges, len(contributors)
+        context = self.context
+        edges = self._edges
+        row.delivered = len(contributors)
         row.virtual_time_s = now_s = context.events.now_s
         if row.round % self.scenario.relay.edge_rounds and self.fraction_done(row) < 1:
             row.status = "edge" if contributors.size else row.status
@@ -257,10 +268,12 @@ class FederatedLoop(Loop):
     def _step(self, update: Float32Array, row: RoundRow, contributors: IntArray, steps: IntArray) -> None:
         self._memory.weights = self._stepper.step(self.weights, update, row.round, contributors, steps)
         self._downlink.version += 1
-        row.status, row.delivered = "updated", len(contributors)
+        row.status = "updated"
+        row.delivered = len(contributors)
 
     def _add_costs(self, row: RoundRow, last: RoundRow, outcome: Outcome, blocks: int) -> None:
-        row.blocks_used, row.virtual_time_s = last.blocks_used + blocks, self.context.events.now_s
+        row.blocks_used = last.blocks_used + blocks
+        row.virtual_time_s = self.context.events.now_s
         row.compute_energy_j = last.compute_energy_j + float(outcome.compute_j.sum())
         row.radio_energy_j = last.radio_energy_j + float(outcome.radio_j.sum())
 
@@ -268,7 +281,8 @@ class FederatedLoop(Loop):
         """Judge the round, evaluate the model if it is time to, and keep the outcome for the controller."""
         rejected = set(transfers["device"][transfers["status"] == Status.REJECTED].tolist())
         row.rejected = len(rejected)
-        over, every = self.fraction_done(row) == 1, self.scenario.training.eval_every
+        over = self.fraction_done(row) == 1
+        every = self.scenario.training.eval_every
         self._check_health(row, rejected, over)
         if over or every is None or (every and row.round % every == 0):
             self.evaluate(row)
@@ -290,7 +304,9 @@ class FederatedLoop(Loop):
 
 
 def _describe(row: RoundRow, seen: Observation, orders: Orders) -> None:
-    row.available, row.logged, row.scheduled = len(seen.devices), dict(orders.log), len(orders.devices)
+    row.available = len(seen.devices)
+    row.logged = dict(orders.log)
+    row.scheduled = len(orders.devices)
     row.relayed = int(np.count_nonzero(orders.station))
     row.local_steps = int((orders.local_steps if row.scheduled else seen.local_steps).max())
     row.bandwidth_hz = float(

@@ -21,7 +21,8 @@ from ap_server.loops.scorers import check_columns
 def flower_faults(scenario: Scenario) -> Iterator[str]:
     if not scenario.flower.client:
         return
-    data, algorithm = scenario.data, build_algorithm(scenario)
+    data = scenario.data
+    algorithm = build_algorithm(scenario)
     done_by_clients = {
         "data.name": data.name,
         "data.path": data.path,

@@ -22,7 +22,9 @@ class Loop(ABC):
     """A loop is built afresh for every epoch; a checkpoint then restores its `parts`."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.scenario, self.model = context, context.scenario, context.model
+        self.context = context
+        self.scenario = context.scenario
+        self.model = context.model
 
     @property
     @abstractmethod

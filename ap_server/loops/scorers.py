@@ -71,7 +71,9 @@ class Scorers:
     """Building it tries every metric on made-up answers, and refuses those that the data or the model rule out."""
 
     def __init__(self, scenario: Scenario, dataset: Dataset, model: Model, weights: Float32Array) -> None:
-        self._dataset, self._model, self._seed = dataset, model, scenario.seed
+        self._dataset = dataset
+        self._model = model
+        self._seed = scenario.seed
         self._held_out = dataset.held_out(scenario.evaluation.split)
         check_columns(scenario)
         self._scorers = {name: _find(name) for name in scenario.evaluation.further_metrics}
@@ -116,7 +118,8 @@ class Scorers:
         return float(figure)
 
     def _reads_scores(self, name: str) -> bool:
-        rng, labels = generator(0, Purpose.METRIC_TRIAL), self._labels
+        rng = generator(0, Purpose.METRIC_TRIAL)
+        labels = self._labels
         scores = rng.standard_normal((len(labels), self._dataset.outputs), np.float32)
         predicted = _Predicted(self._dataset, self._model, rng.permutation(labels), scores)
         try:

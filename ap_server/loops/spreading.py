@@ -23,9 +23,11 @@ def spread(context: Context, values: int) -> tuple[bool, int]:
     on_gpu = bool(USES_GPU.holds(scenario))  # only hosts have one, so they evaluate even if there is but one
     if (hosts < 2 and not on_gpu) or scenario.loop == "centralized" or scenario.flower.client:
         return False, 0
-    cycles, training = _cycles(context, values), scenario.training
+    cycles = _cycles(context, values)
+    training = scenario.training
     held_out = context.dataset.held_out(scenario.evaluation.split)
-    row_bytes, held = held_out.stored.nbytes / len(held_out), float(context.samples.mean())
+    row_bytes = held_out.stored.nbytes / len(held_out)
+    held = float(context.samples.mean())
 
     batch = min(training.batch_size or held, held)
     samples = held * training.local_epochs if training.local_epochs else batch * training.local_steps

@@ -18,7 +18,9 @@ from ap_server.loops.loop import diverged
 
 class GlobalStepper:
     def __init__(self, context: Context, algorithm: FedAvg) -> None:
-        self._context, self._seed, self._algorithm = context, context.scenario.seed, algorithm
+        self._context = context
+        self._seed = context.scenario.seed
+        self._algorithm = algorithm
         self.aggregator = build_aggregator(context.scenario)
 
     def aggregate(self, updates: Iterator[Update], round: int, size: int) -> Float32Array | None:

@@ -63,7 +63,8 @@ class Actor:
     def run(self, argument: Any, environ: dict[str, str]) -> Iterator[list[Event]]:
         """The function's events, up to its `exit`. They go in batches, as a message costs far more than an event."""
         os.environ.update(environ)
-        events, batch = SimpleQueue[Event](), list[Event]()
+        events = SimpleQueue[Event]()
+        batch = list[Event]()
 
         def work() -> None:
             try:

@@ -87,13 +87,16 @@ def _digest(path: Path, changed_ns: int) -> list[int]:
 
 def pack(base: Path, files: Iterable[Path] | None = None) -> Packed:
     """Put files in the object store; by default, those of the run folder `base`."""
-    packed, blocks, size = [], [], 0
+    packed = []
+    blocks = []
+    size = 0
     for path in filter(Path.is_file, base.glob("[!.]*")) if files is None else files:
         for block in _blocks(path):
             blocks.append((str(path.relative_to(base)), block))
             if (size := size + len(block)) >= _BLOCK_BYTES:
                 packed.append(ray.put(blocks))
-                blocks, size = [], 0
+                blocks = []
+                size = 0
     return [*packed, ray.put(blocks)]
 
 

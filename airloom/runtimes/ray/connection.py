@@ -57,8 +57,11 @@ class Driver:
     def __init__(self, address: str) -> None:
         # Not in $TMPDIR: Ray keeps sockets here too, whose paths may have only about 100 characters.
         self._folder = tempfile.mkdtemp(prefix="airloom-", dir=os.environ.get("RAY_TMPDIR") or "/tmp")
-        self._owner, self._outcome, self.ended = os.getpid(), Future[dict[str, Any]](), False
-        function, argument = "airloom.runtimes.ray.driver:serve", (address, self._folder)
+        self._owner = os.getpid()
+        self._outcome = Future[dict[str, Any]]()
+        self.ended = False
+        function = "airloom.runtimes.ray.driver:serve"
+        argument = (address, self._folder)
         self._process = Process("ray", function, argument, self._on_event, LONGEST_GRACE_S, fork=False)
         atexit.register(self._end)
 

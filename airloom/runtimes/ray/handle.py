@@ -35,7 +35,8 @@ class Handle:
     """Asks Ray for an actor. `ready` gives its machine, once it has a place and has loaded `function`."""
 
     def __init__(self, function: str, launcher: dict[str, Any], **options: Any) -> None:
-        self.actor, self._launcher = _RemoteActor.options(**_OPTIONS | options).remote(), launcher
+        self.actor = _RemoteActor.options(**_OPTIONS | options).remote()
+        self._launcher = launcher
         self.at_home = self.stopped = False
         self.ready = ThreadPoolExecutor(1).submit(self._load, function)
 
@@ -62,7 +63,8 @@ class Handle:
 
     def ship(self, folder: Path) -> tuple[dict[str, str], dict[str, str]]:
         """Copy what the scenario of a run folder reads. Gives the keys and the variables that lead to the copies."""
-        paths, named_data = {}, self._launcher["named_data"]
+        paths = {}
+        named_data = self._launcher["named_data"]
         with _shipping[self.ready.result().id]:
             for bundle in () if self.at_home else bundles.bundles(RunFolder(folder), named_data):
                 if not (copy := self.apply(bundles.find_copy, digest := bundle.digest())):

@@ -42,7 +42,8 @@ class Client:
     """The launcher's side of a session on Ray, which is started or joined if need be."""
 
     def __init__(self, opening: str) -> None:
-        self._key, self.embedded = uuid.uuid4().hex, False
+        self._key = uuid.uuid4().hex
+        self.embedded = False
         if driver := warm_up():
             raise_if_failed({"status": 0} | (ready := driver.wait_until_ready()))
             self.embedded = ready.get("embedded", False)
@@ -93,7 +94,8 @@ class Client:
 
 class RayNode:
     def __init__(self, client: Client, spec: NodeSpec, events: SimpleQueue[Event]) -> None:
-        self._client, self._name = client, spec.name
+        self._client = client
+        self._name = spec.name
 
         def follow() -> None:
             try:

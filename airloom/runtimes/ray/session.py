@@ -52,7 +52,8 @@ def call(key: str, method: str, *arguments: Any, on_event: OnEvent) -> Any:
 
 def stop_all() -> None:
     """The launcher is gone. Give each run's AP the time to write its summary."""
-    sessions, give_up = list(_sessions.values()), time.monotonic() + STOP_GRACE_S
+    sessions = list(_sessions.values())
+    give_up = time.monotonic() + STOP_GRACE_S
     for session in sessions:
         session.stop(print)
     while time.monotonic() < give_up and any(session.busy for session in sessions):
@@ -65,7 +66,8 @@ class _Session:
             raise BadInput("this process is a Ray client (ray://); run Airloom on a machine of the cluster")
         self._launcher, self._embedded = launcher, embedded
         self._handles: dict[Any, Handle] = {}
-        self._lock, self._stopped = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._stopped = False
         self.busy: set[Any] = set()
 
     def survey(self, _: OnEvent) -> tuple[list[Machine], float]:
@@ -88,10 +90,13 @@ class _Run(_Session):
     """The hosts wait for each other, so one placement group holds the room of all of them, or of none."""
 
     _group: Any = None
-    _share, _spread, held = 0.0, False, 0.0
+    _share = 0.0
+    _spread = False
+    held = 0.0
 
     def reserve(self, on_event: OnEvent, specs: list[NodeSpec], unbounded: bool) -> None:
-        self._specs, self._ended = specs, set[str]()
+        self._specs = specs
+        self._ended = set[str]()
         needs = [{k: v for k, v in {"CPU": it.cpus, "GPU": it.gpus}.items() if v} for it in specs]
         if (needs := list(filter(None, needs))) and not self._embedded:
             held = sum(it.held for it in list(_sessions.values()) if isinstance(it, _Run))
@@ -112,7 +117,8 @@ class _Run(_Session):
         self._ended.discard(spec.name)
         last = old.ready.result() if old and old.ready.done() and not old.ready.exception() else None
         lost = last if last and not spec.gpus and not answers(f"{last.address}:{last.port}") else None
-        index, options = [it.name for it in self._specs if it.role == spec.role].index(spec.name), {}
+        index = [it.name for it in self._specs if it.role == spec.role].index(spec.name)
+        options = {}
         if self._group and spec.role != "ap" and not lost:
             place: Any = PlacementGroupSchedulingStrategy(self._group, index % self._group.bundle_count)
             options = {"num_cpus": spec.cpus * self._share, "num_gpus": spec.gpus * self._share}

@@ -16,7 +16,8 @@ class FedAvgM(FedAvg):
     remembers = ("velocity",)
 
     def __init__(self, momentum: float, server_learning_rate: float | None) -> None:
-        self.momentum, self.rate = momentum, server_learning_rate or 1.0
+        self.momentum = momentum
+        self.rate = server_learning_rate or 1.0
         self.velocity: Float32Array = np.zeros(1, np.float32)
 
     def step(self, round: GlobalRound) -> Float32Array:

@@ -32,7 +32,8 @@ class Scaffold(FedAvg):
         forgetting: float | None,
         learning_rate_decay: float = 1.0,
     ) -> None:
-        self.local_rate, self.rate = learning_rate, server_learning_rate or 1.0
+        self.local_rate = learning_rate
+        self.rate = server_learning_rate or 1.0
         self.decay = learning_rate_decay
         self.kept = 1 - (forgetting or 0.0)
         self.control: Float32Array = np.zeros(1, np.float32)
@@ -42,14 +43,15 @@ class Scaffold(FedAvg):
         return {"control": self.control, "steps": np.array(self.steps)}
 
     def train(self, local: LocalRound) -> Float32Array:
-        start, work, state, now = local.weights, local.work, local.state, local.extras["steps"]
+        start = local.weights
+        work = local.work
+        state = local.state
+        now = local.extras["steps"]
         own = state.get("control", np.zeros_like(start)) * self.kept ** int(now - state.get("steps", now))
         correction = local.extras["control"] - own
         weights = local.model.train(start.copy(), local.shard, replace(work, correction=correction))
-        state["control"], state["steps"] = (
-            (start - weights) / (work.steps * work.learning_rate) - correction,
-            now,
-        )
+        state["control"] = (start - weights) / (work.steps * work.learning_rate) - correction
+        state["steps"] = now
         return weights
 
     def step(self, round: GlobalRound) -> Float32Array:

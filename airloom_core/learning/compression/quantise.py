@@ -14,7 +14,8 @@ class Quantise(Compressor):
     """Sends the least and the greatest value, and for each value one of 2^bits even levels between them."""
 
     def __init__(self, bits: int) -> None:
-        self.bits, self.top = bits, 2**bits - 1
+        self.bits = bits
+        self.top = 2**bits - 1
 
     def compress(self, update: Float32Array, rng: np.random.Generator) -> list[Array]:
         low, high = float(update.min()), float(update.max())

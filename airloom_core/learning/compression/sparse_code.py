@@ -17,7 +17,8 @@ def _gamma(number: int) -> str:
 
 def _gaps(places: IntArray) -> tuple[IntArray, IntArray]:
     """The zeros before each place, and the Rice parameter for each: the best for a geometric law of its run's mean."""
-    gaps, runs = np.diff(places, prepend=-1) - 1, np.arange(len(places)) // _RUN
+    gaps = np.diff(places, prepend=-1) - 1
+    runs = np.arange(len(places)) // _RUN
     means = np.bincount(runs, gaps) / np.bincount(runs)
     return gaps, np.log2(np.maximum(means, 1)).astype(np.int64)[runs]
 
@@ -62,7 +63,9 @@ def read(code: str, count: int) -> IntArray:
     def zeros() -> int:
         return code.index("1", at) - at
 
-    numbers, place, parameter = np.zeros(count, np.int64), -1, 0
+    numbers = np.zeros(count, np.int64)
+    place = -1
+    parameter = 0
     for n in range(take(2 * zeros() + 1) - 1):
         if n % _RUN == 0:
             parameter = take(_PARAMETER_BITS)

@@ -24,7 +24,8 @@ class TopK(Compressor):
 
     def _layout(self, size: int) -> tuple[int, int, bool]:
         """k, the bits of a place, and whether a mask is sent."""
-        count, width = max(1, math.ceil(round(self.keep * size, 6))), (size - 1).bit_length()
+        count = max(1, math.ceil(round(self.keep * size, 6)))
+        width = (size - 1).bit_length()
         return count, width, size < count * width
 
     def compress(self, update: Float32Array, rng: np.random.Generator) -> list[Array]:

@@ -79,7 +79,8 @@ class IncrementalSvm:
         if saved != (self._data.shape[1], len(self._pairs)):
             raise BadInput("the saved SVM has other features or classes; restore it with the same data set")
         self._data = np.array(state["samples"], np.float32, order="C")
-        self._count, self._gram_bytes = len(self._data), 0
+        self._count = len(self._data)
+        self._gram_bytes = 0
         parts = {
             name: np.split(state[name], state[f"{name}_ends"][:-1], axis=-1)
             for name in state

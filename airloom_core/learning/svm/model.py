@@ -57,7 +57,8 @@ class Svm(Model):
 
         # Sorted by class, a pair's samples are two runs of memory.
         order = np.argsort(shard.labels, kind="stable")
-        data, labels = np.ascontiguousarray(shard.features(order)), shard.labels[order]
+        data = np.ascontiguousarray(shard.features(order))
+        labels = shard.labels[order]
         norms = checked_norms(data, self.c)
         members = [np.flatnonzero(labels == label) for label in range(self.voting.classes)]
         weights = np.zeros(self.shape, np.float32)

@@ -74,8 +74,10 @@ class Pair:
         self._reserve(len(rows))
         self._choose_precision(np.abs(bounds).max(), norms.max())
         self._rows[:] = rows
-        self._table[LOW], self._table[HIGH] = np.minimum(bounds, 0), np.maximum(bounds, 0)
-        self._table[NORM], self._table[SLACK] = norms, -np.inf
+        self._table[LOW] = np.minimum(bounds, 0)
+        self._table[HIGH] = np.maximum(bounds, 0)
+        self._table[NORM] = norms
+        self._table[SLACK] = -np.inf
         arrays = self._rows, self._table, self._work, self._status, self.weights
         working_set.enter(data, int(rows[0]), float(bounds[0]), float(norms[0]), 0, *arrays)
         self._count = len(rows)
@@ -93,7 +95,8 @@ class Pair:
         }
 
     def restore(self, state: dict[str, Array]) -> None:
-        self.weights, self._status = state["weights"].copy(), state["status"].copy()
+        self.weights = state["weights"].copy()
+        self._status = state["status"].copy()
         self._rows, self._table, self._work = state["rows"], state["table"], state["work"]
         self._count = len(self._rows)
         self._reserve(self._count)
@@ -124,12 +127,15 @@ class Pair:
 
     def _newton(self, data: Float32Array) -> None:
         """Move to the active-set method's solution, if it is better. SMO then checks and finishes it."""
-        table, work = self._table, self._work[: int(self._status[SIZE])]
+        table = self._table
+        work = self._work[: int(self._status[SIZE])]
         beta, residuals = table[BETA, work], table[RESIDUAL, work]
-        bounds, precision = (table[LOW, work], table[HIGH, work]), float(np.finfo(self._gram.dtype).eps)
+        bounds = (table[LOW, work], table[HIGH, work])
+        precision = float(np.finfo(self._gram.dtype).eps)
         newton(self._gram, beta, *bounds, residuals, float(self._status[AIM]), precision)
         # einsum, as BLAS would make the bits depend on its number of threads.
-        x, step = data[self._rows[work]].astype(np.float64), beta - table[BETA, work]
+        x = data[self._rows[work]].astype(np.float64)
+        step = beta - table[BETA, work]
         change = np.einsum("s,sf", step, x)
         squared = np.square(change).sum()
         if (step * (table[RESIDUAL, work] - self.weights[-1])).sum() > squared / 2:

@@ -21,13 +21,12 @@ class Teacher:
         self._voting = voting
         normals = weights[:, :-1]
         self._centres: dict[int, Float32Array] = {}
-        wanted, mass, sides = (
-            np.zeros_like(normals),
-            np.zeros(voting.pairs, np.float32),
-            np.zeros(voting.pairs),
-        )
+        wanted = np.zeros_like(normals)
+        mass = np.zeros(voting.pairs, np.float32)
+        sides = np.zeros(voting.pairs)
         for label in np.unique(shard.labels).tolist():
-            features, pairs = shard.features(np.flatnonzero(shard.labels == label)), voting.pairs_of[label]
+            features = shard.features(np.flatnonzero(shard.labels == label))
+            pairs = voting.pairs_of[label]
             scores = voting.signed_scores(weights, features, label)
             doubt = 1 / (1 + np.exp(np.clip(scores / _TEMPERATURE, -30, 30)))
             self._centres[label] = (doubt / doubt.sum(axis=0)).T @ features

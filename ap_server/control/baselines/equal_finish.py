@@ -15,7 +15,8 @@ from ap_server.engine.orders import Orders
 
 def least_band_hz(bits: float, time_s: FloatArray, snr_hz: FloatArray) -> FloatArray:
     """The band that carries `bits` in `time_s`, or infinity if none does. `snr_hz` is p·g/N₀."""
-    nats, band_hz = bits * math.log(2), np.full(len(time_s), math.inf)
+    nats = bits * math.log(2)
+    band_hz = np.full(len(time_s), math.inf)
     able = time_s * snr_hz > nats * (1 + 1e-6)  # nearer to Γ = 1, rounding passes W's branch point
     gamma = nats / (time_s * snr_hz)[able]
     band_hz[able] = -nats / (time_s[able] * (lambertw(-gamma * np.exp(-gamma), -1).real + gamma))
@@ -24,7 +25,8 @@ def least_band_hz(bits: float, time_s: FloatArray, snr_hz: FloatArray) -> FloatA
 
 @declares(needs=[Feature.OWN_BANDS])
 def equal_finish(seen: Observation, limit_s: float | None = None, candidates: int | None = None) -> Orders:
-    total_hz, compute_s = seen.total_bandwidth_hz, seen.compute_s()
+    total_hz = seen.total_bandwidth_hz
+    compute_s = seen.compute_s()
     snr_hz = seen.max_power_w * seen.combined_gain / (seen.noise_w_per_hz * seen.snr_gap)
 
     def bands_hz(devices: IntArray, round_s: float) -> FloatArray:
@@ -49,7 +51,8 @@ def equal_finish(seen: Observation, limit_s: float | None = None, candidates: in
         broadcast_s = seen.downlink_s[devices[: count + 1]].max()
         if broadcast_s + longer_s > (limit_s or math.inf) or needed_hz.min() == math.inf:
             break
-        count, round_s = count + 1, longer_s
+        count = count + 1
+        round_s = longer_s
     if not count:
         return Orders([])
     shares = bands_hz(picked := devices[:count], round_s)

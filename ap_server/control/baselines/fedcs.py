@@ -14,11 +14,13 @@ from ap_server.engine.orders import Orders
 @declares(needs=[Feature.BITS])
 def fedcs(seen: Observation, limit_s: float | None = None, candidates: int | None = None) -> Orders:
     """Only a limit that the user has stated cuts off an upload that a fade has made late."""
-    devices, band_hz = asked(seen, candidates), seen.total_bandwidth_hz
+    devices = asked(seen, candidates)
+    band_hz = seen.total_bandwidth_hz
     if not devices.size:
         return Orders(devices)
     broadcast_s = seen.downlink_s[devices]
-    compute_s, upload_s = seen.compute_s()[devices], seen.upload_s(band_hz)[devices]
+    compute_s = seen.compute_s()[devices]
+    upload_s = seen.upload_s(band_hz)[devices]
     planned_s = limit_s or usual_limit_s(broadcast_s + compute_s, upload_s, seen.count)
     if seen.divides_band:
         picked = side_by_side(seen, devices, broadcast_s, planned_s)
@@ -35,7 +37,8 @@ def usual_limit_s(ready_s: FloatArray, upload_s: FloatArray, count: int) -> floa
 
 def in_turn(broadcast_s: FloatArray, compute_s: FloatArray, upload_s: FloatArray, limit_s: float) -> IntArray:
     """The paper's greedy selection, in the order of the uploads. The broadcast waits for the slowest kept device."""
-    kept, left = [], np.arange(len(upload_s))
+    kept = []
+    left = np.arange(len(upload_s))
     slowest_s = elapsed_s = 0.0  # the second is the paper's Θ
     while left.size:
         added_s = upload_s[left] + np.maximum(compute_s[left] - elapsed_s, 0)
@@ -43,7 +46,8 @@ def in_turn(broadcast_s: FloatArray, compute_s: FloatArray, upload_s: FloatArray
         if ends_s[best := ends_s.argmin()] >= limit_s:  # and so would every other
             break
         kept.append(left[best])
-        slowest_s, elapsed_s = max(slowest_s, broadcast_s[left[best]]), elapsed_s + added_s[best]
+        slowest_s = max(slowest_s, broadcast_s[left[best]])
+        elapsed_s = elapsed_s + added_s[best]
         left = np.delete(left, best)
     return np.array(kept, np.int64)
 

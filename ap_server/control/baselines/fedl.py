@@ -37,7 +37,8 @@ def fedl(
     """The paper's unit of local work, of which a device does ln(1/θ), is a round of the scenario's steps."""
     if not (devices := asked(seen, candidates)).size:
         return Orders(devices)
-    most_hz, most_w = seen.max_cpu_hz[devices], seen.max_power_w[devices]
+    most_hz = seen.max_cpu_hz[devices]
+    most_w = seen.max_power_w[devices]
     speeds_hz = np.minimum(min_cpu_hz, most_hz), most_hz
     band_hz = seen.total_bandwidth_hz / (len(devices) if seen.divides_band else 1)
     noise_w = seen.noise_w_per_hz * band_hz * seen.snr_gap / seen.combined_gain[devices]

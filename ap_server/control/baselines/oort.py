@@ -45,7 +45,8 @@ class Oort:
         trained = np.minimum(seen.samples, seen.samples_per_round)
         if seen.last:
             self._learn(seen.last, trained, expected_s)
-        devices, tried = seen.devices, self._last_used[seen.devices] > 0
+        devices = seen.devices
+        tried = self._last_used[seen.devices] > 0
         duration_s = np.where(tried, self._duration_s[devices], expected_s[devices])
         preferred_s = float(np.percentile(duration_s, self._percentile, method="lower"))
         speed = np.where(duration_s > preferred_s, preferred_s / duration_s, 1.0) ** self._penalty
@@ -71,7 +72,8 @@ class Oort:
         self._last_used[asked] = last.round
         self._totals.append(float(utility.sum()))
         if len(self._totals) == 2 * self._pacer_rounds:
-            before, self._totals = sum(self._totals[: self._pacer_rounds]), self._totals[self._pacer_rounds :]
+            before = sum(self._totals[: self._pacer_rounds])
+            self._totals = self._totals[self._pacer_rounds :]
             if abs(sum(self._totals) - before) < _PACER_CHANGE * before:
                 self._percentile = min(self._percentile + _PACER_STEP, 100)
 

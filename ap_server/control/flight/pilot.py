@@ -32,7 +32,8 @@ FLIGHTS: plugins.Builtins = {
 
 class Pilot:
     def __init__(self, scenario: Scenario, world: World) -> None:
-        self._world, relay = world, scenario.relay
+        self._world = world
+        relay = scenario.relay
         own = relay.flight not in FLIGHTS
         offered = (
             {}
@@ -70,7 +71,8 @@ def _checked(given: object, seen: Observation) -> FloatArray | None:
 
 
 def _waypoints_m(scenario: Scenario) -> list[FloatArray]:
-    given, count = scenario.relay.waypoints_m or [], scenario.uav_count
+    given = scenario.relay.waypoints_m or []
+    count = scenario.uav_count
     lists = given if given and isinstance(given[0], list) else [given]
     if len(lists) != count or not all(lists):
         raise BadInput(f"relay.waypoints_m: give a list of [x, y] for each of the {count} UAVs")

@@ -40,7 +40,8 @@ def planned(seen: Observation, world: World, max_speed_m_per_s: float, adapts_po
         own = world.gain_between(1 + uav, path_m[:, :, None], ahead_m)
         others = np.delete(gains, 1 + uav, axis=0).max(axis=0)
         best = int((joules(np.maximum(own, others)).sum(axis=2) @ _IMPORTANCE).argmin())
-        destinations_m[uav], gains[1 + uav] = here_m + courses_m[best], own[best]
+        destinations_m[uav] = here_m + courses_m[best]
+        gains[1 + uav] = own[best]
     return destinations_m
 
 
