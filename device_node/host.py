@@ -108,7 +108,7 @@ class _Session:
         kind = Sampler if self._scenario.loop == "centralized" else trainer
         self._devices = kind(self._scenario, self._shape, self._shards)
         if isinstance(self._devices, Trainer) and USES_GPU.holds(self._scenario):
-            self._devices.use_gpu(self._ap.identity.name)
+            self._devices.use_gpu(self._ap.caller.name)
         self._routes = [FrameWriter(self._ap, epoch, self._sent)]
         self.leave_relays()
         for address in filter(None, [reset.relay_address, *reset.other_relays]):

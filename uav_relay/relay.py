@@ -43,7 +43,7 @@ class RelayNode:
 
     def _relay(self, ap: Connection, medium: Medium, forwarder: "_Forwarder") -> None:
         medium.max_message_bytes = MAX_MESSAGE_BYTES  # an upload may overtake the first Reset
-        server = Server(self._bind, ap.identity.credentials, medium, forwarder)
+        server = Server(self._bind, ap.caller.credentials, medium, forwarder)
         try:
             address = server.advertised(self._advertise)
             self._emit("listening", address=address)

@@ -9,7 +9,7 @@ from airloom_core.datasets.samples import Samples
 from airloom_core.learning.model import Model, slabs
 from airloom_core.learning.svm.model import Svm
 from airloom_core.learning.svm.teaching import Teacher
-from airloom_core.scenario.allocation import Allocation
+from airloom_core.scenario.allocation import AllocationSettings
 
 _PROBE = 0.01
 """The length of the trial step along the gradient."""
@@ -18,7 +18,9 @@ _PROBE = 0.01
 class Ranking:
     """One device's view of one broadcast model."""
 
-    def __init__(self, model: Model, weights: Float32Array, shard: Samples, allocation: Allocation) -> None:
+    def __init__(
+        self, model: Model, weights: Float32Array, shard: Samples, allocation: AllocationSettings
+    ) -> None:
         self._model, self._weights, self._shard, self._allocation = model, weights, shard, allocation
         self._teacher: Teacher | None = None
 

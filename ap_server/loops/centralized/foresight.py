@@ -11,7 +11,7 @@ import numpy as np
 from airloom_core.arrays import FloatArray, IntArray
 from airloom_core.channel.analog import Combiner
 from airloom_core.needs import Feature
-from airloom_core.scenario.allocation import Allocation
+from airloom_core.scenario.allocation import AllocationSettings
 from ap_server.engine.context import Context
 from ap_server.importance.samples import from_db
 
@@ -35,7 +35,7 @@ def next_in_turn(devices: IntArray, last: int) -> int:
     return int(devices[devices.searchsorted(last + 1) % len(devices)])
 
 
-def threshold_range(allocation: Allocation, important: bool | None) -> tuple[float, float]:
+def threshold_range(allocation: AllocationSettings, important: bool | None) -> tuple[float, float]:
     """The least and the most SNR that the policy can ask of a sample, which may not be judged yet."""
     if allocation.policy == "equal":
         thresholds = [from_db(allocation.threshold_db)]
@@ -49,7 +49,7 @@ def threshold_range(allocation: Allocation, important: bool | None) -> tuple[flo
 
 
 def certain_blocks(
-    allocation: Allocation,
+    allocation: AllocationSettings,
     snr_in: Callable[[int], FloatArray],
     blocks: range,
     request: tuple[int, int],
