@@ -115,7 +115,7 @@ class _Session:
             self._routes.append(FrameWriter(self._join_relay(address, epoch), epoch, self._sent))
 
     def _join_relay(self, address: str, epoch: int) -> Connection:
-        relay = Connection(address, self._ap.identity)
+        relay = Connection(address, self._ap.caller)
 
         def lost(call: Any) -> None:
             if relay in self._relays:
