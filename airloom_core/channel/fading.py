@@ -71,11 +71,7 @@ class Fading:
         antennas = range(self._channel.antennas)
         each = [self.coefficients(device, station, round, block, time_s, n) for n in antennas]
         fades, estimates = zip(*each, strict=True)
-        return (
-            np.stack(fades, axis=-1),
-            np.stack(estimates, axis=-1),
-            np.stack([estimate for _, estimate in each], axis=-1),
-        )
+        return np.stack(fades, axis=-1), np.stack(estimates, axis=-1)
 
     def state(
         self, device: ArrayLike, station: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike
