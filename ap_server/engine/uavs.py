@@ -20,7 +20,11 @@ class UavLedger:
         self._table.append_plain(
             [
                 UavRow(
-                    *(row.round, uav, *places_m[uav], spent_j[uav]),
+                    round=row.round,
+                    uav=uav,
+                    x_m=places_m[uav][0],
+                    y_m=places_m[uav][1],
+                    energy_j=spent_j[uav],
                     battery_j=batteries_j[uav],
                     backhaul_payloads=int(payloads),
                     backhaul_bits=int(bits),

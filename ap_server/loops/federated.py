@@ -309,6 +309,7 @@ def _describe(row: RoundRow, seen: Observation, orders: Orders) -> None:
     row.scheduled = len(orders.devices)
     row.relayed = int(np.count_nonzero(orders.station))
     row.local_steps = int((orders.local_steps if row.scheduled else seen.local_steps).max())
-    row.bandwidth_hz = float(
-        orders.bandwidth_hz.sum() if seen.divides_band else orders.bandwidth_hz.max(initial=0)
-    )
+    bands_hz = orders.bandwidth_hz
+    if orders.block is not None:  # devices may share a block
+        bands_hz = bands_hz[np.unique(orders.block, return_index=True)[1]]
+    row.bandwidth_hz = float(bands_hz.sum() if seen.divides_band else bands_hz.max(initial=0))

@@ -8,7 +8,8 @@ from ap_server.control.observation import Observation
 
 def follow(seen: Observation, relayed: list[int]) -> FloatArray:
     """If the scenario names `relayed` devices, only they count. A UAV without devices stays where it is."""
-    xy_m = seen.xy_m[relayed or slice(None)][seen.gain.any(axis=0)[relayed or slice(None)]]
+    followed = np.array(relayed) if relayed else np.arange(len(seen.samples))
+    xy_m = seen.xy_m[followed[seen.gain[:, followed].any(axis=0)]]
     nearest = np.linalg.norm(xy_m[:, None] - seen.uav_m, axis=2).argmin(axis=1)
     return np.array(
         [
