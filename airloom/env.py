@@ -29,7 +29,7 @@ except ModuleNotFoundError as error:
     raise
 
 _FIRST_DRAWN_SEED = 2**32
-"""So that an agent never trains on a seed that is chosen by hand to test it."""
+"""Drawn seeds start here, so that an agent never trains on a small seed that a user picks to test it."""
 
 
 class Env(gymnasium.Env[Any, Any]):

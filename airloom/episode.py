@@ -28,7 +28,7 @@ from ap_server.control.observation import Observation
 from ap_server.engine.orders import Orders
 
 _MOST_AP_DEATHS = 5
-"""Without the episode getting any further in between."""
+"""How often the AP may die without the episode getting any further in between."""
 
 
 def load_episode(scenario: ScenarioLike | None, set: Mapping[str, Any] | None) -> Loaded:

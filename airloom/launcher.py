@@ -17,7 +17,7 @@ from airloom_core.scenario.schema import Scenario
 from ap_server.engine.roster import relay_names
 
 MOST_RESTARTS = 5
-"""Of one node, without the run getting any further in between."""
+"""How often one node may be restarted without the run getting any further in between."""
 
 _GOODBYE_S = 1.0
 _WAKE: Event = {"kind": "wake", "node": ""}

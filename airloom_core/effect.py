@@ -79,7 +79,7 @@ def _own_arguments(scenario: Scenario) -> set[str]:
 
 
 def idle_keys(scenario: Scenario, keys: Iterable[str]) -> dict[str, str]:
-    """Those of `keys` that have no effect, each with what it needs to have one."""
+    """The `keys` that have no effect, each with what it needs to have one."""
     unmet = _unmet(scenario, keys)
     received = _own_arguments(scenario) if unmet else set()
     return {key: needs for key, needs in unmet.items() if key not in received}

@@ -14,7 +14,7 @@ installed_version = cache(version)
 
 
 def source_digest(*packages: str) -> str:
-    """Of the Python files of top-level packages or modules, as they are on disk now."""
+    """A digest of the Python files of top-level packages or modules, as they are on disk now."""
     digest = xxhash.xxh3_64()
     for package in packages:
         spec = find_spec(package) if package.isidentifier() and package != "__main__" else None

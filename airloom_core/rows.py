@@ -13,7 +13,7 @@ NONE = -1
 
 
 class Grant(NamedTuple):
-    """Leave to send one payload. The fields that `pb.Grant` has too are explained there."""
+    """Permission to send one payload. The fields that `pb.Grant` has too are explained there."""
 
     ticket: int = 0
     seat: int = 0
@@ -34,14 +34,14 @@ class Grant(NamedTuple):
     gain: float = 1.0
     """What the channel multiplies the values by."""
     inverse_variance: float = math.inf
-    """Of the noise that the channel adds to each value."""
+    """One over the variance of the noise that the channel adds to each value."""
     sum_index: int = 0
     sum_size: int = 0
     """Above 0, the signals of this many grants add up at the receiver, and this is number `sum_index` of them."""
     older_version: int = NONE
     """The model in `Task.older_weights` that the device works from, if it has missed the broadcast."""
     downlink_snr: float = math.inf
-    """Of the broadcast as this device gets it."""
+    """The SNR of the broadcast as this device gets it."""
     amplitude: float = math.nan
     """In a sum: what `gain` would be if nothing went wrong. NaN stands for `gain`."""
     edge_index: int = 0
@@ -64,7 +64,7 @@ class Report(NamedTuple):
     label: int = 0
     item: int = 0
     bits: int = 0
-    """Of the payload, also where only this report was asked for."""
+    """The size of the payload, also where only this report was asked for."""
     tensors: int = 0
     """How many of the frame's tensors are its payload."""
     malformed: bool = False

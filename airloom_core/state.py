@@ -72,7 +72,7 @@ class Capture:
         self._seen: dict[int, tuple[int, Any]] = {}
         self._count = 0
         self.objects: dict[str, Any] = {}
-        """By their places: the objects that only a constructor can make again."""
+        """The objects that only a constructor can make again, by their places in the state."""
         self.constants: dict[str, Any] = {}
         """The functions, classes and the like, which are left as a constructor made them."""
         self.places: set[str] = set()

@@ -33,7 +33,7 @@ class Call(NamedTuple):
     key: str
     device: int | None
     began: float
-    """By `time.monotonic`."""
+    """When the call began, by `time.monotonic`."""
 
 
 class _Turn:

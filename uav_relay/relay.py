@@ -60,7 +60,7 @@ class RelayNode:
 
 
 class _Forwarder:
-    """It is called from every host's thread."""
+    """Passes uploads on to the AP. It is called from every host's thread."""
 
     def __init__(self, ap: Connection, sent: SentCounters, gate: Gate, averager: Averager) -> None:
         self._ap, self._sent, self._gate, self._averager = ap, sent, gate, averager

@@ -48,7 +48,7 @@ class Air:
         return amplitude * fade, amplitude * estimate
 
     def delay_s(self, transfers: Array, round: int, time_s: ArrayLike) -> FloatArray:
-        """From the end of each transfer to its arrival at the AP."""
+        """The time from the end of each transfer to its arrival at the AP."""
         delay_s = self.steady_delay_s(transfers, time_s)
         if jitter_s := self._scenario.channel.jitter_s:
             draws = uniform(

@@ -10,7 +10,7 @@ LIGHT_M_PER_S = 299_792_458.0
 
 
 def steady_delays_s(scenario: Scenario, stations: ArrayLike, distance_m: FloatArray) -> FloatArray:
-    """From the end of an upload to its arrival at the AP, without jitter."""
+    """The time from the end of an upload to its arrival at the AP, without jitter."""
     given_s = scenario.channel.propagation_s
     relay_s = np.greater(stations, 0) * scenario.relay.delay_s
     return (distance_m / LIGHT_M_PER_S if given_s is None else np.full(distance_m.shape, given_s)) + relay_s

@@ -27,7 +27,7 @@ class Senders:
     channels: Array
     """Complex, with a column for each antenna: the estimated channel × √(full power ÷ noise power)."""
     weights: FloatArray
-    """In the average. They add up to 1."""
+    """The senders' weights in the average. They add up to 1."""
     scales: FloatArray
     """The root mean square of each payload."""
     power_w: FloatArray
@@ -103,7 +103,7 @@ class DesignResult(NamedTuple):
     gain: FloatArray
     """What its signal is multiplied by."""
     variance: float
-    """Of the noise on each value of the sum."""
+    """The variance of the noise on each value of the sum."""
     power_share: FloatArray
     best_snr: FloatArray
     """The SNR at which the receiver could hear it with the best combiner, if it knew the others' signals."""

@@ -39,7 +39,7 @@ def held_out_devices(dataset: Dataset, shards: list[IntArray], scenario: Scenari
 
 
 def _groups(dataset: Dataset, scenario: Scenario) -> tuple[IntArray, IntArray]:
-    """Of the training rows, and of the held-out ones."""
+    """The group of each training row, and of each held-out row."""
     split = scenario.evaluation.split
     if not dataset.classification:
         raise BadInput("evaluation.per_device: the labels are numbers, not classes, so there is no accuracy")

@@ -30,7 +30,7 @@ class Part:
 
     @property
     def width(self) -> int:
-        """Its features. A complex value takes two."""
+        """The number of features of this part. A complex value takes two."""
         return math.prod(self.shape) * (1 + (self.dtype == "complex64"))
 
     def holds(self, shape: tuple[int, ...]) -> bool:

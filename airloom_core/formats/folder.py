@@ -19,7 +19,7 @@ from airloom_core.scenario.files import to_toml
 from airloom_core.scenario.schema import Scenario
 
 FORMAT_VERSION = 2
-"""Of the folder as a whole: summary.json, model.npz, the tables and the checkpoint."""
+"""The version of the folder as a whole: summary.json, model.npz, the tables and the checkpoint."""
 
 _LOCK_WAIT_S = 4.0  # longer than an AP outlives its launcher
 

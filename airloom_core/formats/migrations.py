@@ -29,7 +29,7 @@ ADDED_TO_SUMMARY: dict[str, Any] = {"assumptions": [], "epsilon": None}
 """The keys that summary.json has gained, each with its value for a run that did not record it."""
 
 FRESH = {"fresh": None}
-"""In place of a part or a field: it starts as its constructor makes it."""
+"""Stands for a part or a field that is not restored, and keeps the value that its constructor gave it."""
 
 # Format 1 stored these settings of built-in parts beside their state.
 _SETTINGS_IN_1 = {
@@ -121,7 +121,7 @@ def migrate_index(index: dict[str, Any]) -> dict[str, Any]:
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    """In the order that format 1 numbered them by."""
+    """The nodes, in the order in which format 1 numbered them."""
     if isinstance(tree, list):
         for item in tree:
             yield from _nodes(item)

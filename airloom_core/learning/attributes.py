@@ -36,7 +36,7 @@ class _Record:
 
 
 _records: dict[int, _Record] = {}
-"""By the algorithm's id, and not on it, where a checkpoint would find them."""
+"""Records are kept here by the algorithm's id. As attributes of the algorithm, they would go into checkpoints."""
 
 
 def note_as_built(algorithm: FedAvg) -> None:

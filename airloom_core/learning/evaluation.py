@@ -28,7 +28,7 @@ class Answers(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Mapping[str, Array]]) -> Self:
-        """From the answers on consecutive runs of slabs, each by the names of these fields."""
+        """Join the answers on consecutive runs of slabs. Each answer has the names of these fields as keys."""
         return cls(*(np.concatenate([part[name] for part in parts]) for name in cls._fields))
 
     def loss(self) -> float:

@@ -19,7 +19,7 @@ _STATE = "flower context"
 
 
 class FlowerModel(Model):
-    """It knows the arrays' shapes and types. Only the clients know what the arrays mean."""
+    """The shapes and types of a Flower client's arrays. Only the clients know what the arrays mean."""
 
     runs_users_code = True
 

@@ -30,7 +30,7 @@ def decayed(learning_rate: float, decay: float, round: int) -> float:
 
 
 def local_steps(scenario: Scenario, held: IntArray) -> IntArray:
-    """Of devices that hold this many samples."""
+    """The local steps of devices that hold this many samples."""
     training = scenario.training
     if training.local_epochs is None:
         return np.full(len(held), training.local_steps)

@@ -127,7 +127,7 @@ class _Reception:
         """The mean of all that disturbs each transfer."""
 
     def sinr(self, attempt: int, time_s: FloatArray) -> FloatArray:
-        """With every device's fade, after maximal-ratio combining. What the channel estimate misses is noise."""
+        """The SINR with all fades, after maximal-ratio combining. What the channel estimate misses is noise."""
         fading, transfers = self._air.fading, self._transfers
         key = transfers["device"], self._stations, self._round, transfers["slot"] + attempt, time_s
         known_w = self._mean_w * fading.state(*key)[0]

@@ -61,7 +61,7 @@ class Transfer(NamedTuple):
     gain: float = 1.0
     """What the channel multiplies the values by."""
     inverse_variance: float = math.inf
-    """Of the noise that the channel adds to each value."""
+    """One over the variance of the noise that the channel adds to each value."""
     summed: bool = False
     """Whether its signal adds up with its station's others that have this set. The sum gets the noise once."""
     amplitude: float = math.nan
@@ -108,13 +108,13 @@ class Uploads:
     scale: FloatArray
     """The root mean square of each payload, for a link that sets `reads_scales`."""
     weight: FloatArray
-    """In the average; not normalised."""
+    """Each device's weight in the average, not normalised."""
     reported_s: FloatArray
     """When the reports came that a policy saw before it chose; these may be of other devices too."""
     slots: IntArray | None = None
     """On a link that gives `COPIES`: the device of each time slot, or -1."""
     payload: str = "update"
-    """Or `gradient`."""
+    """Either `update` or `gradient`."""
     log: dict[str, float] = field(default_factory=dict)
     """Put figures of your own here. Each becomes a column of rounds.csv."""
 

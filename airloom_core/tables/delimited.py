@@ -58,7 +58,7 @@ class _Text:
         return iter(self.block, "")
 
     def block(self, characters: int = 0) -> str:
-        """That many characters, and on to the end of a line."""
+        """Read that many characters, and then on to the end of the line."""
         text = self._stream.read(characters)
         rest = self._stream.readline(limits.MAX_LINE + 1)
         limits.check(self._path, "characters or more in a line", len(rest), limits.MAX_LINE)

@@ -107,7 +107,7 @@ def _floats(column: str, decimal: str | None) -> FloatArray:
 
 
 def _bare(cell: str) -> str:
-    """Without currency, and with an accountant's minus, (5) or 5-, in front."""
+    """The text without its currency. An accountant's minus, as in (5) or 5-, becomes a leading one."""
     cell = normalize("NFKC", cell).translate(_SIGNS).strip()
     negative = _ACCOUNTED.fullmatch(cell)
     return f"-{negative[1] or negative[2]}" if negative else cell

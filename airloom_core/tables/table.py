@@ -32,7 +32,7 @@ def _name_key(name: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """With plain, single spaces inside it only, and no terminal codes."""
+    """The text with plain, single spaces inside it only, and no terminal codes."""
     return " ".join(_CONTROLS.sub("", text).split())
 
 
@@ -96,7 +96,7 @@ class Table:
 
     @classmethod
     def of(cls, columns: Mapping[Any, Any]) -> Self:
-        """From a mapping of names to values, or a data frame."""
+        """Build a table from a mapping of names to values, or a data frame."""
         cells = [np.atleast_1d(columns[name]) for name in columns]
         if len(set(map(len, cells))) != 1 or not len(cells[0]):
             raise BadInput("the given rows: there must be columns, all of one length and not empty")

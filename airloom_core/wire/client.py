@@ -35,7 +35,7 @@ _DESCRIBE_S = 10.0
 
 @dataclass(frozen=True)
 class Caller:
-    """Who is dialling."""
+    """The node that opens a connection."""
 
     name: str
     credentials: Credentials

@@ -20,7 +20,7 @@ def line_of_sight_chance(ground_m: FloatArray, height_m: float) -> FloatArray:
 
 
 def loss_db(ground_m: FloatArray, height_m: float, carrier_hz: float) -> tuple[FloatArray, FloatArray]:
-    """With a line of sight, and without."""
+    """The path loss with a line of sight, and without."""
     log_distance = np.log10(np.maximum(np.hypot(ground_m, height_m - _STATION_M), 1))
     carrier_ghz = carrier_hz / 1e9
     clear_db = 28 + 22 * log_distance + 20 * math.log10(carrier_ghz)

@@ -33,7 +33,7 @@ class Fleet:
     cycles_per_sample: FloatArray
     kappa: FloatArray
     battery_j: FloatArray
-    """At the start of the run; infinite for a device without a battery."""
+    """The charge at the start of the run; infinite for a device without a battery."""
     xy_m: FloatArray | None
     """(K, 2), if the places are given."""
 

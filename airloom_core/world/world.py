@@ -111,7 +111,7 @@ class World:
     def gain_and_distance(
         self, devices: IntArray, stations: IntArray, time_s: ArrayLike
     ) -> tuple[FloatArray, FloatArray]:
-        """Of single links, whether or not the device is online. The arguments broadcast against each other."""
+        """The gain and length of links, whether or not the device is online. Arguments broadcast together."""
         if self.is_steady:
             links = self._steady_links()
             return links.gain[stations, devices], links.distance_m[stations, devices]

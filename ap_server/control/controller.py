@@ -32,7 +32,7 @@ from ap_server.engine.timeline import Timeline
 
 DEFAULT_ROUNDS = 30
 _BLIND_SCHEDULERS = ("random", "round_robin", "update_aware")
-"""They look at no channel, so none is worked out for them."""
+"""These schedulers look at no channel, so none is worked out for them."""
 
 Trial = Callable[[Orders], FloatArray]
 """Has the orders' devices train before anyone is picked, and gives the norm of every device's update."""

@@ -15,7 +15,7 @@ from ap_server.engine.orders import Orders
 
 _HALVINGS = 40
 _WEAKEST_SHARE = 1e-9
-"""Of a device's full power: the search for a power that meets the energy limit goes no lower."""
+"""The search for a power that meets the energy limit goes no lower than this share of a device's full power."""
 
 
 def pair_weights(samples: IntArray | FloatArray, loss: FloatArray, feasible: BoolArray) -> FloatArray:

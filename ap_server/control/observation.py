@@ -25,7 +25,7 @@ class Observation:
     """Counted from 1."""
     time_s: float
     devices: IntArray
-    """Those available: in reach, online, and with some battery left."""
+    """The available devices: in reach, online, and with some battery left."""
     count: int
     """How many a scheduler would pick: `scheduling.per_round`, or half of all, and no more than are available."""
     places: int
@@ -46,7 +46,7 @@ class Observation:
     scattered_share: float
     """The share of the mean gain that fades: 1 for Rayleigh fading, 1/(1 + K) for Rician, and 0 for none."""
     antennas: int
-    """At each station. Combining them multiplies `gain`, which is to one antenna, by their number."""
+    """The number at each station. `gain` is for one antenna, and combining multiplies it by this number."""
     payload_bits: int
     """What a device uploads in a round."""
     samples: IntArray

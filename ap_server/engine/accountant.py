@@ -48,7 +48,7 @@ class Accountant:
             self.mu_squared += 1 / (self._privacy.noise_multiplier**2 + self._signal_power / snr)
 
     def epsilon(self) -> float | None:
-        """Of the device that has spent most. None if there is no noise that counts."""
+        """The ε of the device that has spent most. None if there is no noise that counts."""
         if not (self._counts_noise or self._privacy.noise_multiplier):
             return None
         from dp_accounting import get_epsilon_gaussian  # it takes a second to import

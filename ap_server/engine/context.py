@@ -21,11 +21,11 @@ IDLE_S = 1.0
 
 @dataclass(frozen=True)
 class Context:
-    """It is built afresh for every epoch."""
+    """What the loops and the engine share. It is built afresh for every epoch."""
 
     scenario: Scenario
     dataset: Dataset
-    """Without its training rows: those reach the AP by radio or not at all."""
+    """The data set without its training rows, which reach the AP by radio or not at all."""
     model: Model
     samples: IntArray
     """D_k."""

@@ -12,7 +12,7 @@ from ap_server.engine.phase import Phase
 
 @dataclass(frozen=True)
 class Gradients:
-    """At the broadcast weights, over the devices whose gradient arrived, weighted by their samples."""
+    """Means at the broadcast weights, over the devices whose gradient arrived, weighted by their samples."""
 
     devices: IntArray
     gradient: Float32Array

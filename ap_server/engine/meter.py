@@ -41,7 +41,7 @@ class Outcome:
     start_s: float
     duration_s: float
     devices: IntArray
-    """Those that had orders."""
+    """The devices that had orders."""
     delivered: BoolArray
     """Whose upload was used."""
     arrival_s: FloatArray
@@ -57,7 +57,7 @@ class Outcome:
     compute_j: FloatArray
     radio_j: FloatArray
     accuracy: float = math.nan
-    """Of the global model on the held-out rows, at its last evaluation; NaN before the first, and for regression."""
+    """The global model's held-out accuracy at its last evaluation; NaN before the first, and for regression."""
     held_out_loss: float = math.nan
 
     @property
@@ -75,7 +75,7 @@ def radio_j(transfers: Array) -> FloatArray:
 
 
 def costs_of_each(fleet: Fleet, computing: Array, transfers: Array) -> Costs:
-    """With an entry for each row of `computing` and of `transfers`, and not for each device."""
+    """Costs with an entry for each row of `computing` and of `transfers`, and not for each device."""
     joules = computing_j(fleet, computing["device"], computing["samples"], computing["cpu_hz"])
     return Costs(computing["seconds"], transfers["airtime_s"], joules, radio_j(transfers))
 

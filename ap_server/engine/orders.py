@@ -29,7 +29,7 @@ class Orders:
     uav_m: Any = None
     """The [x, y] that each UAV flies towards."""
     weight: Any = None
-    """In the average of the updates, which is taken over those that arrive."""
+    """Each device's weight in the average of the updates, which is taken over those that arrive."""
     limit_s: float | None = None
     """The longest that the round may last. Uploads that are not through by then are lost."""
     keep: int | None = None

@@ -17,7 +17,7 @@ class Placement:
         self._seats = seats
         self.balances = False
         self.hosts = sum(seat.role == "fingerprint" for seat in seats)
-        """They are the first seats."""
+        """The number of hosts, which take the first seats."""
         self.start_over()
 
     def start_over(self) -> None:
@@ -28,11 +28,11 @@ class Placement:
         self._stays = self.seat_of >= self.hosts
 
     def keep(self, devices: list[int]) -> None:
-        """These have been given something to remember."""
+        """Note that these devices now have state on their host."""
         self._stays[devices] = True
 
     def release(self) -> None:
-        """At a new broadcast."""
+        """Let devices be placed anew, as a new model has been broadcast."""
         if self.balances:
             self._placed[:] = False
 
@@ -46,9 +46,8 @@ class Placement:
             devices, first = np.unique(grants["device"], return_index=True)
             steps = np.maximum(grants["steps"][first], 1) * ~self._placed[devices]
             free = ~(self._placed | self._stays)[devices]
-            load = np.bincount(self.seat_of[devices[~free]], steps[~free], self.hosts)[: self.hosts].astype(
-                float
-            )
+            load = np.bincount(self.seat_of[devices[~free]], steps[~free], self.hosts)
+            load = load[: self.hosts].astype(float)
             for device, work in zip(devices[free].tolist(), steps[free].tolist(), strict=True):
                 home = device % self.hosts  # it has the device's rows at hand
                 self.seat_of[device] = host = home if load[home] == load.min() else load.argmin()

@@ -62,7 +62,7 @@ class Roster:
         self.seats = [Seat(f"host-{n}", "fingerprint", range(n, own, hosts)) for n in range(hosts)]
         self.seats += [Seat(f"device-{n}", "external", range(n, n + 1)) for n in range(own, count)]
         self.relays = [Seat(name, "relay_address", range(0)) for name in relay_names(scenario)]
-        """In the order of their stations. They are the last seats."""
+        """The relays, in the order of their stations. They are the last seats."""
         self.seats += self.relays
         self.inbox: Inbox = SimpleQueue()
         self._description = pb.Description(scenario_json=scenario.model_dump_json())

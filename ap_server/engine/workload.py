@@ -38,7 +38,7 @@ class Workload:
         )
         """Whether no report can differ from what is expected."""
         self.local_steps = local_steps(scenario, self._samples)
-        """Of each device, unless its orders say otherwise."""
+        """The steps of each device, unless its orders say otherwise."""
         everyone = np.arange(len(self._samples))
         two, one = (self._model.samples_processed(self._samples, steps, self._batch_size) for steps in (2, 1))
         self.samples_per_step = np.broadcast_to(two - one, everyone.shape).astype(np.int64)

@@ -23,7 +23,7 @@ class Blocks:
     count: int
     """N. On the analog uplink a block is a time slot; on the digital one, 1/N of the whole band."""
     devices: IntArray
-    """Those scheduled."""
+    """The scheduled devices."""
     samples: IntArray
     """D_k."""
     shares_band: bool

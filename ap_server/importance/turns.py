@@ -21,7 +21,7 @@ class Opening:
     """Counted from 1."""
     blocks_used: int
     devices: IntArray
-    """Those in reach with samples left."""
+    """The devices in reach that have samples left."""
     unsent: IntArray
     """(devices, classes): how many samples are left."""
     fades: Callable[..., FloatArray]

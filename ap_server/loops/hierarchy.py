@@ -25,7 +25,7 @@ class EdgeModels:
         """The samples behind each change, summed over its rounds."""
 
     def models(self, global_weights: Float32Array) -> dict[int, Float32Array]:
-        """Of the stations whose model is not the global one."""
+        """The model of each station whose model differs from the global one."""
         return {station: global_weights + change for station, change in self.changes.items()}
 
     def add(self, updates: Iterator[Update]) -> None:

@@ -10,7 +10,7 @@ from airloom_core.scenario.evaluation import PER_DEVICE_COLUMNS
 
 
 class PerDevice(NamedTuple):
-    """Of the devices that have held-out rows."""
+    """Scores of the devices that have held-out rows."""
 
     devices: IntArray
     rows: IntArray

@@ -83,7 +83,7 @@ class Scorers:
             self._check_scores(needing[0], weights)
 
     def __call__(self, answers: Answers, round: int) -> dict[str, float | None]:
-        """By column. A metric that is undefined for these answers, or not finite, is None."""
+        """The metrics by column. One that is undefined for these answers, or not finite, is None."""
         figures: dict[str, float | None] = {}
         for name in self._scorers:
             predicted = _Predicted(

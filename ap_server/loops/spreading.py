@@ -14,7 +14,7 @@ _CYCLES_TO_SEND_A_WEIGHT = 500
 _LEAST_TRAINING_CYCLES = 20_000_000
 
 _MOST_COPIED_BYTES = 256_000_000
-"""Of training rows, and of held-out rows, that every host may keep."""
+"""The most bytes of training rows, and of held-out rows, that every host may keep."""
 
 
 def spread(context: Context, values: int) -> tuple[bool, int]:
@@ -43,7 +43,7 @@ def spread(context: Context, values: int) -> tuple[bool, int]:
 
 
 def _cycles(context: Context, values: int) -> float:
-    """Those of the model itself: the cycles that a user states describe the emulated devices."""
+    """The cycles that the model itself takes. Those that a user states describe the emulated devices."""
     with suppress(BadInput):  # a model whose operations cannot be counted
         return context.scenario.derived.get("devices.cycles_per_sample") or cycles_per_sample(context.model)
     return values

@@ -28,7 +28,7 @@ class LocalRound:
     state: dict[str, Array]
     """The device's memory between rounds. Changes are taken back if its update is not used."""
     gradient: Float32Array | None
-    """Its own gradient at `weights`, if gradients are exchanged."""
+    """The device's own gradient at `weights`, if gradients are exchanged."""
 
     def charge(self, samples: float) -> None:
         """Count samples that your own arithmetic has processed, without `model` and without `work.batches`."""
@@ -45,11 +45,11 @@ class GlobalRound:
     update: Float32Array
     """The aggregate of the devices' changes to `weights`."""
     local_steps: float
-    """Of the devices that delivered; their mean by data-set size, if their orders differed."""
+    """The steps of the devices that delivered; their mean by data-set size, if their orders differed."""
     share_heard: float
     """The share of all samples that belongs to the devices that delivered."""
     number: int = 1
-    """Of the round."""
+    """The round's number."""
 
 
 class FedAvg:

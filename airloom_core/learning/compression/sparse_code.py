@@ -24,7 +24,7 @@ def _gaps(places: IntArray) -> tuple[IntArray, IntArray]:
 
 
 def length(numbers: IntArray) -> int:
-    """Of `write(numbers)`, without writing it."""
+    """The length of `write(numbers)`, without writing it."""
     places = np.flatnonzero(numbers)
     gaps, parameters = _gaps(places)
     size_bits = 2 * np.frexp(np.abs(numbers[places]))[1] - 1

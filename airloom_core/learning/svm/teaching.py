@@ -11,7 +11,7 @@ from airloom_core.datasets.samples import Samples
 from airloom_core.learning.svm.voting import OneVsOne
 
 _TEMPERATURE = 0.3
-"""Of the logistic loss, in margins. Chosen on MNIST's validation split."""
+"""The temperature of the logistic loss, in margins. It was chosen on MNIST's validation split."""
 
 
 class Teacher:

@@ -17,7 +17,7 @@ _IMPORTANCE = np.array([1.0, 1.0, 0.9, 0.7, 0.5])
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16)
 _FLYING_S = np.array([0.25, 0.75, 2.0, 4.0, 8.0, 14.0, 22.0])
 _MOST_DEVICES = 64
-"""Of more, this many evenly spaced ones stand for all."""
+"""If there are more devices, this many evenly spaced ones stand for all."""
 
 
 def planned(seen: Observation, world: World, max_speed_m_per_s: float, adapts_power: bool) -> FloatArray:

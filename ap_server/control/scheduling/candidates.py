@@ -16,7 +16,7 @@ class Candidates:
     round: int
     """Counted from 1."""
     devices: IntArray
-    """Those in reach."""
+    """The devices in reach."""
     count: int
     """How many to pick: `scheduling.per_round`, or all in reach if they are fewer."""
     samples: IntArray
