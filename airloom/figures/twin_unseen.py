@@ -59,7 +59,6 @@ def _chart(table: pd.DataFrame) -> Chart:
             "x": {"field": "rank", "type": "quantitative", "title": "Twins, in order of that ratio"},
             "y": ratio | {"title": "Energy of adaptive ÷ dynamic with stopping"},
             "color": met_by,
-            "shape": met_by,
         },
     }
     parity = {"mark": {"type": "rule", "strokeDash": [4, 4]}, "encoding": {"y": {"datum": 1}}}
@@ -82,10 +81,12 @@ def unseen(context: FigureContext) -> Iterator[Check]:
         mean = float(np.exp(np.log(both).mean()))
         what = f"energy ratio on {len(both)} targets that both met"
         yield Check(f"{what}: geometric mean", f"{mean:.3f}", "≤ 0.65", mean <= 0.65)
-        yield Check(f"{what}: range", f"{both.min():.3f} to {both.max():.3f}", "≤ 1.5", both.max() <= 1.5)
+        yield Check(
+            f"{what}: range", f"{both.min():.3f} to {both.max():.3f}", "≤ 1.5", bool(both.max() <= 1.5)
+        )
     if len(neither):
         what = f"energy ratio on {len(neither)} targets that neither met: worst"
-        yield Check(what, f"{neither.max():.3f}", "≤ 3", neither.max() <= 3)
+        yield Check(what, f"{neither.max():.3f}", "≤ 3", bool(neither.max() <= 3))
     missed, gained = (int((table.met_by == who).sum()) for who in (FORMULA_ONLY, ADAPTIVE_ONLY))
     yield Check("targets that only the formula met", f"{missed} (only adaptive: {gained})", "0", not missed)
 
