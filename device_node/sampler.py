@@ -99,4 +99,5 @@ class Sampler:
         if device not in self._rankings:
             self._rankings[device] = Ranking(self._model, self._weights, shard, scenario.allocation)
         with calling("model.kind", self._model, scenario.seed, round=self._broadcast, device=device):
-            return iter(self._rankings[device].best_first(items, label).tolist())
+            ranked: list[int] = self._rankings[device].best_first(items, label).tolist()
+            return iter(ranked)

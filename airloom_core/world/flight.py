@@ -49,7 +49,7 @@ class Flights:
         return self.metered_s >= self.still_from_s
 
     def are_empty(self, time_s: float) -> BoolArray:
-        return self.empty_s <= time_s
+        return np.asarray(self.empty_s <= time_s)
 
     def position(self, uav: int, time_s: ArrayLike) -> FloatArray:
         """(2,) for a UAV that has no route, and otherwise a place for each of the times."""

@@ -94,7 +94,7 @@ class Observer:
             battery_j=_read_only(world.batteries.devices_j),
             uav_m=world.flights.positions(time_s) if len(stations_out) > 1 else np.zeros((0, 2)),
             last=last,
-            **self._fixed,  # type: ignore[arg-type]
+            **self._fixed,
         )
 
     def _xy_m(self, seen: Observation) -> FloatArray:

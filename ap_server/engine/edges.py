@@ -66,7 +66,7 @@ class EdgeMeans:
 
     def heard(self) -> IntArray:
         used = self.averaged & (self._transfers["status"] == Status.DELIVERED) & (self._weights > 0)
-        return self._transfers["device"][used]
+        return self._transfers["device"].compress(used)
 
 
 def weights_of_copies(transfers: Array, weights: FloatArray, maximal_ratio: bool) -> FloatArray:

@@ -136,7 +136,8 @@ class Jobs:
             jobs["seconds"] = seconds
         if world.has_batteries:
             costs = costs_of_each(world.fleet, jobs, transfers)
-            drain_batteries(world, np.bincount(devices, costs.compute_j + costs.radio_j, len(self.busy)))
+            spent_j = np.bincount(devices, costs.compute_j + costs.radio_j, len(self.busy))
+            drain_batteries(world, np.asarray(spent_j, float))
         return jobs, transfers
 
 

@@ -234,7 +234,7 @@ class Phase:
         if not self._awaited.any():
             return np.zeros(0)
         work = self._work(np.flatnonzero(self._awaited))
-        return work.done_s[work.status == Status.DELIVERED]
+        return work.done_s.compress(work.status == Status.DELIVERED)
 
     def _weights(self, orders: Orders) -> FloatArray:
         weights = self._context.samples[orders.devices] if orders.weight is None else orders.weight

@@ -68,8 +68,8 @@ class Broadcasts:
             sent.blocks += 1
             yield
         if known:
-            blocks = first_block + np.arange(self.coded_blocks)
-            bits = sum(self._capacity_bits(listeners, block) for block in blocks)
+            blocks = range(first_block, first_block + self.coded_blocks)
+            bits = np.sum([self._capacity_bits(listeners, block) for block in blocks], axis=0)
             message = known.message(weights, float(np.min(bits)), self._centres())
             sent.received[listeners[sent.received[listeners] == len(sent.messages)]] += 1
             sent.messages.append(message)

@@ -37,6 +37,8 @@ class Outlook:
         self._plain = plain.take(np.tile(np.arange(len(plain)), _BLOCKS))
         self._plain["start_s"] = 0.0
         self._first = -_BLOCKS
+        self._fades: FloatArray | None = None
+        self._snr: FloatArray | None = None
 
     def is_for(self, stations: IntArray) -> bool:
         return bool((self._plain["station"][: self._count] == stations).all())
@@ -67,6 +69,5 @@ class Outlook:
             blocks = np.repeat(block + np.arange(_BLOCKS), self._count)
             self._transfers["slot"] = self._transfers["block"] = blocks
             self._grants = carry(self._context, self._transfers)
-            self._fades: FloatArray | None = None
-            self._snr: FloatArray | None = None
+            self._fades = self._snr = None
         return (block - self._first) * self._count
