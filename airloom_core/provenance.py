@@ -7,6 +7,8 @@ from pathlib import Path
 
 import xxhash
 
+from airloom_core.files.hashing import hash_file
+
 NODE_PACKAGES = ("airloom_core", "ap_server", "device_node", "uav_relay")
 NUMERIC_LIBRARIES = ("numpy", "numba", "scipy")
 
@@ -21,7 +23,7 @@ def source_digest(*packages: str) -> str:
         if spec and spec.submodule_search_locations:
             for folder in spec.submodule_search_locations:
                 for file in sorted(Path(folder).rglob("*.py")):
-                    digest.update(file.read_bytes())
+                    hash_file(file, digest)
         elif spec and spec.has_location and spec.origin:
-            digest.update(Path(spec.origin).read_bytes())
+            hash_file(Path(spec.origin), digest)
     return digest.hexdigest()

@@ -8,6 +8,7 @@ from typing import Any, Self
 from xxhash import xxh3_64
 
 from airloom_core.errors import BadInput
+from airloom_core.files.hashing import hash_file
 from airloom_core.formats.scenario import migrate
 from airloom_core.scenario.files import build_scenario, result_keys, with_changes
 from airloom_core.scenario.schema import Scenario
@@ -25,7 +26,7 @@ class Identity:
     @classmethod
     def of(cls, scenario: Scenario, data_fingerprint: str) -> Self:
         files = {
-            f"the file of {key}": _file_hash(path)
+            f"the file of {key}": hash_file(path, xxh3_64()).hexdigest()
             for key, path in paths_of(scenario).items()
             if not key.startswith("data.")
         }
@@ -56,14 +57,6 @@ def changed(path: Path, what: str) -> BadInput:
         f"{what} since the run's checkpoint; put it back, "
         f"or start a new run with `airloom run {path.with_name('scenario.toml')}`"
     )
-
-
-def _file_hash(path: Path) -> str:
-    digest = xxh3_64()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def paths_of(scenario: Scenario) -> dict[str, Path]:
