@@ -15,14 +15,13 @@ import tomli
 from airloom_core.errors import BadInput, suggest
 from airloom_core.scenario.fleet import Devices
 from airloom_core.scenario.radio import Channel
-from airloom_core.scenario.relay import Relay
+from airloom_core.scenario.relay import MAX_UAVS, Relay
 from airloom_core.scenario.section import MAX_DEVICES
 from airloom_core.scenario.twin import Twin
 from ap_server.energy import Plan, Problem, solve
 from ap_server.energy.problem import BY_UAV, checked
 
 MAX_FILE_BYTES = 64 * 2**20
-MAX_UAVS = 64
 _KEYS = [field.name for field in fields(Problem)]
 _OPTIONAL = [field.name for field in fields(Problem) if field.default is None]
 

@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from airloom_core.arrays import FloatArray
 from airloom_core.scenario.schema import Scenario
-
-LIGHT_M_PER_S = 299_792_458.0
+from airloom_core.world.path_loss import LIGHT_M_PER_S
 
 
 def steady_delays_s(scenario: Scenario, stations: ArrayLike, distance_m: FloatArray) -> FloatArray:

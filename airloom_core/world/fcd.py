@@ -10,9 +10,9 @@ from pathlib import Path
 from xml.parsers import expat
 
 from airloom_core.errors import BadInput
+from airloom_core.files.limits import MAX_EXPANSION
 
 MAX_BYTES = 8 * 2**30
-MAX_EXPANSION = 500
 MAX_DEPTH = 16
 MAX_BYTES_BETWEEN_ELEMENTS = 4 * 2**20
 MAX_VEHICLES_AT_ONCE = 1_000_000
