@@ -13,7 +13,8 @@ from airloom_core.effect import idle_keys
 from airloom_core.scenario.declarations import value_of
 from airloom_core.scenario.files import to_tables, with_changes
 from airloom_core.scenario.keys import KEYS, TABLES
-from ap_server.checks import check, check_keys
+from ap_server.checks import check
+from ap_server.key_checks import check_keys
 from tests.running import weights
 
 EVERY_CASE = bool(os.environ.get("AIRLOOM_EVERY_KEY"))
