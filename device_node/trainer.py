@@ -108,7 +108,7 @@ class Trainer:
 
     def answer(self, grant: Grant) -> tuple[Report, list[Array]]:
         """A device does a task's work once, however many grants it gets for it."""
-        self._key = grant.round
+        self._key = grant.round  # keys the random draws; in buffered rounds it is the job's key
         if result := self._results.pop(grant.device, None):
             result.report = Report(grant.ticket, *result.report[1:])
         else:
@@ -121,7 +121,8 @@ class Trainer:
         device, loss, loss_rms = grant.device, math.nan, math.nan
         self._weights = self._broadcast.received(grant)
         if self._kind == pb.Task.GRADIENT:
-            (loss, values), processed = self._gradient(device), len(self._shards[device])
+            loss, values = self._gradient(device)
+            processed = len(self._shards[device])
         else:
             values, processed = self._update(device, self._work_of(grant))
         if self._reports_loss and not self._privacy:
@@ -139,8 +140,8 @@ class Trainer:
         if not self._sends_bits:
             with self._calling(KEY, self._link, device):
                 return [np.asarray(self._link.encode(values, scale), np.float32)]
-        sound = math.isfinite(scale) and values.shape == self._weights.shape
-        if self._compressor and self._kind == pb.Task.UPDATE and sound:
+        is_well_formed = math.isfinite(scale) and values.shape == self._weights.shape
+        if self._compressor and self._kind == pb.Task.UPDATE and is_well_formed:
             return self._compress(device, values)
         return [values]
 
@@ -165,28 +166,23 @@ class Trainer:
         if update.shape == self._weights.shape:  # the AP rejects any other
             update = update - self._weights
             if self._privacy:
-                update = privatise(
-                    update, self._privacy, generator(scenario.seed, Purpose.PRIVACY, device, self._key)
-                )
+                rng = generator(scenario.seed, Purpose.PRIVACY, device, self._key)
+                update = privatise(update, self._privacy, rng)
         if device in self._garbage_devices:
-            update = corrupt(
-                update,
-                scenario.faults.garbage,
-                generator(scenario.seed, Purpose.GARBAGE, device, self._key),
-            )
+            rng = generator(scenario.seed, Purpose.GARBAGE, device, self._key)
+            update = corrupt(update, scenario.faults.garbage, rng)
         return update, processed
 
     def _train(self, local: LocalRound) -> tuple[Float32Array, int]:
         """The device's new weights, and the samples that it has processed for them."""
         steps = local.work.steps - self._algorithm.exchanges_gradients
         own_algorithm = not is_built_in(self._algorithm)
-        key, target = (
-            ("training.algorithm", self._algorithm) if own_algorithm else ("model.kind", self._model)
-        )
+        key = "training.algorithm" if own_algorithm else "model.kind"
+        target = self._algorithm if own_algorithm else self._model
         with self._calling(key, target, local.device), counting() as tally:
             ready = self._groups.trained(local.device, self._weights) if self._groups else None
             weights = np.asarray(self._algorithm.train(local), np.float32) if ready is None else ready
-            counted = not (self._work_is_known or self._privacy)  # a count may tell of the data
+            counted = not (self._work_is_known or self._privacy)  # a count could reveal private data
             if counted and (tally.stepped or np.array_equal(weights, self._weights)):
                 return weights, math.ceil(tally.samples)
             ordered = ordered_samples(

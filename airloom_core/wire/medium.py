@@ -97,9 +97,8 @@ class Medium:
         summed: list[Received] = []
         with self._summing:
             for n in range(len(grants)) if epoch == self.gate.epoch else ():
-                summed += self._superpose(
-                    Received(grants[n : n + 1], reports[n : n + 1], payloads[n : n + 1]), sent[n]
-                )
+                upload = Received(grants[n : n + 1], reports[n : n + 1], payloads[n : n + 1])
+                summed += self._superpose(upload, sent[n])
         return Received(
             join_rows([each.grants for each in summed], GRANT),
             join_rows([each.reports for each in summed], REPORT),
@@ -113,15 +112,14 @@ class Medium:
             return []
         with calling(KEY, self._link, self._scenario.seed, round=grant.round, device=grant.device):
             values = np.asarray(self._link.distort(payload[0], grant), np.float32)
-        return [
-            values if grant.sum_size else self._noisy(values, grant, grant.inverse_variance, Purpose.NOISE)
-        ]
+        if grant.sum_size:  # noise is added once, to the whole sum
+            return [values]
+        return [self._noisy(values, grant, grant.inverse_variance, Purpose.NOISE)]
 
     def _backhaul(self, grant: Grant, report: np.void, payload: list[Array]) -> list[Array]:
         """The relay amplifies and forwards, which adds noise if its hop has a finite SNR."""
-        if (backhaul_db := self._scenario.relay.backhaul_snr_db) is None or not is_vector(
-            payload, grant.values
-        ):
+        backhaul_db = self._scenario.relay.backhaul_snr_db
+        if backhaul_db is None or not is_vector(payload, grant.values):
             return payload
         snr = 10 ** (backhaul_db / 10)
         if grant.sum_size:  # the relay amplifies the sum to unit power
@@ -134,9 +132,8 @@ class Medium:
         if snr == math.inf:
             return values
         device = 0 if grant.sum_size else grant.device  # a sum has one noise, whoever comes last
-        return add_noise(
-            values, snr, generator(self._scenario.seed, purpose, device, grant.round, grant.slot)
-        )
+        rng = generator(self._scenario.seed, purpose, device, grant.round, grant.slot)
+        return add_noise(values, snr, rng)
 
     def _superpose(self, upload: Received, sent: list[Array]) -> list[Received]:
         """Add signals up in the order of their grants. Only the last upload keeps a payload: the noisy sum."""
