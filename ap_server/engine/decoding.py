@@ -63,9 +63,7 @@ class Decoder:
         transfers = self._transfers
         own = transfers.take(rows)
         if self._scenario.relay.backhaul_snr_db is not None and not self._exact:
-            noisier = reports["inverse_variance"] < own["inverse_variance"]
-            snr_ratio = reports["inverse_variance"] / own["inverse_variance"]
-            transfers["snr"][rows[noisier]] *= snr_ratio[noisier]
+            self._add_second_hop(rows, reports["inverse_variance"])
         malformed = reports["malformed"] | (reports["bits"] > own["bits"]) & self._exact
         columns = rows, own["status"], own["summed"], malformed, self._weights[rows]
         told = reports[["device", "scale", "inverse_variance", "sum_error"]].tolist()
@@ -90,6 +88,17 @@ class Decoder:
             elif weight:
                 yield from self._flush()
                 self._pending = (device, Combiner(maximal_ratio, values, snr), weight)
+
+    def _add_second_hop(self, rows: IntArray, inverse_variance: FloatArray) -> None:
+        """Lower the recorded SNRs by the noise that a UAV added. A sum's last report tells it for all its rows."""
+        transfers = self._transfers
+        for row, ratio in zip(rows, inverse_variance / transfers["inverse_variance"][rows], strict=True):
+            if ratio < 1 and transfers["summed"][row]:
+                transfers["snr"][
+                    transfers["summed"] & (transfers["station"] == transfers["station"][row])
+                ] *= ratio
+            elif ratio < 1:
+                transfers["snr"][row] *= ratio
 
     def rest(self) -> Iterator[Update]:
         yield from self._flush()
