@@ -9,10 +9,13 @@ from airloom_core.learning.catalogue import COMPRESSORS, MODELS, build_algorithm
 from airloom_core.links.aircomp import TRANSCEIVER_KEY
 from airloom_core.links.broadband import BroadbandLink
 from airloom_core.links.catalogue import KEY, build_link
+from airloom_core.links.digital import DigitalLink
 from airloom_core.links.link import Link
 from airloom_core.needs import FROM_LINKS, Feature
 from airloom_core.scenario.schema import Scenario
+from airloom_core.user_calls import is_built_in
 from ap_server.control import policies
+from ap_server.engine.shared_band import later_orders_matter
 
 
 class Component(NamedTuple):
@@ -34,10 +37,29 @@ def conflicts(scenario: Scenario) -> Iterator[str]:
         _declared(TRANSCEIVER_KEY, channel.transceiver, getattr(link, "transceiver", None)),
         *_components(scenario, link),
     ]
+    yield from _clashing_keys(scenario, link)
     for one in components:
         for other in (other for other in components if other is not one):
             for feature in sorted(one.needs & other.removes, key=lambda feature: feature.name)[:1]:
                 yield f"{one.key}: {one.name} needs {feature.value}; {other.key} = {other.name} rules that out"
+
+
+def _clashing_keys(scenario: Scenario, link: Link) -> Iterator[str]:
+    relay = scenario.relay
+    decodes = scenario.uses_relay and (relay.mode == "aggregate" or relay.backhaul == "radio")
+    if relay.backhaul_snr_db is not None and decodes and Feature.BITS not in link.gives:
+        yield (
+            "relay.backhaul_snr_db: it is for a UAV that amplifies and forwards; "
+            'with relay.mode = "aggregate" or relay.backhaul = "radio", a UAV sends exact values'
+        )
+    times_itself = isinstance(link, DigitalLink) and (
+        type(link).plan is not DigitalLink.plan or type(link).airtime is not DigitalLink.airtime
+    )
+    if scenario.buffer and times_itself and not is_built_in(link) and later_orders_matter(scenario, link):
+        yield (
+            f"{KEY}: your link's plan and airtime would not be used, as buffered rounds time uploads themselves "
+            "on a shared band, with a radio backhaul or with UAVs that may fly"
+        )
 
 
 def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
@@ -101,6 +123,10 @@ def _timing(scenario: Scenario) -> Iterator[Component]:
         yield Component("relay.edge_rounds", str(relay.edge_rounds), needs, stale | {Feature.EARLY_UPDATES})
     if scenario.buffer:
         removes = stale | {Feature.SYNCHRONOUS_ROUNDS, Feature.EARLY_UPDATES, Feature.BLOCKS}
+        # Without Doppler, the fade that an upload will meet is not known when its device is picked.
+        channel = scenario.channel
+        fades = channel.uplink != "ideal" and channel.fading != "none" and not channel.doppler_hz
+        removes |= _if(fades, Feature.OWN_FADES)
         yield Component("training.buffer", str(scenario.buffer), frozenset({Feature.ANY_TIME}), removes)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from airloom_core.arrays import Array, FloatArray, IntArray
-from airloom_core.links.digital import DigitalLink
 from airloom_core.links.transfers import TRANSFER, Status, ends_s
 from airloom_core.rows import dtype_of
 from ap_server.engine.context import Context
@@ -14,7 +13,7 @@ from ap_server.engine.endings import cut_off, mark_unsent
 from ap_server.engine.meter import COMPUTING, costs_of_each
 from ap_server.engine.orders import Orders
 from ap_server.engine.phase import Phase
-from ap_server.engine.shared_band import SharedBand
+from ap_server.engine.shared_band import SharedBand, later_orders_matter
 from ap_server.engine.timeline import Timeline, drain_batteries
 
 
@@ -57,7 +56,7 @@ class Jobs:
         count = len(context.samples)
         self.busy = np.zeros(count, bool)
         self.jobs, self.transfers = np.zeros(count, JOB), np.zeros(count, TRANSFER)
-        self.band = SharedBand(context) if _later_orders_matter(context) else None
+        self.band = SharedBand(context) if later_orders_matter(context.scenario, context.link) else None
 
     def plan(self, phase: Phase, timeline: Timeline, orders: Orders) -> PlannedJobs:
         """Work out the jobs of `orders`, whose devices are free from their `ready_s` on the timeline."""
@@ -139,15 +138,3 @@ class Jobs:
             spent_j = np.bincount(devices, costs.compute_j + costs.radio_j, len(self.busy))
             drain_batteries(world, np.asarray(spent_j, float))
         return jobs, transfers
-
-
-def _later_orders_matter(context: Context) -> bool:
-    """Whether an upload's airtime can change with what is ordered after it has been."""
-    scenario, link = context.scenario, context.link
-    shares = scenario.channel.total_bandwidth_hz or not link.independent or context.backhaul.takes_time
-    flies = (
-        scenario.uses_relay
-        and not scenario.relay.mast
-        and (scenario.relay.flight != "hover" or scenario.control.policy)
-    )
-    return isinstance(link, DigitalLink) and bool(shares or flies)

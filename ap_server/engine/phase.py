@@ -59,7 +59,13 @@ class Phase:
         """The devices whose payload was used, once `collect` is over."""
 
     def assign(self, orders: Orders) -> None:
-        """Set the work of the devices that have not done it yet."""
+        """Set the work of the devices that have not done it yet. A device is out of reach once its UAV is out."""
+        if self._timeline.devices_may_stop:
+            leaves_s, empty_s = (
+                self._timeline.leaves_s,
+                np.append(math.inf, self._context.world.flights.empty_s),
+            )
+            leaves_s[orders.devices] = np.minimum(leaves_s[orders.devices], empty_s[orders.station])
         if self._reported[orders.devices].any():
             orders = orders.only(~self._reported[orders.devices])
         devices = orders.devices
@@ -94,10 +100,7 @@ class Phase:
         )
         if orders.block is not None:
             ordered["block"] = orders.block
-        leaves_s = timeline.leaves_s[devices]
         if timeline.devices_may_stop:
-            station_empty_s = np.append(math.inf, self._context.world.flights.empty_s)
-            leaves_s = np.minimum(leaves_s, station_empty_s[orders.station])
             ordered["end_s"] = np.where(work.status >= Status.OUT_OF_REACH, work.stops_s, -math.inf)
         return Uploads(
             self._context.air,
@@ -107,7 +110,7 @@ class Phase:
             timeline.cut_off_s,
             ordered,
             work.done_s,
-            leaves_s,
+            timeline.leaves_s[devices],
             work.left_j,
             self.reports["bits"][devices],
             self._scales(devices) if link.reads_scales else np.ones(len(devices)),
@@ -180,13 +183,12 @@ class Phase:
             relay_delay_s = (transfers["station"] > 0) * relay.delay_s
             transfers["delay_s"] = np.maximum(transfers["delay_s"] - relay_delay_s, 0)
         else:
-            backhaul_s = context.backhaul.longest_model_s(timeline.round, uploads.start_s, values)
-            cut_off_s = uploads.cut_off_s - backhaul_s
-            transfers = self.plan(replace(uploads, cut_off_s=cut_off_s))
-            context.backhaul.send_means(transfers, timeline.round, values, cut_off_s)
-        if context.backhaul.takes_time and relay.mode == "forward" and timeline.cut_off_s < math.inf:
+            transfers = self.plan(uploads)
+            context.backhaul.send_means(transfers, timeline.round, values, timeline.cut_off_s)
+        if context.backhaul.takes_time and timeline.cut_off_s < math.inf:
             cut_off(transfers, timeline.cut_off_s)
         self._keep_first(transfers, orders.keep)
+        context.backhaul.give_up(timeline.cut_off_s)
         return transfers, uploads.weight[devices.searchsorted(transfers["device"])]
 
     def computing(self, devices: IntArray) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 from airloom_core.arrays import Array, FloatArray, IntArray
 from airloom_core.channel.digital import HOPELESS_BITS_PER_S_PER_HZ, Modulation, snr_with_estimate
 from airloom_core.links.digital import GAIN_STEP_S, DigitalLink
+from airloom_core.links.link import Link
 from airloom_core.links.transfers import Status, Uploads
 from airloom_core.rows import dtype_of
+from airloom_core.scenario.schema import Scenario
 from ap_server.engine.context import Context
 
 _STEPS_AT_ONCE = 32
@@ -30,6 +32,15 @@ class _OngoingUpload(NamedTuple):
 
 
 _ONGOING_UPLOAD = dtype_of(_OngoingUpload)
+
+
+def later_orders_matter(scenario: Scenario, link: Link) -> bool:
+    """Whether, in buffered rounds, an upload's airtime can change with what is ordered after it has been."""
+    relay = scenario.relay
+    shares = scenario.channel.total_bandwidth_hz or not link.independent
+    flies = not relay.mast and (relay.flight != "hover" or scenario.control.policy)
+    relays = scenario.uses_relay and (flies or relay.backhaul == "radio")
+    return isinstance(link, DigitalLink) and bool(shares or relays)
 
 
 class SharedBand:

@@ -16,7 +16,10 @@ class UavLedger:
         spent_j = flights.take_spent_j(row.virtual_time_s).tolist()
         row.propulsion_energy_j = before_j + sum(spent_j)
         places_m, batteries_j = flights.positions(row.virtual_time_s).tolist(), flights.battery_j.tolist()
-        sent = zip(*(totals.tolist() for totals in self._context.backhaul.take_totals()), strict=True)
+        sent = zip(
+            *(totals.tolist() for totals in self._context.backhaul.take_totals(row.virtual_time_s)),
+            strict=True,
+        )
         self._table.append_plain(
             [
                 UavRow(

@@ -19,11 +19,13 @@ from airloom_core.formats.records import RoundRow, Row
 from airloom_core.links.transfers import TRANSFER, Status, ends_s
 from airloom_core.randomness import Purpose, generator
 from airloom_core.rows import NONE, join_rows
+from ap_server.control.limits import BadOrders
 from ap_server.control.observation import Observation
 from ap_server.control.policies import Policy
 from ap_server.control.staleness import Staleness
 from ap_server.engine.context import Context
 from ap_server.engine.decoding import Update
+from ap_server.engine.endings import ROUNDING
 from ap_server.engine.jobs import JOB, Jobs, PlannedJobs
 from ap_server.engine.ledger import Reported, outcome_of_jobs
 from ap_server.engine.meter import Outcome
@@ -72,6 +74,7 @@ class BufferedLoop(FederatedLoop):
         self._staleness = Staleness(scenario)
         self._buffer = scenario.buffer or 1
         self._places = scenario.scheduling.per_round or scenario.devices.count
+        self._has_own_bands = context.link.divides_band and not scenario.channel.total_bandwidth_hz
         self._can_look_ahead = self._orders_ignore_time()
 
     def parts(self) -> Mapping[str, object]:
@@ -86,7 +89,9 @@ class BufferedLoop(FederatedLoop):
             busy[also_free] = False
         devices = seen.devices[~busy[seen.devices]]
         places = min(self._places - int(np.count_nonzero(busy)), len(devices))
-        band_hz = self.context.link.total_bandwidth_hz(self._places)
+        band_hz = self.context.link.total_bandwidth_hz(
+            max(places, 1) if self._has_own_bands else self._places
+        )
         return replace(
             seen, decision=decision, devices=devices, count=places, places=places, total_bandwidth_hz=band_hz
         )
@@ -126,12 +131,24 @@ class BufferedLoop(FederatedLoop):
     def _decide(self, row: RoundRow, also_free: IntArray | None = None) -> Orders:
         seen = self.observe(row.round, self._decisions, also_free)
         orders = self._controller.decide(seen, _no_trial)
+        self._check(orders, seen)
         self._decisions += 1
         row.available = row.available or len(seen.devices)
         row.logged |= orders.log
         if self._in_wave[orders.devices].any():
             self._new_wave(row.round)
         return orders
+
+    def _check(self, orders: Orders, seen: Observation) -> None:
+        own_hz = self.scenario.channel.bandwidth_hz
+        if orders.keep is not None:
+            raise BadOrders(seen, "keep has no use with training.buffer, which says when a round ends")
+        if self._has_own_bands and (orders.bandwidth_hz > own_hz * (1 + ROUNDING)).any():
+            raise BadOrders(
+                seen,
+                f"with training.buffer, a device has at most {own_hz:g} Hz (channel.bandwidth_hz); "
+                "set channel.total_bandwidth_hz to share one band",
+            )
 
     def _fill_places(self, row: RoundRow) -> None:
         if np.count_nonzero(self._jobs.busy) < self._places and (orders := self._decide(row)).devices.size:
@@ -214,10 +231,8 @@ class BufferedLoop(FederatedLoop):
     def _step_and_close(
         self, row: RoundRow, last: RoundRow, jobs: Array, transfers: Array
     ) -> tuple[RoundRow, list[Row]]:
-        if self.scenario.relay.mode == "aggregate":
-            self._send_means(row.round, transfers)
-        elif self.scenario.uses_relay and not self._jobs.band:
-            self.context.backhaul.forward(transfers, row.round, self.weights.size)
+        if self.scenario.uses_relay:
+            self._wait_for_backhaul(row.round, transfers)
         reported = self._unreported(jobs)
         factors = self._staleness.factors(reported.staleness, row.round)
         updates = self._fetch(row.round, jobs, transfers, factors, reported)
@@ -251,16 +266,17 @@ class BufferedLoop(FederatedLoop):
         self._add_costs(row, last, outcome, int(np.count_nonzero(transfers["start_s"] >= 0)))
         return outcome, rows_of(row.round, "update", transfers, staleness=reported.staleness, copies=False)
 
-    def _send_means(self, round: int, transfers: Array) -> None:
-        """Each UAV has held its devices' updates. The AP steps when their means have come."""
-        context = self.context
-        delivered = transfers["status"] == Status.DELIVERED
-        now_s = context.events.now_s
-        for station in set(transfers["station"][delivered].tolist()) - {0}:
-            through_s = context.backhaul.send_model(station, round, now_s, self.weights.size)
-            own = delivered & (transfers["station"] == station)
-            transfers["delay_s"][own] += through_s - ends_s(transfers)[own]
-            context.events.wait_until(through_s)
+    def _wait_for_backhaul(self, round: int, transfers: Array) -> None:
+        """The AP steps when the UAVs have sent on what they hold. The shared band has forwarded its uploads."""
+        backhaul, events = self.context.backhaul, self.context.events
+        if self.scenario.relay.mode == "aggregate":
+            backhaul.send_held_means(transfers, round, self.weights.size, events.now_s)
+        elif not self._jobs.band:
+            backhaul.forward(transfers, round, self.weights.size)
+        if backhaul.takes_time:
+            events.wait_until(
+                float(ends_s(transfers)[transfers["status"] == Status.DELIVERED].max(initial=0))
+            )
 
     def _fetch(
         self, round: int, jobs: Array, transfers: Array, factors: FloatArray, reported: Reported

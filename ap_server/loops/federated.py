@@ -126,11 +126,13 @@ class FederatedLoop(Loop):
         transfers = timeline.all_transfers()
         costs = timeline.costs(context.world)
         drain_batteries(context.world, costs)
+        if self.scenario.relay.edge_rounds > 1:
+            self._average_edges(row, orders, contributors)
         outcome = outcome_of(timeline, costs, orders.devices, contributors, context.events.now_s)
         self._add_costs(row, last, outcome, timeline.blocks())
         self._ledger.add(timeline, orders, outcome, transfers, self._began_s)
         if not self._downlink.is_free and orders.devices.size:
-            row.downlink_s = float(self._began_s.max()) - timeline.start_s
+            row.downlink_s = min(float(self._began_s.max()), context.events.now_s) - timeline.start_s
             row.missed_broadcast = int(np.count_nonzero(timeline.staleness[orders.devices]))
             row.staleness = float(timeline.staleness[contributors].mean()) if contributors.size else None
         row.logged.update(timeline.logged)
@@ -176,10 +178,9 @@ class FederatedLoop(Loop):
         if self.scenario.relay.edge_rounds > 1:
             self._edges.add(updates)
             phase.close()
-            update = self._average_edges(row, phase.contributors)
-        else:
-            update = self._stepper.aggregate(updates, row.round, self.weights.size)
-            phase.close()
+            return phase.contributors
+        update = self._stepper.aggregate(updates, row.round, self.weights.size)
+        phase.close()
         if update is not None:
             steps = orders.local_steps[orders.devices.searchsorted(phase.contributors)]
             self._step(update, row, phase.contributors, steps)
@@ -249,21 +250,25 @@ class FederatedLoop(Loop):
         phase.assign(orders)
         return phase.scales(orders.devices) * math.sqrt(self.weights.size)
 
-    def _average_edges(self, row: RoundRow, contributors: IntArray) -> Float32Array | None:
+    def _average_edges(self, row: RoundRow, orders: Orders, contributors: IntArray) -> None:
         """Every `edge_rounds` rounds, and in the last, each UAV that is not out sends its model on."""
-        context = self.context
-        edges = self._edges
-        row.delivered = len(contributors)
+        context, edges, row.delivered = self.context, self._edges, len(contributors)
+        row.status = "edge" if contributors.size else row.status
         row.virtual_time_s = now_s = context.events.now_s
         if row.round % self.scenario.relay.edge_rounds and self.fraction_done(row) < 1:
-            row.status = "edge" if contributors.size else row.status
-            return None
+            return
         out = self._stations_out(row.round)
         stations = [station for station in sorted(edges.changes) if not out[station]]
-        for station in filter(None, stations):
+        for station in [station for station in stations if station]:
             through_s = context.backhaul.send_model(station, row.round, now_s, self.weights.size)
-            context.events.wait_until(through_s + self.scenario.relay.delay_s)
-        return edges.hand_in(stations)
+            if through_s == math.inf:
+                stations.remove(station)
+                context.events.wait_until(float(context.world.flights.empty_s[station - 1]))
+            else:
+                context.events.wait_until(through_s + self.scenario.relay.delay_s)
+        if (update := edges.hand_in(stations)) is not None:
+            steps = orders.local_steps[orders.devices.searchsorted(contributors)]
+            self._step(update, row, contributors, steps)
 
     def _step(self, update: Float32Array, row: RoundRow, contributors: IntArray, steps: IntArray) -> None:
         self._memory.weights = self._stepper.step(self.weights, update, row.round, contributors, steps)

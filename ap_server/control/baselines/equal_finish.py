@@ -23,7 +23,7 @@ def least_band_hz(bits: float, time_s: FloatArray, snr_hz: FloatArray) -> FloatA
     return band_hz
 
 
-@declares(needs=[Feature.OWN_BANDS])
+@declares(needs=[Feature.OWN_BANDS, Feature.SYNCHRONOUS_ROUNDS])
 def equal_finish(seen: Observation, limit_s: float | None = None, candidates: int | None = None) -> Orders:
     total_hz = seen.total_bandwidth_hz
     compute_s = seen.compute_s()

@@ -11,7 +11,7 @@ from ap_server.control.observation import Observation
 from ap_server.engine.orders import Orders
 
 
-@declares(needs=[Feature.BITS])
+@declares(needs=[Feature.BITS, Feature.SYNCHRONOUS_ROUNDS])
 def fedcs(seen: Observation, limit_s: float | None = None, candidates: int | None = None) -> Orders:
     """Only a limit that the user has stated cuts off an upload that a fade has made late."""
     devices = asked(seen, candidates)

@@ -26,7 +26,7 @@ class Stage(NamedTuple):
     energy_j: float
 
 
-@declares(needs=[Feature.BITS])
+@declares(needs=[Feature.BITS, Feature.SYNCHRONOUS_ROUNDS])
 def fedl(
     seen: Observation,
     price_of_time_w: float = 1.0,

@@ -14,7 +14,7 @@ _PACER_STEP = 5  # percentile points
 _PACER_CHANGE = 0.1
 
 
-@declares(needs=[Feature.LOSSES])
+@declares(needs=[Feature.LOSSES, Feature.SYNCHRONOUS_ROUNDS])
 class Oort:
     remembers = ("_utility", "_duration_s", "_last_used", "_totals", "_percentile")
 

@@ -68,6 +68,7 @@ def reserve_s(scenario: Scenario, deadline_s: float, gains_change: bool) -> floa
 class Planner:
     def __init__(self, context: Context, workload: Workload, deadline_s: float) -> None:
         self._scenario, self._world, self._deadline_s = context.scenario, context.world, deadline_s
+        self._backhaul, self._values = context.backhaul, workload.values * (1 + workload.exchanges_gradients)
         self._batch = workload.samples_per_step
         self._beyond_batch = (context.samples - self._batch) * workload.exchanges_gradients
         """A gradient is of the whole shard."""
@@ -101,11 +102,24 @@ class Planner:
             gains[1:, np.roll(dependent, -places * seen.round)[places:]] = 0
         return np.asarray(gains)
 
+    def _backhaul_s(self, seen: Observation, gains: FloatArray) -> FloatArray:
+        """For each UAV. A plan has its vehicles end together, so the last upload waits for all the others.
+
+        The vehicles that hear a UAV best are expected to use it.
+        """
+        if self._scenario.relay.mode == "aggregate":
+            return self._backhaul.airtime_s(seen.round, seen.time_s, 32 * self._values)
+        users = np.bincount(gains.argmax(axis=0), minlength=len(gains))[1:]
+        users = np.maximum(np.minimum(users, self._scenario.twin.max_relayed or math.inf), 1)
+        return np.asarray(users * self._backhaul.airtime_s(seen.round, seen.time_s, seen.payload_bits))
+
     def situation(self, seen: Observation, orders: Orders, gains: FloatArray, history: History) -> Situation:
         """If the orders have no bands, the problem is one of a shared band."""
         scenario, devices = self._scenario, orders.devices
         distance_m = self._world.at(seen.time_s).distance_m[: len(gains), devices]
         delays_s = steady_delays_s(scenario, np.arange(len(gains))[:, None], distance_m)
+        if self._backhaul.takes_time:
+            delays_s = delays_s + np.append(0, self._backhaul_s(seen, gains[:, devices]))[:, None]
         uavs = 1 if len(gains) == 2 else slice(1, None)
         shared = orders.bandwidth_hz is None
         band_hz = seen.total_bandwidth_hz if shared else orders.bandwidth_hz
