@@ -259,13 +259,12 @@ class Run:
         while done < 1:
             with np.errstate(all="ignore"):  # the loops check what is not finite
                 row, transmissions = loop.play_round(self._last)
-            if uavs:
-                uavs.add(row, self._last)
+            uav_rows = uavs.add(row, self._last) if uavs else []
             if pacer:
                 pacer.wait_until(row.virtual_time_s)
             now = time.monotonic()
             row.energy_j, row.wall_time_s = row.compute_energy_j + row.radio_energy_j, now - self._origin
-            records.add_round(row, transmissions)
+            records.add_round(row, transmissions, uav_rows, self._world.batteries.devices_j)
             self._last, progress, done = row, self._progress, loop.fraction_done(row)
             if row.loss is not None:
                 progress.accuracy, progress.loss = row.accuracy, row.loss

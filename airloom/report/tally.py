@@ -7,7 +7,6 @@ import numpy as np
 from airloom.charts.words import scaled_unit
 from airloom_core.arrays import Array
 from airloom_core.formats.reader import WORD, Tail
-from airloom_core.formats.records import ROUTES
 
 SILENT, TO_BS, VIA_UAV = range(3)
 MOST_MAPPED = 1000
@@ -114,7 +113,7 @@ class VehicleTally:
             device = _checked(self._tail, rows, self._devices)["device"]
             for cost, total in self.sums.items():
                 total += np.bincount(device, rows[cost], self._devices)
-            for route, total in zip(ROUTES, self.by_route, strict=True):
+            for route, total in zip(("bs", "uav"), self.by_route, strict=True):
                 total += np.bincount(device, rows["route"] == route.encode(), self._devices)
 
     def table(self, most: int) -> list[list[str]]:

@@ -3,7 +3,7 @@
 To add a column, add a field. Older folders read as empty in it, and gain it when they are resumed.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
@@ -141,12 +141,12 @@ def route_of(station: int) -> str:
     return "bs" if station == 0 else "uav" if station == 1 else f"uav{station - 1}"
 
 
-ROUTES = ("bs", "uav")
 ROUND_COLUMNS = tuple(column.name for column in fields(RoundRow) if column.name != "logged")
 _round_cells = attrgetter(*ROUND_COLUMNS)
 MAX_LOGGED_COLUMNS = 1000
 
-Listener = Callable[[RoundRow, Sequence[Transmission]], None]
+Listener = Callable[[RoundRow, Sequence[Transmission], Sequence[UavRow], Iterable[float]], None]
+"""Takes a round's rows, and the joules that each device's battery has left."""
 
 
 class Records:
@@ -171,13 +171,20 @@ class Records:
         self._tables[name] = TableWriter(path, columns, self._marks.get(name), self._replays)
         return self._tables[name]
 
-    def add_round(self, row: RoundRow, transmissions: Sequence[Row]) -> None:
+    def add_round(
+        self,
+        row: RoundRow,
+        transmissions: Sequence[Row],
+        uavs: Sequence[UavRow] = (),
+        battery_j: Iterable[float] = (),
+    ) -> None:
+        """`uavs` and `battery_j` are only passed on to the listeners."""
         logged = self._logged_cells(row.logged)
         self._transmissions.append_plain(transmissions)
         self._rounds.append([[*_round_cells(row), *logged]])
         named = list(map(Transmission._make, transmissions)) if self._listeners else []
         for listener in self._listeners:
-            listener(row, named)
+            listener(row, named, uavs, battery_j)
 
     def _logged_cells(self, logged: Mapping[str, float | str | None]) -> list[float | str | None]:
         cells = {

@@ -95,6 +95,28 @@ def learning() -> list[Any]:
             {"dissimilarity": "max(airloom_dissimilarity)"},
             "Spread of the devices' gradients, where they are exchanged.",
         ),
+        lines(
+            "Selection",
+            "none",
+            {
+                name: f"max(airloom_devices_{name})"
+                for name in ("available", "scheduled", "delivered", "heard")
+            },
+            "Devices in the last round. Those that were heard have delivered in any round so far.",
+        ),
+        lines(
+            "Staleness",
+            "none",
+            _quantiles("airloom_staleness_steps")
+            | {"mean": "sum(airloom_staleness_steps_sum) / (sum(airloom_staleness_steps_count) > 0)"},
+            "The AP's steps between sending a model and receiving its update, of all updates so far.",
+        ),
+        lines(
+            "Privacy",
+            "short",
+            {"epsilon": "max(airloom_privacy_epsilon)"},
+            "Of the device that has spent most.",
+        ),
     ]
 
 
@@ -102,7 +124,8 @@ def radio() -> list[Any]:
     again = {
         "{{kind}}, importance {{importance}}": "sum by (kind, importance) (airloom_retransmissions_total)"
     }
-    route = {"devices through the UAV": "max(airloom_relayed_ratio)", "UAV out": "max(airloom_uav_out)"}
+    band = {"given": "max(airloom_band_given_hertz)", "shared": "max(airloom_band_hertz)"}
+    sums = {"measured": "max(airloom_sum_error)", "noise alone": "max(airloom_sum_noise_variance)"}
     so_far = "Of all uploads so far, estimated from a histogram."
     return [
         number("Blocks", "short", "sum(airloom_blocks_total)"),
@@ -120,13 +143,23 @@ def radio() -> list[Any]:
             "short",
             {"{{route}} {{status}}": "sum by (route, status) (airloom_blocks_total)"},
         ),
-        lines("Route share", "percentunit", route),
+        lines(
+            "Band", "hertz", band, "What the last round's devices were given, and the band that they share."
+        ),
         lines(
             "Digital payload, by route",
             "decbytes",
             {"{{route}}": "sum by (route) (airloom_radio_bytes_total)"},
         ),
         lines("Traffic on the wire", "Bps", {"{{role}}": _rate("airloom_sent_bytes_total", "role")}),
+        lines("Downlink", "s", {"broadcast": "max(airloom_downlink_seconds)"}, "In the last round."),
+        lines(
+            "Missed broadcasts",
+            "none",
+            {"devices": "max(airloom_devices_missed_broadcast)"},
+            "In the last round.",
+        ),
+        lines("Error over the air", "sci", sums, "Mean squared error of each value of the received average."),
     ]
 
 
@@ -142,15 +175,40 @@ def energy() -> list[Any]:
         lines("Energy, by kind", "joule", {"{{kind}}": "sum by (kind) (airloom_energy_joules_total)"}),
         lines("Deadline slack", "s", {"slack": slack}, "Virtual time that a twin has to spare."),
         lines("Local steps", "none", {"steps": "max(airloom_local_steps)"}),
-        lines("Route share", "percentunit", {"devices through the UAV": "max(airloom_relayed_ratio)"}),
+        lines(
+            "Devices' batteries",
+            "joule",
+            {name: f"min(airloom_battery_{name}_joules)" for name in ("least", "mean")},
+        ),
         lines("Optimiser time", "s", _quantiles("airloom_optimiser_seconds"), "Wall time to plan a round."),
+    ]
+
+
+def uavs() -> list[Any]:
+    def each(metric: str, label: str = "") -> dict[str, str]:
+        legend, group = (
+            (f"UAV {{{{uav}}}} {{{{{label}}}}}", f"uav, {label}") if label else ("UAV {{uav}}", "uav")
+        )
+        return {legend: f"sum by ({group}) (airloom_uav_{metric})"}
+
+    return [
+        number("Energy of the UAVs", "joule", "sum(airloom_uav_energy_joules_total)"),
+        number("Handovers", "short", "sum(airloom_handovers_total)"),
+        number("Backhaul payload", "decbytes", "sum(airloom_uav_backhaul_bytes_total)"),
+        number("UAVs out", "none", "max(airloom_uav_out)"),
+        lines("Devices of each UAV", "none", each("devices"), "In the last round."),
+        lines("Route share", "percentunit", {"devices through a UAV": "max(airloom_relayed_ratio)"}),
+        lines("Energy", "joule", each("energy_joules_total", "kind")),
+        lines("Batteries", "joule", each("battery_joules")),
+        lines("Places", "lengthm", each("position_meters", "axis")),
+        lines("Backhaul payload", "decbytes", each("backhaul_bytes_total")),
     ]
 
 
 def texts() -> dict[str, str]:
     """Each file's name and content."""
     made = {}
-    for panels in (learning, radio, energy):
+    for panels in (learning, radio, energy, uavs):
         name = panels.__name__
         others = dashboard.DashboardLink("Airloom").type(DashboardLinkType.DASHBOARDS).tags(["airloom"])
         board = dashboard.Dashboard(f"Airloom: {name}").uid(f"airloom-{name}").tags(["airloom"])

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import airloom
 from tests import needs
 from tests.metrics.prometheus import api, final, free_port, get
 from tests.running import AIRLOOM, column, rows, settings, wait_until
@@ -26,6 +27,22 @@ RUNS = {
     "centralized": [
         "importance-centralized",
         *settings({"data.name": "digits", "data.validation": 300, "allocation.blocks": 300}),
+    ],
+    "swarm": [
+        "cell",
+        *settings(
+            {"devices.count": 12, "scheduling.per_round": 6, "training.rounds": 12, "training.buffer": 2}
+        ),
+        *settings(
+            {"relay.count": 2, "relay.flight": "follow", "relay.battery_j": 1e5, "relay.backhaul": "radio"}
+        ),
+        *settings({"mobility.kind": "waypoint", "mobility.speed_km_per_h": 300, "devices.cpu_hz": 1e7}),
+        *settings({"channel.downlink": "digital"}),
+    ],
+    "air": [
+        "cell",
+        *settings({"channel.uplink": "aircomp", "training.rounds": 2, "devices.count": 10}),
+        *settings({"privacy.clip": 1, "privacy.noise_multiplier": 1}),
     ],
 }
 
@@ -43,7 +60,7 @@ def targets(url):
 
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory):
-    """Prometheus with local.yml, after both runs: its address, their folders, spans of time and raw scrapes."""
+    """Prometheus with local.yml, after all the runs: its address, their folders, spans of time and raw scrapes."""
     work, port, address = tmp_path_factory.mktemp("scraped"), free_port(), f"127.0.0.1:{free_port()}"
     config = shutil.copytree(DEPLOY / "prometheus", work / "config") / "local.yml"
     config.write_text(config.read_text().replace("127.0.0.1:9100", f"127.0.0.1:{port}"))
@@ -85,7 +102,7 @@ def test_every_query_of_every_panel_has_an_answer(scraped, file):
     for title, expression in queries(file):
         drawn = [value for run in RUNS for value in numbers(scraped, expression, run)]
         assert drawn and all(map(math.isfinite, drawn)), (title, expression)
-        assert any(drawn) or re.search("refused|uav_out", expression), (title, expression)
+        assert any(drawn) or re.search("refused|uav_out|missed", expression), (title, expression)
 
 
 @pytest.mark.parametrize("step_s", [1, 60])
@@ -123,6 +140,35 @@ def test_a_twins_last_slack_and_plan_are_scraped(scraped):
         assert final(scraped.url, f"airloom_{metric}") == {"ap": pytest.approx(last)}
 
 
+def test_staleness_handovers_and_each_uav_are_those_of_the_tables(scraped):
+    result = airloom.Result(scraped.work / "swarm")
+    sent, uavs = result.table("transmissions").dropna(subset="start_s"), result.table("uavs").groupby("uav")
+
+    def scrape(metric, labels="", by="role"):
+        return list(final(scraped.url, f'airloom_{metric}{{run="swarm",{labels}}}', by=by).items())
+
+    assert scrape("staleness_steps_sum") == [("ap", sent.query("status == 'delivered'").staleness.sum())]
+    before = sent.groupby("device").route.shift()
+    assert scrape("handovers_total") == [("ap", (before.notna() & (before != sent.route)).sum())]
+    for metric, labels, wanted in (
+        ("uav_energy_joules_total", 'kind="propulsion"', uavs.energy_j.sum()),
+        ("uav_position_meters", 'axis="y"', uavs.y_m.last()),
+        ("uav_battery_joules", "", uavs.battery_j.last()),
+    ):
+        assert dict(scrape(metric, labels, "uav")) == pytest.approx(wanted.rename(str).to_dict())
+    counted = {route: count for route, count in scrape("delay_seconds_count", by="route") if count}
+    assert counted == sent.route.astype(str).value_counts().to_dict()
+
+
+def test_every_metric_is_on_a_dashboard_or_in_an_alert():
+    used = "".join(file.read_text() for file in (*DASHBOARDS, DEPLOY / "prometheus/alerts.yml"))
+    listed = re.findall(r"`(airloom_\w+)`", (needs.ROOT / "docs/metrics.md").read_text())
+    assert {name for name in listed if name not in used} == {
+        "airloom_host_devices",
+        "airloom_sent_uploads_total",
+    }
+
+
 def test_the_alert_rules_and_the_docs_name_the_metrics_that_there_are(scraped):
     types = {name for name in api(scraped.url, "label/__name__/values") if name.startswith("airloom_")}
     served = {re.sub("_(bucket|sum|count)$", "", name) for name in types}
@@ -154,4 +200,4 @@ def test_the_alerts_fire_when_they_should():
 def test_the_dashboards_are_what_their_script_makes():
     made = runpy.run_path(str(DEPLOY / "grafana/make_dashboards.py"))["texts"]()
     assert made == {file.name: file.read_text() for file in DASHBOARDS}
-    assert set(made) == {"learning.json", "radio.json", "energy.json"}
+    assert set(made) == {"learning.json", "radio.json", "energy.json", "uavs.json"}
