@@ -9,7 +9,7 @@ from airloom.charts.chart import Chart, Spec
 from airloom.charts.curves import COMPUTING, PLANNED, RADIO
 from airloom.charts.parts import PLAIN, SQUARES, WHOLE, Size, by_series, framed, number, packed
 from airloom.charts.theme import BLUE
-from airloom.charts.words import count, scaled_unit
+from airloom.charts.words import capitalised, count, scaled_unit
 from airloom_core.arrays import Array
 
 _MOST_BARS = 200
@@ -27,13 +27,16 @@ def _device_axis(field: str, noun: str, devices: int) -> Spec:
         "labelOverlap": True,
         "labelSeparation": 8,
     }
-    return number(field, noun.capitalize(), scale=scale, axis=axis)
+    return number(field, capitalised(noun), scale=scale, axis=axis)
 
 
 def by_device(
     parts: Mapping[str, Array], colours: Mapping[str, str], noun: str, label: str, title: str, size: Size
 ) -> Chart:
-    """A stacked bar for each device, or for the mean of each group of many. `Planned` is a mark, not a part."""
+    """A stacked bar for each device, or for the mean of each group of many.
+
+    `Planned` is a mark, not a part. A single part may be named "", and then has no legend.
+    """
     devices = len(next(iter(parts.values())))
     group = -(-devices // _MOST_BARS)
     first = np.arange(0, devices, group)
@@ -51,9 +54,9 @@ def by_device(
     encoding = {
         "x": _device_axis("left", noun, devices),
         "x2": {"field": "right"},
-        "color": by_series({name: colours[name] for name in parts}, SQUARES),
+        "color": by_series({name: colours[name] for name in parts}, SQUARES if "" not in parts else None),
         "tooltip": [
-            number("device", noun.capitalize() if group == 1 else f"From {noun}"),
+            number("device", capitalised(noun) if group == 1 else f"From {noun}"),
             {"field": "series", "title": "Series"},
             number("amount", label, format=",.5~g"),
         ],
@@ -66,11 +69,29 @@ def by_device(
     return framed({"layer": layers}, title, size, f"Means of {count(group, noun)}" if group > 1 else "")
 
 
-def energy_by_device(joules: Mapping[str, Array], noun: str, size: Size) -> Chart:
+def joules_by_device(
+    joules: Mapping[str, Array], colours: Mapping[str, str], noun: str, title: str, size: Size
+) -> Chart:
     divisor, unit = scaled_unit(max(amounts.max() for amounts in joules.values()), "J")
     parts = {name: amounts / divisor for name, amounts in joules.items()}
-    title = f"Energy of each {noun}" if "Computing" in joules else f"Radio energy of each {noun}"
-    return by_device(parts, COMPUTING | RADIO | PLANNED, noun, f"Energy ({unit})", title, size)
+    return by_device(parts, colours, noun, f"Energy ({unit})", title, size)
+
+
+def staleness(uploads: Mapping[int, int], size: Size) -> Chart:
+    """A histogram of how many `uploads` had each staleness."""
+    steps, counts = np.array(list(uploads.items())).T
+    width = 1 + int(steps.max()) // 60
+    low, place = np.unique(steps // width * width, return_inverse=True)
+    bins = {"left": low - 0.4, "right": low + width - 0.6, "uploads": np.bincount(place, counts)}
+    encoding = {
+        "x": number("left", "Staleness (steps)", axis=WHOLE | {"grid": False}, scale={"nice": False}),
+        "x2": {"field": "right"},
+        "y": number("uploads", "Updates", axis=WHOLE),
+        "y2": {"datum": 0},
+        "tooltip": [number("uploads", "Updates")],
+    }
+    spec = packed([bins]) | {"mark": {"type": "rect", "opacity": 0.85}, "encoding": encoding}
+    return framed(spec, "Staleness of the updates that arrived", size)
 
 
 def _edges(cell: tuple[int, int], whole: tuple[int, int]) -> list[Array]:

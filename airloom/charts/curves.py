@@ -1,4 +1,4 @@
-"""Lines over a run's rounds: learning, energy, routes and deadline."""
+"""Lines over a run's rounds: learning, energy, routes, and any other column."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ from airloom.charts.words import scaled_unit
 from airloom_core.arrays import Array
 
 COMPUTING, RADIO, PLANNED = {"Computing": GREEN}, {"Radio": ORANGE}, {"Planned": BLACK}
-ROUTE_COLOURS = {"To the BS": BLUE, "Through the UAV": VERMILION}
+ROUTE_COLOURS = {"To the BS": BLUE, "Through a UAV": VERMILION}
 
 AXES = {
     "rounds": ("round", "Round", ""),
@@ -146,11 +146,58 @@ def routes(rounds: Array, noun: str, size: Size) -> Chart:
     lengths = np.diff(starts, append=len(rounds))
     counts = rounds["scheduled"] - rounds["relayed"], rounds["relayed"]
     means = [np.add.reduceat(values, starts) / lengths for values in counts]
-    layers = {name: np.append(mean, mean[-1]) for name, mean in zip(ROUTE_COLOURS, means, strict=True)}
-    x, y = _axis("x", "Round", "", 0)[1], number("y", f"{noun.capitalize()}s", axis={"format": PLAIN})
-    spec = _areas(np.append(starts, len(rounds)), layers, x, y, by_series(ROUTE_COLOURS, SQUARES))
+    layers = dict(zip(ROUTE_COLOURS, means, strict=True))
+    return stacked(layers, ROUTE_COLOURS, span, len(rounds), "Routes", f"{noun.capitalize()}s", size)
+
+
+def stacked(
+    means: Mapping[str, Array],
+    colours: Mapping[str, str],
+    span: int,
+    rounds: int,
+    title: str,
+    label: str,
+    size: Size,
+) -> Chart:
+    """Steps on top of each other. `means` has a value for each `span` of the run's `rounds`."""
+    layers = {name: np.append(mean, mean[-1]) for name, mean in means.items()}
+    x, y = _axis("x", "Round", "", 0)[1], number("y", label, axis={"format": PLAIN})
+    legend = SQUARES | {"columns": max(3, size[0] // 130)} if len(colours) > 1 else None
+    spec = _areas(np.append(np.arange(0, rounds, span), rounds), layers, x, y, by_series(colours, legend))
     spec["mark"]["interpolate"] = "step-after"
-    return framed(spec, "Routes", size, f"Means of {span} rounds" if span > 1 else "")
+    return framed(spec, title, size, f"Means of {span} rounds" if span > 1 else "")
+
+
+def over_rounds(
+    numbers: Array,
+    series: Mapping[str, Array],
+    title: str,
+    label: str,
+    unit: str,
+    size: Size,
+    *,
+    zero: bool = True,
+    log: bool = False,
+) -> Chart:
+    """A line for each of `series`, which have a value, or NaN, for each of the rounds with these `numbers`.
+
+    With `log`, the axis is logarithmic if the values span decades. `title` and `label` may be a user's text.
+    """
+    most = min(_MOST_POINTS, max(20, _MOST_POINTS * 2 // len(series)))
+    kept = {name: thinned(values, most) for name, values in series.items()}
+    shown = np.concatenate([series[name][places] for name, places in kept.items()])
+    log = log and 0 < 30 * shown.min() < shown.max()
+    divisor, unit = scaled_unit(np.abs(shown).max(), unit) if unit and not log else (1.0, unit)
+    y = number("y", unit or "Value", scale={"zero": zero}, axis={"format": ",.4~g", "tickCount": 5})
+    y |= _logarithmic(shown) if log else {}
+    y["axis"]["title"] = f"{label} ({unit})" if unit else label  # the field's title would enter expressions
+    rows = [
+        {"series": name, "x": numbers[places], "y": series[name][places] / divisor}
+        for name, places in kept.items()
+    ]
+    colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(series)}
+    spec = _lines(rows, _axis("x", "Round", "", 0)[1], y, colours if len(series) > 1 else None)
+    return framed(spec, title, size)
 
 
 def control(rounds: Array, column: str, size: Size) -> Chart:

@@ -1,4 +1,4 @@
-"""The map: roads, vehicles, the UAV and the base station, with each vehicle's route in a chosen round."""
+"""The map: roads, devices, the base station and the UAVs' paths, with each device's route in a chosen round."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from airloom.charts.chart import Chart, Spec
-from airloom.charts.curves import ROUTE_COLOURS
 from airloom.charts.parts import LEGEND, Size, by_series, number, packed
-from airloom.charts.theme import BLUE, GREY, INK, VERMILION
+from airloom.charts.theme import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SKY, VERMILION
 from airloom_core.arrays import Array
 
-_ROUTES = {"Silent": "#7D8795"} | ROUTE_COLOURS
+_SILENT = "#7D8795"
+_UAV_COLOURS = [VERMILION, GREEN, PURPLE, ORANGE, SKY]
+_UAV_SHAPES = ["square", "triangle-up", "triangle-down", "triangle-right", "triangle-left"]
+_CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0Z"
+_MOST_HANDOVERS = 400
 _ROAD = "#DDE1E7"
 _MAST = "M0,-.45L-.5,1M0,-.45L.5,1M-.3,.4H.3M-.35,-.9Q-.6,-.55 -.35,-.2M.35,-.9Q.6,-.55 .35,-.2M-.65,-1.1Q-1.05,-.55 -.65,0M.65,-1.1Q1.05,-.55 .65,0"  # noqa: E501
 _DRONE = "M-.55,-.55L.55,.55M-.55,.55L.55,-.55" + "".join(
@@ -23,8 +26,16 @@ class Frame(NamedTuple):
     caption: str
     xy_m: Array
     """(devices, 2); NaN for a device without a vehicle."""
-    routes: Array
-    """0 for a silent device, 1 to the base station, 2 through the UAV."""
+    stations: Array
+    """Where each device sent to: 0 is the base station, the UAVs follow, and -1 is nowhere."""
+    uav_m: Array
+    """(UAVs, 2)."""
+
+
+class _Style(NamedTuple):
+    name: str
+    colour: str
+    shape: str
 
 
 def _axes(points_m: Array, size: Size) -> Spec:
@@ -41,7 +52,7 @@ def _axes(points_m: Array, size: Size) -> Spec:
 
 
 def _ground(roads: Sequence[Any], tracks_m: Array) -> Spec:
-    """The roads, or where there is only a trace, the places that its vehicles pass."""
+    """The roads, or else dots: the places that a trace's vehicles pass, or the edge of a disc."""
     if not roads:
         dots = {"type": "circle", "color": _ROAD, "size": 70, "opacity": 1, "aria": False}
         return packed([{"x": tracks_m[:, 0], "y": tracks_m[:, 1]}]) | {"mark": dots}
@@ -61,61 +72,116 @@ def _ground(roads: Sequence[Any], tracks_m: Array) -> Spec:
     }
 
 
-def _station(label: str, xy_m: Sequence[float], shape: str, colour: str) -> Spec:
-    name = {"type": "text", "text": label, "dx": 25, "align": "left", "fontWeight": 700, "color": INK}
-    return {
-        "data": {"values": [{"x": xy_m[0], "y": xy_m[1]}]},
-        "layer": [
-            {"mark": {"type": "point", "size": 1400, "fill": "white", "stroke": colour, "strokeWidth": 1.5}},
-            {
-                "mark": {
-                    "type": "point",
-                    "shape": shape,
-                    "size": 480,
-                    "filled": False,
-                    "color": colour,
-                    "strokeWidth": 1.6,
-                }
-            },
-            {"mark": name | {"stroke": "white", "strokeWidth": 4, "strokeJoin": "round", "aria": False}},
-            {"mark": name},
-        ],
-    }
-
-
-def roadmap(
-    layout: Mapping[str, Any], frames: Sequence[Frame], tracks_m: Array, has_uav: bool, title: str, size: Size
-) -> Chart:
-    """`layout` is the world's. The parameter `frame` chooses what is shown. `size` is that of the ground."""
-    bs_m, uav_m, devices = layout["bs"], layout["uav"][:2], len(frames[0].routes)
-    places = [
-        [bs_m, uav_m] if has_uav else [bs_m],
-        *layout["roads"],
-        tracks_m,
-        *(frame.xy_m for frame in frames),
+def _styles(uavs: int) -> list[_Style]:
+    """Of a silent device, and then of one at each station. Too many UAVs to tell apart share one style."""
+    own = [
+        _Style(f"Through UAV {uav}", colour, shape)
+        for uav, (colour, shape) in enumerate(zip(_UAV_COLOURS, _UAV_SHAPES, strict=True))
     ]
-    axes = _axes(np.concatenate(places), size)
-    digits = 0 if np.ptp(axes["x"]["scale"]["domain"]) > 300 else 2
-    moving = packed(
-        [
-            {"frame": place, "x": xy_m[:, 0].round(digits), "y": xy_m[:, 1].round(digits), "route": routes}
-            for place, (_, xy_m, routes) in enumerate(frames)
-        ]
-    )
-    moving["transform"] = [
+    if not 1 < uavs <= len(own):
+        own = [own[0]._replace(name="Through the UAV" if uavs == 1 else "Through a UAV")] * uavs
+    return [_Style("Silent", _SILENT, "diamond"), _Style("To the BS", BLUE, "circle"), *own[:uavs]]
+
+
+def _stations(shape: str, colour: str | Spec, zoom: float) -> list[Spec]:
+    """The layers of a sign for each row, with its `label`."""
+    name = {"type": "text", "dx": 25 * zoom, "align": "left", "fontWeight": 700, "color": INK}
+    ring = {"type": "point", "size": 1400 * zoom**2, "fill": "white", "stroke": colour, "strokeWidth": 1.5}
+    sign = {"type": "point", "shape": shape, "size": 480 * zoom**2, "filled": False, "stroke": colour}
+    halo = name | {"stroke": "white", "strokeWidth": 4, "strokeJoin": "round", "aria": False}
+    return [
+        {"mark": ring},
+        {"mark": sign | {"strokeWidth": 1.6 * zoom}},
+        *({"mark": mark, "encoding": {"text": {"field": "label"}}} for mark in (halo, name)),
+    ]
+
+
+def _uavs(frames: Sequence[Frame], bs_m: Sequence[float], styles: Sequence[_Style], zoom: float) -> Spec:
+    """Each UAV's path so far, its backhaul and its sign."""
+    paths_m = np.stack([frame.uav_m for frame in frames], axis=1).round(1)
+    rows = [
+        {"label": f"UAV {uav}" if len(styles) > 1 else "UAV", "colour": style.colour, "x": x_m, "y": y_m}
+        for uav, (style, (x_m, y_m)) in enumerate(zip(styles, paths_m.transpose(0, 2, 1), strict=True))
+    ]
+    colour = {"expr": "datum.colour"}
+    path = {
+        "mark": {"type": "line", "strokeWidth": 2.5, "opacity": 0.8, "strokeCap": "round", "aria": False},
+        "encoding": {
+            "detail": {"field": "label"},
+            "order": {"field": "step", "type": "quantitative"},
+            "stroke": {"field": "colour", "type": "nominal", "scale": None},
+        },
+    }
+    backhaul = {
+        "mark": {"type": "rule", "stroke": colour, "strokeDash": [5, 4], "strokeWidth": 1.5},
+        "encoding": {"x2": {"datum": bs_m[0]}, "y2": {"datum": bs_m[1]}},
+    }
+    now = {
+        "transform": [{"filter": "datum.step == frame"}],
+        "layer": [backhaul, *_stations(_DRONE, colour, zoom)],
+    }
+    steps = [
+        {"calculate": "sequence(length(datum.x))", "as": "step"},
+        {"flatten": ["step", "x", "y"]},
+        {"filter": "datum.step <= frame"},
+    ]
+    return packed(rows) | {"transform": steps, "layer": [path, now]}
+
+
+def _handovers(frames: Sequence[Frame]) -> dict[str, Array]:
+    """Where and in which frame a device has another station than when it last sent; an even sample of many."""
+    last, found = frames[0].stations, [np.empty((0, 3))]
+    for place, frame in enumerate(frames):
+        moved = (frame.stations != last) & (frame.stations >= 0) & (last >= 0)
+        found.append(np.column_stack([np.full(moved.sum(), place), frame.xy_m[moved].round(1)]))
+        last = np.where(frame.stations >= 0, frame.stations, last)
+    rows = np.concatenate(found)
+    return dict(zip(("step", "x", "y"), rows[:: 1 + len(rows) // _MOST_HANDOVERS].T, strict=True))
+
+
+def _devices(frames: Sequence[Frame], bs_m: Sequence[float], styles: Sequence[_Style], digits: int) -> Spec:
+    """A row for each device in the chosen frame, with the place of its station."""
+    rows = [
+        {
+            "frame": place,
+            "x": frame.xy_m[:, 0].round(digits),
+            "y": frame.xy_m[:, 1].round(digits),
+            "route": frame.stations + 1,
+            "stations_x": np.append(bs_m[0], frame.uav_m[:, 0].round(1)),
+            "stations_y": np.append(bs_m[1], frame.uav_m[:, 1].round(1)),
+        }
+        for place, frame in enumerate(frames)
+    ]
+    steps = [
         {"filter": "datum.frame == frame"},
         {"calculate": "sequence(length(datum.x))", "as": "device"},
         {"flatten": ["device", "x", "y", "route"]},
-        {"calculate": f"{list(_ROUTES)}[datum.route]", "as": "series"},
-        {"calculate": f"datum.route == 2 ? {uav_m[0]} : {bs_m[0]}", "as": "to_x"},
-        {"calculate": f"datum.route == 2 ? {uav_m[1]} : {bs_m[1]}", "as": "to_y"},
+        {"calculate": f"{[style.name for style in styles]}[datum.route]", "as": "series"},
+        *({"calculate": f"datum.stations_{axis}[datum.route - 1]", "as": f"to_{axis}"} for axis in "xy"),
     ]
-    used = np.unique([frame.routes for frame in frames]).tolist()
-    shown = [(name, route) for route, name in enumerate(_ROUTES) if route in used]
-    colour = by_series({name: _ROUTES[name] for name, _ in shown})
-    shapes = {
-        "domain": [name for name, _ in shown],
-        "range": [("diamond", "circle", "square")[r] for _, r in shown],
+    return packed(rows) | {"transform": steps}
+
+
+def roadmap(
+    layout: Mapping[str, Any], frames: Sequence[Frame], tracks_m: Array, title: str, size: Size
+) -> Chart:
+    """`layout` is the world's. The parameter `frame` chooses what is shown. `size` is that of the ground."""
+    bs_m, devices, uavs = layout["bs"], len(frames[0].stations), len(frames[0].uav_m)
+    places = [
+        [bs_m],
+        *layout["roads"],
+        tracks_m,
+        *(xy_m for frame in frames for xy_m in (frame.xy_m, frame.uav_m)),
+    ]
+    axes = _axes(np.concatenate(places), size)
+    styles, handovers = _styles(uavs), _handovers(frames)
+    used = np.unique([frame.stations for frame in frames]) + 1
+    shown = list(dict.fromkeys(style for route, style in enumerate(styles) if route in used))
+    shown += [_Style("Handover", INK, _CROSS)] if len(handovers["x"]) else []
+    legend = LEGEND | {"columns": 4}
+    colour = by_series({style.name: style.colour for style in shown}, legend)
+    shape = colour | {
+        "scale": {"domain": [style.name for style in shown], "range": [style.shape for style in shown]}
     }
     links = {
         "transform": [{"filter": "datum.route > 0"}],
@@ -127,12 +193,12 @@ def roadmap(
         },
         "encoding": {"x2": {"field": "to_x"}, "y2": {"field": "to_y"}, "color": colour},
     }
-    vehicles = {
+    points = {
         "mark": {"type": "point", "size": float(np.clip(3000 / devices, 16, 100))}
         | ({"stroke": "white", "strokeWidth": 1} if devices <= 100 else {}),
         "encoding": {
             "color": colour,
-            "shape": colour | {"scale": shapes, "legend": LEGEND},
+            "shape": shape,
             "tooltip": [
                 number("device", "Number"),
                 {"field": "series", "title": "Route"},
@@ -141,17 +207,19 @@ def roadmap(
             ],
         },
     }
-    layers = [_ground(layout["roads"], tracks_m), moving | {"layer": [links, vehicles]}]
-    if has_uav:
-        hop = {"x": uav_m[0], "y": uav_m[1], "to_x": bs_m[0], "to_y": bs_m[1]}
-        backhaul = {
-            "data": {"values": [hop]},
-            "mark": {"type": "rule", "color": VERMILION, "strokeDash": [5, 4], "strokeWidth": 2},
-            "encoding": {"x2": {"field": "to_x"}, "y2": {"field": "to_y"}},
-        }
-        # The UAV goes under the vehicles, most of which are near it.
-        layers[1:1] = [backhaul, _station("UAV", uav_m, _DRONE, VERMILION)]
-    layers.append(_station("BS", bs_m, _MAST, BLUE))
+    layers = [_ground(layout["roads"], tracks_m)]
+    if len(handovers["x"]):
+        crosses = packed([{"series": "Handover"} | handovers])
+        crosses["transform"].append({"filter": "datum.step <= frame"})
+        mark = {"type": "point", "size": 45, "opacity": 0.55, "aria": False}
+        layers.append(crosses | {"mark": mark, "encoding": {"color": colour, "shape": shape}})
+    zoom = 1.0 if uavs < 2 else 0.7 if uavs <= len(_UAV_COLOURS) else 0.45
+    if uavs:  # they go under the devices, most of which are near them
+        layers.append(_uavs(frames, bs_m, styles[2:], zoom))
+    digits = 0 if np.ptp(axes["x"]["scale"]["domain"]) > 300 else 2
+    layers.append(_devices(frames, bs_m, styles, digits) | {"layer": [links, points]})
+    mast = {"x": bs_m[0], "y": bs_m[1], "label": "BS"}
+    layers.append({"data": {"values": [mast]}, "layer": _stations(_MAST, BLUE, max(zoom, 0.7))})
     slider = {"input": "range", "min": 0, "max": len(frames) - 1, "step": 1, "name": "Time"}
     return Chart(
         {

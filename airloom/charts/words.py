@@ -14,6 +14,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves "UAV" as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def figure(value: float) -> str:
     """Four significant digits, and whole numbers in full."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
@@ -42,13 +47,45 @@ def work_done(summary: Summary) -> str:
     return count(summary["rounds"], "round") if samples is None else count(samples, "sample")
 
 
-def joules(value: float) -> str:
-    divisor, unit = scaled_unit(value, "J")
+def joules(value: float, beside: float = 0) -> str:
+    """In the unit that suits the amount that it stands `beside`, if there is one."""
+    divisor, unit = scaled_unit(beside or value, "J")
     return f"{figure(value / divisor)} {unit}"
 
 
 def energy_split(summary: Summary) -> str:
-    return f"{joules(summary['compute_energy_j'])} computing, {joules(summary['radio_energy_j'])} radio"
+    computing, radio = (
+        joules(summary[key], summary["energy_j"]) for key in ("compute_energy_j", "radio_energy_j")
+    )
+    return f"{computing} computing, {radio} radio"
+
+
+def planned(summary: Summary) -> str:
+    return joules(summary["planned_energy_j"], summary["energy_j"])
+
+
+def target(summary: Summary) -> str:
+    """The target in words that claim nothing if it was missed."""
+    text = str(summary.get("target"))
+    return text if summary["target_met"] else f"the aim was a {text.replace(' proved', '')}"
+
+
+def outline(scenario: Scenario) -> str:
+    """One line on a scenario, from its keys. Its description may be of other values than those in effect."""
+    data, federated = scenario.data, scenario.loop == "federated"
+    source = data.path.name if data.path else getattr(data, "source", None) or data.name
+    learning = f"Federated learning by {scenario.training.algorithm}" if federated else "Centralized learning"
+    parts = [count(scenario.devices.count, device_noun(scenario))]
+    if scenario.uses_relay:
+        parts.append(count(scenario.uav_count, "mast" if scenario.relay.mast else "UAV"))
+    if scenario.buffer:
+        parts.append(f"a buffer of {count(scenario.buffer, 'update')}")
+    if band_hz := scenario.channel.total_bandwidth_hz:
+        divisor, unit = scaled_unit(band_hz, "Hz")
+        parts.append(f"a shared band of {figure(band_hz / divisor)} {unit}")
+    if scenario.twin.deadline_s is not None:
+        parts.append(f"a deadline of {figure(scenario.twin.deadline_s)} s")
+    return f"{learning}{f' on {source}' if source else ''}: {', '.join(parts)}"
 
 
 def against_plan(summary: Summary) -> str:
@@ -77,13 +114,13 @@ def describe(summary: Summary, scenario: Scenario, heard: int) -> dict[str, str]
     lines["radio"] = f"{count(summary['blocks_used'], 'block')}, {time} of virtual time"
     lines["energy"] = f"{joules(summary['energy_j'])} ({energy_split(summary)})"
     if summary["planned_energy_j"]:
-        lines["planned"] = f"{joules(summary['planned_energy_j'])}; {against_plan(summary)}"
+        lines["planned"] = f"{planned(summary)}; {against_plan(summary)}"
     if scenario.twin.deadline_s is not None:
         lines["deadline"] = (
             f"{verdict(summary['deadline_met'])}: {time} of {figure(scenario.twin.deadline_s)} s"
         )
     if summary["target_met"] is not None:
-        lines["target"] = f"{verdict(summary['target_met'])}: {summary.get('target')}"
+        lines["target"] = f"{verdict(summary['target_met'])}: {target(summary)}"
     if summary.get("epsilon") is not None:
         lines["privacy"] = f"ε = {figure(summary['epsilon'])} at δ = {scenario.privacy.delta:g}"
     lines["model"] = (

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from airloom.charts import words
 from airloom.charts.theme import COLOURS
 from airloom.charts.words import count, figure
+from airloom.loading import bundled
 from airloom.report import panels
 from airloom.report.record import Record
 from airloom_core.formats.identity import paths_of
-from airloom_core.scenario.files import result_keys
+from airloom_core.scenario.files import read_toml, result_keys
 from airloom_core.scenario.schema import Scenario
 
 Content = dict[str, Any]
@@ -21,6 +25,9 @@ _FAULTS = {
     "late": "unused, as the device was too late",
     "truncated": "unused, as the device was in a deep fade",
     "cut_off": "cut off by the round's time limit",
+    "lost": "lost, as the SINR was too low",
+    "out_of_reach": "unused or cut off, as the device was out of reach",
+    "empty": "unused or cut off, as the device's battery was empty",
     "rejected": "rejected, as not finite or of the wrong shape",
 }
 _ENDINGS = {
@@ -60,12 +67,14 @@ def of_run(run: Record) -> Content:
         ["wall time", f"{summary['wall_time_s']:.1f} s"],
     ]
     made += [[f"{module}.py", digest] for module, digest in scenario.code_sha256.items()]
+    if scenario.description and scenario.description not in _bundled_descriptions():
+        made.insert(0, ["description in its file", scenario.description])
     versions = dict(summary.get("versions") or {})
     made.append(["versions", ", ".join(f"{name} {version}" for name, version in versions.items())])
     return {
         "title": _printable(run.name),
         "status": summary["status"],
-        "lead": scenario.description,
+        "lead": words.outline(scenario),
         "facts": ["digital twin" if scenario.is_twin else scenario.loop, *facts, f"seed {scenario.seed}"],
         "alert": "\n\n".join(filter(None, [_ENDINGS.get(summary["status"]), summary["error"]])),
         "tiles": _tiles(run),
@@ -77,6 +86,11 @@ def of_run(run: Record) -> Content:
             {"title": "Provenance", "rows": made},
         ],
     }
+
+
+@cache
+def _bundled_descriptions() -> set[str]:
+    return {read_toml(path).get("description", "") for path in bundled().values()}
 
 
 def of_runs(runs: Mapping[str, Record]) -> Content:
@@ -173,8 +187,12 @@ def _tiles(run: Record) -> list[Content]:
         else tile("Samples", figure(summary["samples_received"]), blocks),
         tile("Energy", words.joules(summary["energy_j"]), words.energy_split(summary)),
     ]
-    if planned_j := summary["planned_energy_j"]:
-        tiles.append(tile("Planned", words.joules(planned_j), words.against_plan(summary)))
+    if summary["planned_energy_j"]:
+        tiles.append(tile("Planned", words.planned(summary), words.against_plan(summary)))
+    if summary.get("epsilon") is not None:
+        tiles.append(
+            tile("Privacy", f"ε = {figure(summary['epsilon'])}", f"at δ = {scenario.privacy.delta:g}")
+        )
     time = f"{scores['Time (s)']} s"
     if scenario.twin.deadline_s is None:
         return [*tiles, tile("Virtual time", time, f"{summary['wall_time_s']:.1f} s of wall time")]
@@ -187,7 +205,7 @@ def _tiles(run: Record) -> list[Content]:
             tile(
                 "Target",
                 words.verdict(summary["target_met"]).capitalize(),
-                str(summary.get("target")),
+                words.target(summary),
                 summary["target_met"],
             )
         )
@@ -195,17 +213,21 @@ def _tiles(run: Record) -> list[Content]:
 
 
 def _faults(run: Record) -> list[str]:
-    blocks = run.blocks()
-    given = count(sum(blocks.statuses.values()), "turn")
-    faults = [
-        f"{blocks.statuses[status]:,} of {given} {text}"
-        for status, text in _FAULTS.items()
-        if blocks.statuses[status]
-    ]
-    if blocks.retransmissions:
-        faults.append(f"{count(blocks.retransmissions, 'packet')} sent again")
-    if run.scenario.uses_relay and (out := int((run.rounds["uav_out"] == 1).sum())):
-        faults.append(f"the UAV was out for {count(out, 'round')}")
+    blocks, uavs = run.blocks(), run.scenario.uav_count
+    turns = {status: int(spans.sum()) for status, spans in blocks.statuses.items()}
+    given = count(sum(turns.values()), "turn")
+    faults = [f"{turns[status]:,} of {given} {text}" for status, text in _FAULTS.items() if turns[status]]
+    if again := int(blocks.retransmissions.sum()):
+        faults.append(f"{count(again, 'packet')} sent again")
+    if missed := int(np.nansum(run.rounds["missed_broadcast"])):
+        faults.append(f"a device missed the model's broadcast {count(missed, 'time')}")
+    if blocks.handovers:
+        faults.append(f"{count(blocks.handovers, 'handover')} from one station to another")
+    if uavs and (out := int((run.rounds["uav_out"] > 0).sum())):
+        faults.append(f"{'the UAV' if uavs == 1 else 'at least one UAV'} was out for {count(out, 'round')}")
     if hover_j := run.summary["hover_energy_j"]:
-        faults.append(f"the UAV spent {words.joules(hover_j)} on hovering, which is not in the energy above")
+        who = "the UAVs" if uavs > 1 else "the UAV"
+        faults.append(
+            f"{who} spent {words.joules(hover_j)} on propulsion, which is not in the devices' energy"
+        )
     return faults

@@ -2,25 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from airloom.charts import bars, curves, images
 from airloom.charts.chart import Chart
 from airloom.charts.parts import Size
-from airloom.charts.roadmap import Frame, roadmap
 from airloom.charts.theme import BLUE, SKY, VERMILION
-from airloom.charts.words import device_noun, figure
+from airloom.charts.words import device_noun
+from airloom.report import topics
+from airloom.report.mapping import map_of
 from airloom.report.record import Record
+from airloom.report.timeline import timeline
 from airloom.trained import TrainedModel, reading
-from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 from airloom_core.scenario.data import Data
 
 QUARTER, THIRD, HALF, WHOLE = (290, 230), (390, 250), (590, 260), (1200, 260)
-_GROUND = (540, 440)
 _COPIES = {"First copy": SKY, "Again, ordinary": BLUE, "Again, important": VERMILION}
-_TRACK_POINTS = 2500
 
 
 @dataclass
@@ -29,6 +29,14 @@ class Panels:
 
     sections: dict[str, dict[str, Chart]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    def add(self, section: str, offers: topics.Offers) -> None:
+        """Draw the charts in rows of three, and end with rows of two where that fills them."""
+        drawings = dict(offers)
+        in_pairs = (0, 4, 2)[len(drawings) % 3]
+        sizes = [WHOLE] if len(drawings) == 1 else [THIRD] * (len(drawings) - in_pairs) + [HALF] * in_pairs
+        charts = {name: draw(size) for (name, draw), size in zip(drawings.items(), sizes, strict=True)}
+        self.sections[section] = self.sections.get(section, {}) | charts
 
     def charts(self) -> dict[str, Chart]:
         return {name: chart for section in self.sections.values() for name, chart in section.items()}
@@ -41,16 +49,21 @@ def of_run(run: Record, *, own_samples: bool) -> Panels:
         return panels
     panels.sections["Learning"] = _learning({run.name: run}, QUARTER)
     try:
-        place = _map(run)
+        place = map_of(run)
     except BadInput as error:
         place = {}
         panels.notes.append(f"the map is left out: {error}")
     panels.sections["Energy and routes" if place else "Energy"] = place | _energy(run)
+    panels.add("UAVs", topics.uavs(run))
     if run.scenario.is_twin:
         panels.sections["Control"] = _control(run)
-    panels.sections["Radio"] = _radio(run)
+    panels.sections["Devices"] = timeline(run, WHOLE[0])
+    panels.add("Devices", topics.devices(run))
+    panels.sections["Radio"], logged = _radio(run), run.logged()
+    panels.add("Radio", chain(topics.links(run), topics.sums(run, logged)))
     if own_samples or _is_public(run.scenario.data):
         panels.sections["Radio"] |= _gallery(run)
+    panels.add("Logged figures", topics.logged_figures(run, logged))
     return panels
 
 
@@ -75,16 +88,20 @@ def _learning(runs: Mapping[str, Record], size: Size) -> dict[str, Chart]:
 def _energy(run: Record) -> dict[str, Chart]:
     if not run.rounds["energy_j"].any():
         return {}
-    joules = {"Radio": run.blocks().radio_j}
+    joules, devices = {"Radio": run.blocks().radio_j}, run.devices()
+    if devices.first_round == 1:
+        joules = {"Computing": devices.compute_j, "Radio": devices.radio_j}
     if run.scenario.is_twin:
         sums = run.vehicles().sums
         planned_j = sums["planned_compute_j"] + sums["planned_radio_j"]
         joules = {"Computing": sums["compute_j"], "Radio": sums["radio_j"], "Planned": planned_j}
     if not any(amounts.any() for amounts in joules.values()):
         return {"energy": curves.energy(run.rounds, WHOLE)}
+    noun, colours = device_noun(run.scenario), curves.COMPUTING | curves.RADIO | curves.PLANNED
+    title = f"Energy of each {noun}" if "Computing" in joules else f"Radio energy of each {noun}"
     return {
         "energy": curves.energy(run.rounds, HALF),
-        "energy_by_device": bars.energy_by_device(joules, device_noun(run.scenario), HALF),
+        "energy_by_device": bars.joules_by_device(joules, colours, noun, title, HALF),
     }
 
 
@@ -110,34 +127,6 @@ def _control(run: Record) -> dict[str, Chart]:
     columns = [column for column in curves.CONTROL if run.has(column)]
     size = (WHOLE, WHOLE, HALF, THIRD)[len(columns)]
     return {column.removesuffix("_s"): curves.control(run.rounds, column, size) for column in columns}
-
-
-def _map(run: Record) -> dict[str, Chart]:
-    world, rounds = run.world, run.rounds
-    if world is None:
-        return {}
-    starts_s = dict(zip(rounds["round"].tolist(), [0.0, *rounds["virtual_time_s"].tolist()], strict=False))
-    outages = set(rounds["round"][rounds["uav_out"] == 1].tolist())
-    frames = []
-    for number, routes in run.blocks().routes.items():
-        if number in starts_s:
-            caption = f"Round {number:,}, at {figure(starts_s[number])} s"
-            caption += "; the UAV is out" if number in outages and run.scenario.uses_relay else ""
-            frames.append(Frame(caption, world.positions(starts_s[number])[: len(routes)], routes))
-    if not frames:
-        return {}
-    layout, tracks_m, shown = world.layout(), np.empty((0, 2)), len(frames[0].routes)
-    if not layout["roads"]:
-        times_s = np.linspace(0, max(rounds["virtual_time_s"][-1], 300), int(np.clip(8000 // shown, 8, 200)))
-        tracks_m = _distinct(np.concatenate([world.positions(time_s)[:shown] for time_s in times_s]))
-    title = f"{device_noun(run.scenario).capitalize()}s and their routes"
-    title += f" (the first {shown:,})" if shown < run.scenario.devices.count else ""
-    return {"map": roadmap(layout, frames, tracks_m, run.scenario.uses_relay, title, _GROUND)}
-
-
-def _distinct(points_m: Array) -> Array:
-    known = np.unique(points_m[np.isfinite(points_m).all(axis=1)].round(), axis=0)
-    return known[:: 1 + len(known) // _TRACK_POINTS]
 
 
 def _is_public(data: Data) -> bool:

@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from airloom.report.tally import BlockTally, VehicleTally
+from airloom.report.tally import BlockTally, DeviceTally, UavTally, VehicleTally
+from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
+from airloom_core.formats.cells import from_text
 from airloom_core.formats.folder import RunFolder
-from airloom_core.formats.reader import latest, rounds_of
+from airloom_core.formats.reader import NUMBER, Tail, latest, logged_names, rounds_of
 from airloom_core.formats.records import RoundRow
 from airloom_core.formats.summary import summarise
 
 if TYPE_CHECKING:
     from airloom_core.world.world import World
+
+MOST_LOGGED = 24
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
@@ -44,6 +48,8 @@ class Record:
         self.scenario = RunFolder(folder).scenario()
         self._blocks = BlockTally(folder, self.scenario.devices.count)
         self._vehicles = VehicleTally(folder, self.scenario.devices.count)
+        self._devices = DeviceTally(folder, self.scenario.devices.count)
+        self._uavs = UavTally(folder, self.scenario.uav_count)
         self.refresh(running)
 
     def refresh(self, running: bool) -> None:
@@ -74,6 +80,36 @@ class Record:
         self._vehicles.catch_up()
         return self._vehicles
 
+    def devices(self) -> DeviceTally:
+        self._devices.catch_up()
+        return self._devices
+
+    def uavs(self) -> UavTally:
+        self._uavs.catch_up()
+        return self._uavs
+
+    def logged(self) -> dict[str, Array]:
+        """The first of the columns that the run named itself, if they hold numbers, with an entry for each round."""
+        names = logged_names(self.folder)[:MOST_LOGGED]
+        if not names:
+            return {}
+        tail = Tail(self.folder / "rounds.csv", {"round": NUMBER} | dict.fromkeys(names, "U24"))
+        parts: dict[str, list[Array]] = {name: [np.empty(0)] for name in names}
+        for rows in tail.batches():
+            for name in list(parts):
+                try:
+                    parts[name].append(rows[name].astype(float))
+                except ValueError:
+                    del parts[name]
+        columns = {
+            from_text(name): np.concatenate(found)[: len(self.rounds)] for name, found in parts.items()
+        }
+        return {
+            name: values
+            for name, values in columns.items()
+            if len(values) == len(self.rounds) and np.isfinite(values).any()
+        }
+
     @cached_property
     def world(self) -> "World | None":
         """The places alone, so that no code of the scenario's own is run. None where places play no part."""
@@ -81,12 +117,13 @@ class Record:
 
         scenario, channel = self.scenario, self.scenario.channel
         given_snr = channel.snr_db is not None or channel.trace or channel.uplink == "ideal"
-        if given_snr and not scenario.mobility.trace:
+        if given_snr and not scenario.mobility.trace and scenario.relay.flight == "hover":
             return None
         places = scenario.geometry.model_dump(include={"bs_m", "uav_m", "uav_height_m"})
         bare: dict[str, Any] = {
             "mobility": scenario.mobility,
             "devices": scenario.devices,
+            "relay": type(scenario.relay)(count=scenario.uav_count),
             "seed": scenario.seed,
         }
         return World(type(scenario).model_construct(geometry=type(scenario.geometry)(**places), **bare))

@@ -105,6 +105,12 @@ def rounds_of(folder: Path) -> Tail:
     return Tail(folder / "rounds.csv", columns)
 
 
+def logged_names(folder: Path) -> list[str]:
+    """The further columns of rounds.csv, as its header spells them."""
+    with (folder / "rounds.csv").open("rb") as file:
+        return [name for name in from_line(file.readline(_BATCH_BYTES)) if name not in ROUND_COLUMNS]
+
+
 def latest(rounds: Array, before: RoundRow) -> RoundRow:
     """The last number that each column has in `rounds`, or else that of `before`."""
     row = replace(before)

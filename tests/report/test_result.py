@@ -85,7 +85,7 @@ def test_a_twins_text_sets_the_plan_beside_the_meter(twin):
     assert lines["energy"].startswith(f"{1000 * twin.energy_j:.4g} mJ")
     assert lines["planned"].startswith(f"{1000 * twin.planned_energy_j:.4g} mJ")
     assert lines["deadline"] == f"met: {twin.virtual_time_s:.4g} s of 10 s"
-    assert lines["target"] == f"MISSED: {twin.target}"
+    assert lines["target"] == "MISSED: the aim was a " + twin.target.replace(" proved", "")
     assert lines["report"] == str(twin.folder / "report.html")
     seconds = twin.table("vehicles").groupby("device")[["radio_s", "planned_radio_s"]].sum()
     printed = [[float(cell) for cell in line.split()[-2:]] for line in table.splitlines()[1:]]

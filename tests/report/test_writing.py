@@ -143,10 +143,10 @@ def test_tallies_do_not_depend_on_batches_or_rollbacks(tmp_path, monkeypatch):
     np.testing.assert_allclose(tally.radio_j, sent.groupby("device").energy_j.sum())
     grid = pandas.crosstab((sent["round"] - 1) // tally.grid_rounds, sent.device // tally.grid_devices)
     np.testing.assert_array_equal(tally.grid[: len(grid)], grid)
-    assert {1, 700} < tally.routes.keys()
-    for number, routes in tally.routes.items():
+    assert {1, 700} < tally.stations.keys()
+    for number, stations in tally.stations.items():
         active = sent.device[sent["round"] == number]
-        assert routes.tolist() == [(1 + k % 2) * (k in active.values) for k in range(50)]
+        assert stations.tolist() == [k % 2 if k in active.values else -1 for k in range(50)]
 
 
 @given(st.lists(st.floats(width=32), max_size=200))
