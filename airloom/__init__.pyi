@@ -1,3 +1,4 @@
+from .describing import describe as describe
 from .env import Env as Env
 from .episode import Episode as Episode
 from .interfaces import AircompLink as AircompLink

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from airloom.commands import node, optimize, report, run, sweep
+from airloom.commands import describe, node, optimize, report, run, sweep
 from airloom_core.errors import AirloomError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(sweep.sweep)
 app.command()(sweep.reproduce)
 app.command()(optimize.optimize)
 app.command()(report.report)
+app.command()(describe.describe)
 app.command()(run.scenarios)
 app.command()(node.credentials)
 app.add_typer(node.app, name="node")

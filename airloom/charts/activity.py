@@ -6,13 +6,13 @@ import numpy as np
 
 from airloom.charts.chart import Chart
 from airloom.charts.parts import PLAIN, SQUARES, by_series, framed, number, packed
-from airloom.charts.theme import BLUE, GREEN, INK, ORANGE, VERMILION
+from airloom.charts.theme import BLUE, GREEN, INK, LIGHT, ORANGE, VERMILION
 from airloom.charts.words import scaled_unit
 from airloom_core.arrays import Array
 
 STRETCH = np.dtype([("device", "i8"), ("start_s", "f8"), ("end_s", "f8")])
 _COLOURS = {
-    "Waits": "#D5DAE1",
+    "Waits": LIGHT,
     "Receives": BLUE,
     "Computes": GREEN,
     "Sends": ORANGE,

@@ -60,7 +60,7 @@ def _logarithmic(values: Array) -> Spec:
     steps = (1, 2, 5) if high - low < 2.5 else (1,)
     powers = range(int(np.floor(low)), min(int(high) + 2, 308), 1 + int(high - low) // 7)
     axis = {"values": [float(f"{step}e{power}") for power in powers for step in steps], "tickCount": 30}
-    return {"scale": {"type": "log", "nice": False, "padding": 6}, "axis": axis | {"format": ",.4~g"}}
+    return {"scale": {"type": "log", "nice": False, "padding": 6}, "axis": axis | {"format": ",.6~g"}}
 
 
 def _lines(rows: list[dict[str, Any]], x: Spec, y: Spec, colours: Mapping[str, str] | None = None) -> Spec:

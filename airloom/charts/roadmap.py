@@ -230,6 +230,7 @@ def roadmap(
                 "offset": 10,
             },
             "description": title,
+            "usermeta": {"keeps_shape": True},
             "width": size[0],
             "height": size[1],
             "view": {"fill": "#F7F8FA", "stroke": GREY, "strokeOpacity": 0.3},

@@ -70,6 +70,21 @@ def target(summary: Summary) -> str:
     return text if summary["target_met"] else f"the aim was a {text.replace(' proved', '')}"
 
 
+def setting(value: Any) -> str:
+    """A key's value, much as a scenario's file has it."""
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(f"{name} = {setting(own)}" for name, own in value.items() if own is not None)
+            + "}"
+        )
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(setting, value))}]"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def outline(scenario: Scenario) -> str:
     """One line on a scenario, from its keys. Its description may be of other values than those in effect."""
     data, federated = scenario.data, scenario.loop == "federated"

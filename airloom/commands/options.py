@@ -35,6 +35,10 @@ Realtime = Annotated[
 MetricsPort = Annotated[
     int | None, typer.Option(metavar="PORT", help="Serve metrics to Prometheus on this port.")
 ]
+Preset = Annotated[
+    str | None,
+    typer.Option(metavar="ieee", help="Draw figures for a journal's column: 3.5 inches, legible in grey."),
+]
 Dashboard = Annotated[bool, typer.Option("--dashboard", help="Serve a live page on loopback.")]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Write no report.html.")]
 

@@ -78,12 +78,18 @@ def sweep(
     jobs: Jobs = None,
     runtime: options.RuntimeName = "local",
     no_figure: Annotated[bool, typer.Option("--no-figure", help="Write the tables only.")] = False,
+    preset: options.Preset = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="markdown|latex", help="Print the table of results in this markup.")
+    ] = None,
 ) -> None:
     """Run a scenario over settings and seeds. Started again, it runs only what is missing."""
     with options.interruptible():
         warm_up(runtime)
+        from airloom.markup import check_format
         from airloom.sweeps import sweeping
 
+        check_format(format or "markdown")
         result = sweeping.sweep(
             scenario,
             parse_grid(vary),
@@ -98,8 +104,9 @@ def sweep(
             jobs=jobs,
             runtime=runtime,
             figure=not no_figure,
+            preset=preset,
         )
-    print(result)
+    print(result.table(format) if format else result)
     result.raise_if_failed()
 
 
@@ -119,18 +126,21 @@ def reproduce(
     ),
     jobs: Jobs = None,
     runtime: options.RuntimeName = "local",
+    preset: options.Preset = None,
     list_only: Annotated[bool, typer.Option("--list", help="List the figures.")] = False,
 ) -> None:
     """Make the figures of the paper and the slides. Started again, it runs only what is missing."""
     with options.interruptible():
+        from airloom.charts.chart import check_preset
         from airloom.figures import figure_context, registry
 
+        check_preset(preset)
         checks = []
         for name, figure in registry.choose(names or []).items():
             print(f"{name:<20}{(figure.__doc__ or '').partition(chr(10))[0]}", flush=True)
             if list_only:
                 continue
-            place = figure_context.FigureContext(out, seeds, {"jobs": jobs, "runtime": runtime})
+            place = figure_context.FigureContext(out, seeds, {"jobs": jobs, "runtime": runtime}, preset)
             found = registry.make(figure, place)
             print(*place.results, *place.saved, sep="\n")
             for one in found if check else ():

@@ -33,6 +33,8 @@ class FigureContext:
     """In place of each sweep's own number."""
     options: dict[str, Any] = field(default_factory=dict)
     """`jobs`, `runtime` and `progress`, for every sweep."""
+    preset: str | None = None
+    """A journal's style for the saved figures."""
     results: list[SweepResult] = field(default_factory=list)
     saved: list[Path] = field(default_factory=list)
 
@@ -58,7 +60,7 @@ class FigureContext:
 
     def save(self, name: str, chart: Chart) -> None:
         """Write `name`.pdf, .svg and .png."""
-        self.saved += chart.save_all(self.folder / name)
+        self.saved += chart.save_all(self.folder / name, self.preset)
 
 
 Figure = Callable[[FigureContext], Iterable[Check] | None]

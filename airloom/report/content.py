@@ -24,7 +24,7 @@ _FAULTS = {
     "dropout": "unused, as the device dropped out",
     "late": "unused, as the device was too late",
     "truncated": "unused, as the device was in a deep fade",
-    "cut_off": "cut off by the round's time limit",
+    "cut_off": "cut off by a time limit, or by the run's end",
     "lost": "lost, as the SINR was too low",
     "out_of_reach": "unused or cut off, as the device was out of reach",
     "empty": "unused or cut off, as the device's battery was empty",
@@ -148,7 +148,7 @@ def _settings(scenario: Scenario) -> dict[str, str]:
     """Files go by their names alone, so that a shared report shows nobody's folders."""
     settings = {key: value for key, value in result_keys(scenario).items() if key != "code_sha256"}
     settings |= {key: _printable(path.name) for key, path in paths_of(scenario).items()}
-    return {key: "unset" if value is None else f"{value!s:.200}" for key, value in settings.items()}
+    return {key: f"{words.setting(value):.200}" for key, value in settings.items()}
 
 
 def _scores(run: Record) -> dict[str, str | None]:

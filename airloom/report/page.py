@@ -1,8 +1,9 @@
-"""Writing report.html."""
+"""Writing report.html, and its charts as files."""
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from airloom.report.html import MARK, document
 from airloom_core.errors import BadInput
@@ -32,6 +33,22 @@ def write_report(folders: Sequence[Path], out: Path) -> None:
             file.write(page)
     except OSError as error:
         raise BadInput(f"cannot write {out}: {error.strerror}") from None
+
+
+def write_figures(folders: Sequence[Path], out: Path, preset: str | None) -> list[Path]:
+    """Each chart of that report as files in the folder `out`. Gives the paths of the PDFs."""
+    from airloom.report import content, panels
+
+    runs = content.named(folders)
+    drawn = panels.of_runs(runs) if len(runs) > 1 else panels.of_run(*runs.values(), own_samples=False)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write to {out}: {error.strerror}") from None
+    # A logged column's name is the user's text, and must not become a path.
+    return [
+        chart.save_all(out / quote(name, safe="")[:200], preset)[0] for name, chart in drawn.charts().items()
+    ]
 
 
 def leave_report(folder: Path) -> None:

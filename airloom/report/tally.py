@@ -16,8 +16,8 @@ SILENT = -1
 """In place of a station, for a device that sent nothing."""
 MOST_MAPPED = 1000
 """Devices on the map."""
-SENT = ("delivered", "rejected", "cut_off", "lost")
-STATUSES = (*SENT, "dropout", "late", "truncated", "out_of_reach", "empty")
+SENT = ("delivered", "rejected", "lost")
+STATUSES = (*SENT, "cut_off", "dropout", "late", "truncated", "out_of_reach", "empty")
 ROUTE, STATUS = "S5", "S12"
 _ROUTES = np.array([route_of(station) for station in range(1 + MAX_UAVS)], ROUTE)
 _ALPHABETICAL = _ROUTES.argsort()
@@ -98,7 +98,7 @@ class BlockTally:
                 self.statuses = {status: _halved(spans) for status, spans in self.statuses.items()}
                 self.grid_rounds *= 2
             span = (rows["round"] - 1) // self.grid_rounds
-            sent = rows["energy_j"] > 0  # a device may leave, or run empty, during its upload
+            sent = rows["energy_j"] > 0  # any other status may come before the upload, or during it
             for status, spans in self.statuses.items():
                 matches = rows["status"] == status.encode()
                 spans += np.bincount(span[matches], minlength=_GRID_COLUMNS)

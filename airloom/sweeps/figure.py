@@ -24,6 +24,8 @@ _UNITS = {"db": "dB", "s": "s", "j": "J", "w": "W", "hz": "Hz", "m": "m"}
 _MOST_MARKERS = 25
 _MOST_TICKS = 12
 _LETTERS_ACROSS = 60
+_WIDEST_INTERVAL = 2.8
+"""In standard errors: Student's 95% interval is 2.78 of them for five seeds, but 4.3 for three and 12.7 for two."""
 
 
 def title_of(key: str) -> str:
@@ -62,6 +64,7 @@ def draw(
     """`y` against `x`, with a line for each combination of the columns `lines`."""
     bound = f"{y}_at_least"
     means = means[means[bound if bound in means else y].notna()]
+    means, spread = _with_spread(means, y)
     if y == "accuracy":
         means = means.assign(
             accuracy_low=means.accuracy_low.clip(0), accuracy_high=means.accuracy_high.clip(upper=1)
@@ -127,7 +130,25 @@ def draw(
     spec = {"data": data, "encoding": shared, "layer": layers, "width": 380, "height": 250}
     if numeric:
         spec["resolve"] = {"legend": dict.fromkeys(("color", "strokeDash", "shape"), "independent")}
-    return Chart(spec | ({"title": title} if title else {}))
+    about = f"{'Bands' if numeric else 'Bars'}: {spread}" if spread else ""
+    heading = {"text": title or "", "subtitle": about} if about else title
+    return Chart(spec | ({"title": heading} if heading else {}))
+
+
+def _with_spread(means: pd.DataFrame, y: str) -> tuple[pd.DataFrame, str]:
+    """With fewer than five seeds a confidence interval would hide the curves, so a standard error replaces it.
+
+    The words say so, as a reader would otherwise take it for a confidence interval.
+    """
+    error = means.get(f"{y}_se")
+    if (
+        error is None
+        or not (means[f"{y}_high"] - means[y] > _WIDEST_INTERVAL * error + 1e-12 * means[y].abs()).any()
+    ):
+        return means, ""
+    return means.assign(
+        **{f"{y}_low": means[y] - error, f"{y}_high": means[y] + error}
+    ), "± one standard error"
 
 
 def _lower_bounds(up: Spec, colour: Spec) -> list[Spec]:

@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 
 from airloom.charts.chart import Chart
+from airloom.markup import SUFFIXES
 from airloom.sweeps.batch import describe
 from airloom.sweeps.figure import draw, is_numeric, text_of
 from airloom.sweeps.plan import METRICS, TARGET_METRICS
 from airloom.sweeps.statistics import over_time, summarise
+from airloom.sweeps.table import results_table
 from airloom.sweeps.to_accuracy import REACHED, TO_ACCURACY, lower_bounds
 from airloom_core.errors import BadInput, Infeasible, RunFailed, suggest
 from airloom_core.formats import records
@@ -190,8 +192,18 @@ class SweepResult:
         table = self.means if x in self.keys else self.curves(x, y)
         return draw(table, x, y, [key for key in self._varied if key != x], **style)
 
+    def table(self, format: str = "markdown", metrics: Sequence[str] | str | None = None) -> str:
+        """The means as a `markdown` or `latex` table. By default: the sweep's `y`, time and energy."""
+        if metrics is None:
+            costs = list(TO_ACCURACY)[:3] if "reached" in self.means else ["virtual_time_s", "energy_j"]
+            metrics = [name for name in dict.fromkeys([self._y, *costs]) if name in self._metrics]
+        metrics = [metrics] if isinstance(metrics, str) else metrics
+        for name in metrics:
+            check_axes(None, name, self.keys, self._metrics, ())
+        return results_table(self.means, self._settings, metrics, format)
+
     def write_tables(self) -> bool:
-        """Write the CSV files, and say whether the results differ from those that were there."""
+        """Write the tables' files, and say whether the results differ from those that were there."""
         results = self.folder / "results.csv"
         before = results.read_bytes() if results.exists() else None
         for name, table in (("results", self.cells), ("means", self.means), ("tuning", self.tuning)):
@@ -201,6 +213,9 @@ class SweepResult:
             text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
             with replacing(self.folder / f"{name}.csv") as file:
                 table.assign(**dict(text.items())).to_csv(file, index=False, lineterminator="\n")
+        for format, suffix in SUFFIXES.items():
+            with replacing(self.folder / f"table.{suffix}") as file:
+                file.write(f"{self.table(format)}\n".encode())
         return results.read_bytes() != before
 
     def __str__(self) -> str:

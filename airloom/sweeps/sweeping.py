@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from airloom.charts.chart import FORMATS
+from airloom.charts.chart import FORMATS, check_preset
 from airloom.loading import Loaded, ScenarioLike, bundled, find_file
 from airloom.places import default_folder
 from airloom.running import Options
@@ -57,6 +57,7 @@ def sweep(
     jobs: int | None = None,
     runtime: str = "local",
     figure: bool = True,
+    preset: str | None = None,
     progress: bool = True,
 ) -> SweepResult:
     """Run a scenario or a sweep file for every combination of `vary`, under each of `seeds` (5).
@@ -65,8 +66,10 @@ def sweep(
     in `y` on the validation split, under `tune_seeds` (3) other seeds. Finished cells are kept in `cells`
     (`out`/cells), and only missing ones are run. A cell that fails is in the result's `failures`.
     With `target_accuracy`, or `training.stop_at_accuracy`, the time, energy and bits to reach it are metrics.
+    `preset="ieee"` draws the figure for a journal's column.
     """
     Options(runtime=runtime)
+    check_preset(preset)
     if jobs is not None and jobs < 1:
         raise BadInput(f"jobs: it should be at least 1, but is {jobs}")
     grid = {
@@ -108,7 +111,7 @@ def sweep(
         columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.labels, *point.tune))]
         tuning = tidy(trials, columns) if trials else None
         result = SweepResult(folder, tidy(rows, columns), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y)
-        _write(result, figure, plan.description, named=bool(plan.x or plan.y))
+        _write(result, figure, plan.description, preset, named=bool(plan.x or plan.y))
     return result
 
 
@@ -232,11 +235,11 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _write(result: SweepResult, figure: bool, title: str, *, named: bool) -> None:
+def _write(result: SweepResult, figure: bool, title: str, preset: str | None, *, named: bool) -> None:
     if result.write_tables():  # the old figure is of other results
         for kind in FORMATS:
             (result.folder / f"figure.{kind}").unlink(missing_ok=True)
     if (result.cells.status == "completed").any():
         chart = result.chart(title=title) if figure or named else None  # which refuses a name that no run has
         if figure and chart:
-            chart.save_all(result.folder / "figure")
+            chart.save_all(result.folder / "figure", preset)

@@ -37,12 +37,11 @@ RUNS = {
             {"relay.count": 2, "relay.flight": "follow", "relay.battery_j": 1e5, "relay.backhaul": "radio"}
         ),
         *settings({"mobility.kind": "waypoint", "mobility.speed_km_per_h": 300, "devices.cpu_hz": 1e7}),
-        *settings({"channel.downlink": "digital"}),
     ],
     "air": [
         "cell",
         *settings({"channel.uplink": "aircomp", "training.rounds": 2, "devices.count": 10}),
-        *settings({"privacy.clip": 1, "privacy.noise_multiplier": 1}),
+        *settings({"privacy.clip": 1, "privacy.noise_multiplier": 1, "channel.downlink": "digital"}),
     ],
 }
 
