@@ -5,6 +5,7 @@ The figure is laid out 378 pixels wide and saved 3.5 inches wide, so the theme's
 
 import copy
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -108,13 +109,20 @@ def _mark_lines(spec: Spec, series: Spec) -> None:
         "clipHeight": _ROW_PX - 2,
         "columns": 1 + (count - 1) // 6,
     }
-    shapes = {"domain": series["scale"]["domain"], "range": _cycle([*map(_path, _MARKERS)], count)}
+    shapes = {
+        "domain": [f"_{name}" for name in series["scale"]["domain"]],
+        "range": _cycle([*map(_path, _MARKERS)], count),
+    }
     every = f"ceil(datum.points / {_MARKERS_ON_A_LINE})"
     steps = [
         {"window": [{"op": "row_number", "as": "point"}], "groupby": [series["field"]]},
         {"joinaggregate": [{"op": "count", "as": "points"}], "groupby": [series["field"]]},
-        {"calculate": f"indexof(domain('color'), datum.{series['field']})", "as": "place"},
-        {"filter": f"datum.points <= 12 || datum.point % {every} == floor(datum.place * {every} / {count})"},
+        {"window": [{"op": "dense_rank", "as": "place"}], "sort": [{"field": series["field"]}]},
+        # Vega-Lite merges scales of one domain into one legend, which would replace the symbols made here.
+        {"calculate": f"'_' + datum.{series['field']}", "as": "marker"},
+        {
+            "filter": f"datum.points <= 12 || datum.point % {every} == floor((datum.place - 1) * {every} / {count})"
+        },
     ]
     for view, inherited in list(_views(spec)):
         for line in [layer for layer in view.get("layer", ()) if _mark(layer) == "line"][:1]:
@@ -125,7 +133,7 @@ def _mark_lines(spec: Spec, series: Spec) -> None:
                 "encoding": {
                     "y": encoding["y"],
                     "color": encoding["color"] | {"legend": legend},
-                    "shape": encoding["color"] | {"scale": shapes, "legend": None},
+                    "shape": {"field": "marker", "type": "nominal", "scale": shapes, "legend": None},
                 },
             }
             others = [
@@ -208,7 +216,11 @@ def _panel(spec: Spec, config: Spec, height: int) -> Spec:
     if isinstance(title, dict) and title.get(
         "subtitle"
     ):  # a caption replaces the title, but not what qualifies the data
-        spec["title"] = {"text": title["subtitle"], "fontSize": 11, "fontWeight": 400, "limit": _WIDTH - 60}
+        text = [title["subtitle"]] if isinstance(title["subtitle"], str) else title["subtitle"]
+        lines = (
+            [line for part in text for line in textwrap.wrap(part, 66)] if isinstance(text, list) else text
+        )
+        spec["title"] = {"text": lines, "fontSize": 11, "fontWeight": 400}
     views = list(_views(spec))
     if any(_mark(view) == "image" for view, _ in views):
         return spec

@@ -73,11 +73,16 @@ def antennas(context: FigureContext) -> Iterator[Check]:
     table = pd.DataFrame(rows, columns=["series", "antennas", "feasible"])
     means = summarise(table, [table.series, table.antennas], ["feasible"]).clip(0, 100).reset_index()
     means.to_csv(context.folder / "antennas.csv", index=False)
-    chart = draw(means, "antennas", "feasible", ["series"], log_x=False, y_title="Feasible draws (%)")
-    chart.spec["title"] = {
-        "text": f"How often one combiner m gives ‖m‖²/|mᴴh|² ≤ {TARGET_DB} dB for all of {DEVICES} devices",
-        "subtitle": f"{DRAWS} draws of Rayleigh channels. The paper's values are read from its figure.",
-    }
+    chart = draw(
+        means,
+        "antennas",
+        "feasible",
+        ["series"],
+        log_x=False,
+        y_title="Feasible draws (%)",
+        title=f"How often one combiner m gives ‖m‖²/|mᴴh|² ≤ {TARGET_DB} dB for all of {DEVICES} devices",
+        subtitle=f"{DRAWS} draws of Rayleigh channels. The paper's values are read from its figure.",
+    )
     context.save("antennas", chart)
     for count, found in means[means.series == "Airloom"].set_index("antennas").feasible.items():
         floor = max(100 * PUBLISHED[count] - 3, 0)

@@ -61,11 +61,9 @@ def shared_band(context: FigureContext) -> Iterator[Check]:
         log_x=True,
         x_title="Shared band (MHz)",
         y_title="Energy saved by the optimum (%)",
+        title=f"Energy saved over each baseline, with {VEHICLES} vehicles on one band",
+        subtitle=f"Mean of {seeds} fleets. A line starts where its baseline meets the deadline for all of them.",
     )
-    chart.spec["title"] = {
-        "text": f"Energy saved over each baseline, with {VEHICLES} vehicles on one band",
-        "subtitle": f"Mean of {seeds} fleets. A line starts where its baseline meets the deadline for all of them.",
-    }
     context.save("shared-band", chart)
     for name, own in table.groupby("series"):
         measured = f"{own.saving.min():z.1f}% to {own.saving.max():.1f}%"
