@@ -101,6 +101,8 @@ def _mark_lines(spec: Spec, series: Spec) -> None:
     count = len(series["scale"]["domain"])
     for channel in _channels(spec, "color", "strokeDash", "shape"):
         channel["legend"] = None
+    for dash in _channels(spec, "strokeDash"):
+        dash["scale"] = dash["scale"] | {"range": _cycle(DASHES, count)}
     legend = {
         "title": series["title"] if series["title"] != "Series" else None,
         "symbolType": {"expr": f"{[_sample(place) for place in range(count)]}[datum.index]"},
@@ -247,6 +249,7 @@ def ieee(chart: Spec) -> Spec:
     frame = {"fillColor": "white", "strokeColor": "#999999", "padding": 4, "rowPadding": 1, "labelLimit": 250}
     config["legend"] |= frame | {"titleFontSize": 12, "titlePadding": 3, "titleLimit": 280}
     config["axis"] |= {"labelColor": BLACK, "titleColor": BLACK, "titlePadding": 4}
+    config["axis"] |= {"domain": False, "tickColor": BLACK, "gridColor": BLACK, "gridOpacity": 0.1}
     config["view"] |= {"stroke": BLACK, "strokeWidth": 0.7}
     config["line"] |= {"strokeWidth": 1.6}
     if "hconcat" in spec:

@@ -29,14 +29,12 @@ def transceivers(context: FigureContext) -> Iterator[Check]:
         log_x=False,
         x_title="Mean SNR (dB)",
         y_title="Mean squared error (dB)",
-    )
-    chart.spec["title"] = {
-        "text": "The error of the received average, with 20 devices under Rayleigh fading",
-        "subtitle": [
+        title="The error of the received average, with 20 devices under Rayleigh fading",
+        subtitle=[
             "The mean in dB over rounds on the digits. For one_bit it is the error of the sum of signs.",
             "inversion and fixed_gain silence a tenth of the devices, whose updates the error leaves out.",
         ],
-    }
+    )
     context.save("transceivers", chart)
 
     for name in ("inversion", "fixed_gain"):

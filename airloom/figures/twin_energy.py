@@ -49,13 +49,16 @@ def controls(context: FigureContext) -> Iterator[Check]:
         "twin-controls", "twin-mnist", vary={DEADLINE: DEADLINES_S}, series=CONTROLS, set=LAST_ONLY, seeds=5
     )
     cells = _with_gaps(context, result)
-    chart = result.chart(DEADLINE, "energy_j", log_x=True, log_y=True)
     on_time = cells.deadline_met.astype(bool).groupby(cells.series, sort=False)
     late = [f"{name} in {(~met).sum()} of {len(met)} runs" for name, met in on_time if not met.all()]
-    chart.spec["title"] = {
-        "text": "Energy spent on twin-mnist, by control",
-        "subtitle": f"Missed the deadline: {'; '.join(late) or 'none'}",
-    }
+    chart = result.chart(
+        DEADLINE,
+        "energy_j",
+        log_x=True,
+        log_y=True,
+        title="Energy spent on twin-mnist, by control",
+        subtitle=f"Missed the deadline: {'; '.join(late) or 'none'}",
+    )
     context.save("twin-controls", chart)
     yield _on_time_and_target(cells[cells.series == "adaptive"], "adaptive")
     false = int((cells.target_met.astype(bool) & (cells.gap > 0.01)).sum())

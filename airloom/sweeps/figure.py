@@ -56,7 +56,7 @@ def draw(
     lines: Sequence[str],
     *,
     title: str | None = None,
-    subtitle: str | None = None,
+    subtitle: str | Sequence[str] = (),
     x_title: str | None = None,
     y_title: str | None = None,
     log_x: bool | None = None,
@@ -131,7 +131,8 @@ def draw(
     spec = {"data": data, "encoding": shared, "layer": layers, "width": 380, "height": 250}
     if numeric:
         spec["resolve"] = {"legend": dict.fromkeys(("color", "strokeDash", "shape"), "independent")}
-    about = [line for line in (subtitle, spread and f"{'Bands' if numeric else 'Bars'}: {spread}") if line]
+    about = [subtitle] if isinstance(subtitle, str) else list(subtitle)
+    about += [f"{'Bands' if numeric else 'Bars'}: {spread}"] if spread else []
     heading = {"text": title or "", "subtitle": about} if about else title
     return Chart(spec | ({"title": heading} if heading else {}))
 

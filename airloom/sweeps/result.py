@@ -184,7 +184,7 @@ class SweepResult:
     def chart(self, x: str | None = None, y: str | None = None, **style: Any) -> Chart:
         """`y` against a varied key, or against a column of rounds.csv such as `round`.
 
-        `style` takes `title`, `x_title`, `y_title`, `log_x` and `log_y`.
+        `style` takes `title`, `subtitle`, `x_title`, `y_title`, `log_x` and `log_y`.
         """
         if not self.keys and (y or self._y) in TARGET_METRICS and (y or self._y) in self.means:
             return draw(self.means.assign(series="all runs"), "series", y or self._y, [], **style)

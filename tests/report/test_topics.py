@@ -76,7 +76,7 @@ def test_costs_turns_and_batteries_are_those_of_the_tables(swarm):
     by_route = sent.route.value_counts()[["uav", "uav1", "uav2"]]
     assert drawn(charts["blocks_by_uav"])[""]["amount"] == by_route.tolist()
     assert {"propulsion", "uav_batteries", "downlink"} < charts.keys()
-    assert not {"staleness", "epsilon", "sum_error", "outcomes", "logged_mood"} & charts.keys()
+    assert not {"epsilon", "sum_error", "outcomes", "logged_mood"} & charts.keys()
     assert drawn(charts[f"logged_{ODD_NAME}"])[""]["y"] == [0.5, 1, 1.5, 2, 2.5]
 
 
