@@ -37,7 +37,7 @@ def train(links, label):
 def test_tables_hold_the_recorded_numbers_exactly(twin):
     for table, name in ("rounds", "energy_j"), ("transmissions", "snr_db"), ("vehicles", "radio_j"):
         np.testing.assert_array_equal(twin.table(table)[name], column(twin.folder, table, name))
-    with pytest.raises(airloom.BadInput, match="it has devices, rounds, transmissions, vehicles"):
+    with pytest.raises(airloom.BadInput, match="it has devices, rounds, transmissions, uavs, vehicles"):
         twin.table("../rounds")
 
 
