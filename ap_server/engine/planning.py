@@ -27,6 +27,8 @@ def plan(link: Link, uploads: Uploads, devices_may_stop: bool) -> Array:
     owners = uploads.devices.searchsorted(transfers["device"])
     absent = ~uploads.sending[owners]
     status[absent] = uploads.ordered["status"][owners[absent]]
+    # A round does not end while a device that is about to stop is still computing.
+    transfers["end_s"] = np.maximum(transfers["end_s"], uploads.ordered["end_s"][owners])
     transfers["end_s"][status == Status.LATE] = uploads.cut_off_s
     mark_unsent(transfers, status >= Status.DROPOUT)
     if uploads.cut_off_s < math.inf:

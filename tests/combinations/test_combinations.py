@@ -66,8 +66,10 @@ def test_what_an_empty_uav_holds_is_lost(tmp_path, changes, delivered):
     assert result.table("uavs").backhaul_payloads.tolist() == [0]
 
 
-def test_a_device_is_charged_until_its_uav_is_empty(tmp_path):
+@pytest.mark.parametrize("uplink", ["digital", "analog", "aircomp"])
+def test_a_device_is_charged_until_its_uav_is_empty(tmp_path, uplink):
     changes = {"relay.share": 1, "relay.battery_j": 100 * COMPUTE_S / 2, "training.rounds": 1}
+    changes |= {"channel.uplink": uplink, "channel.total_bandwidth_hz": 1e8}
     result = run(tmp_path, STEADY | HOVER_W | changes)
     assert result.virtual_time_s == pytest.approx(COMPUTE_S / 2)
     np.testing.assert_allclose(result.table("devices").compute_s, COMPUTE_S / 2)
