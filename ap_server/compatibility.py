@@ -104,6 +104,8 @@ def _components(scenario: Scenario, link: Link) -> Iterator[Component]:
         hidden = _if(link.counts_noise, Feature.EARLY_UPDATES) | {Feature.LOSSES, Feature.MEAN_BY_SIZE}
         yield Component("privacy.clip", f"{clip:g}", frozenset({Feature.SYNCHRONOUS_ROUNDS}), hidden)
     yield from _timing(scenario)
+    if scenario.devices.external:  # their grants cannot name an older model, or a noisy one
+        yield Component("devices.external", "an external device", frozenset({Feature.SAME_MODEL}))
     if scenario.is_twin:
         needs = frozenset({Feature.OWN_BANDS, Feature.GRADIENT_STEPS, Feature.LOSSES, Feature.SAME_MODEL})
         yield Component("twin.deadline_s", "a twin", needs, frozenset({Feature.EARLY_UPDATES}))

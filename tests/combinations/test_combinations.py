@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import airloom
+from ap_server.checks import check_keys
 from tests.combinations.draws import broken_rules, draw
 from tests.running import run
 
@@ -106,6 +107,17 @@ def test_orders_that_buffered_rounds_cannot_follow_are_refused(tmp_path, decide,
         airloom.Episode({}, {"training.buffer": 2}, out=tmp_path / "run", report=False) as episode,
     ):
         episode.step(decide(episode.observation))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"training.buffer": 2}, {"channel.downlink": "analog"}, {"relay.share": 1, "relay.edge_rounds": 2}],
+)
+def test_external_devices_need_the_present_model(changes):
+    with pytest.raises(
+        airloom.BadInput, match="an external device needs every device to work from the present"
+    ):
+        check_keys(airloom.load_scenario({}, changes | {"devices.external": 1}))
 
 
 NOISY_HOP = {"channel.uplink": "analog", "relay.share": 1, "relay.backhaul_snr_db": 10}
