@@ -12,6 +12,10 @@ NONE = -1
 """In a column of whole numbers: there is no value."""
 
 
+WAVE_KEYS = 1 << 32
+"""A device may get orders several times in a buffered round. Each time adds a multiple of this to `Grant.round`."""
+
+
 class Grant(NamedTuple):
     """Permission to send one payload. The fields that `pb.Grant` has too are explained there."""
 

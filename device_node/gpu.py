@@ -44,7 +44,7 @@ class TrainingGroups:
             work = self._work_of(grant)
             if grant.device in self._groups or not together.suits(self._model, work):
                 continue
-            kind = grant.older_version, together.batch_sizes(shard, work)
+            kind = grant.older_version, work.learning_rate, together.batch_sizes(shard, work)
             group = filling.setdefault(kind, [])
             group.append(grant)
             self._groups[grant.device] = group

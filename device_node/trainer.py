@@ -27,7 +27,7 @@ from airloom_core.learning.privacy import privatise, public_scale
 from airloom_core.links.catalogue import KEY, build_link
 from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
-from airloom_core.rows import Grant, Report
+from airloom_core.rows import WAVE_KEYS, Grant, Report
 from airloom_core.scenario.schema import Scenario
 from airloom_core.user_calls import calling, is_built_in
 from airloom_core.wire import airloom_pb2 as pb
@@ -90,10 +90,10 @@ class Trainer:
 
     def _work_of(self, grant: Grant) -> LocalWork:
         rng = generator(self._scenario.seed, Purpose.TRAINING, grant.device, grant.round)
-        return local_work(self._scenario, grant.steps, self._round, rng)
+        return local_work(self._scenario, grant.steps, grant.round % WAVE_KEYS, rng)
 
     def begin(self, task: pb.Task) -> None:
-        self._kind, self._round, self._reports_loss = task.kind, task.round, task.report_loss
+        self._kind, self._reports_loss = task.kind, task.report_loss
         self._extras = attributes.receive(self._algorithm, read_arrays(task.extras))
         if task.HasField("weights"):
             self._broadcast = Broadcast(task, self._scenario.seed, self._model.buffers)

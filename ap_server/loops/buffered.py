@@ -18,7 +18,7 @@ from airloom_core.errors import BadInput
 from airloom_core.formats.records import RoundRow, Row
 from airloom_core.links.transfers import TRANSFER, Status, ends_s
 from airloom_core.randomness import Purpose, generator
-from airloom_core.rows import NONE, join_rows
+from airloom_core.rows import NONE, WAVE_KEYS, join_rows
 from ap_server.control.limits import BadOrders
 from ap_server.control.observation import Observation
 from ap_server.control.policies import Policy
@@ -35,7 +35,6 @@ from ap_server.engine.receiving import Reception
 from ap_server.engine.timeline import Timeline, rows_of
 from ap_server.loops.federated import FederatedLoop
 
-_WAVE_KEYS = 1 << 32
 _PATIENCE = 10
 """A round ends with what it has once this many times as many jobs were lost as can be at work or in the buffer."""
 
@@ -122,7 +121,7 @@ class BufferedLoop(FederatedLoop):
     def _new_wave(self, round: int) -> None:
         """Start a new set of jobs, or wave. A device works at most once in a wave, whose number keys its draws."""
         self._timeline = Timeline.starting(
-            self.context.world, round + self._waves * _WAVE_KEYS, self.context.events.now_s
+            self.context.world, round + self._waves * WAVE_KEYS, self.context.events.now_s
         )
         self._phase = Phase(self.context, self._workload, self._timeline, "update")
         self._in_wave = np.zeros(len(self.context.samples), bool)
@@ -160,7 +159,7 @@ class BufferedLoop(FederatedLoop):
         timeline.cut_off_s = self.context.events.now_s + (orders.limit_s or math.inf)
         if timeline.devices_may_stop:
             timeline.leaves_s[devices] = world.leaves_s(devices, self.context.events.now_s)
-        extras = self._extras(timeline.round % _WAVE_KEYS)
+        extras = self._extras(timeline.round % WAVE_KEYS)
         version = self._downlink.version
         older = self._broadcast(timeline, orders, self._places, extras)
         self._versions.weights |= older | {version: self.weights}
@@ -168,7 +167,7 @@ class BufferedLoop(FederatedLoop):
         self._versions.extras[version] = extras
         if not self._workload.is_certain:
             # The devices must do the work to report how much it is. They undo it below.
-            self._begin(timeline.round % _WAVE_KEYS, extras, self.weights, older)
+            self._begin(timeline.round % WAVE_KEYS, extras, self.weights, older)
         planned = self._jobs.plan(self._phase, timeline, orders)
         if not self._workload.is_certain:
             self.context.exchange.tell_unheard(devices)

@@ -92,6 +92,13 @@ def test_a_twin_leaves_time_for_the_backhaul(tmp_path, mode):
     assert result.deadline_met and set(sent.status) == {"delivered"} and "uav1" in set(sent.route)
 
 
+def test_a_late_update_has_the_learning_rate_of_the_round_of_its_orders(tmp_path):
+    """Both steps use updates that were ordered in the first round."""
+    changes = STEADY | {"training.buffer": 5, "training.rounds": 2}
+    steady, decaying = (run(tmp_path, changes | more) for more in ({}, {"training.learning_rate_decay": 0.1}))
+    assert decaying.model_sha256 == steady.model_sha256
+
+
 def _first_takes_all(seen):
     return airloom.Orders(seen.devices[:1], seen.total_bandwidth_hz)
 
