@@ -81,7 +81,7 @@ class Report(NamedTuple):
     """Whether the device remembers nothing, so that another host may do its next round."""
 
 
-class Received(NamedTuple):
+class UploadBatch(NamedTuple):
     """Uploads, each with its grant."""
 
     grants: Array

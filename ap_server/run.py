@@ -241,7 +241,7 @@ class Run:
         return {"progress": self._progress, **world, **sizes, **self._users_parts(loop)}
 
     def _users_parts(self, loop: Loop) -> dict[str, object]:
-        """Those that can hold users' code."""
+        """The checkpoint's parts that can hold users' code."""
         link = loop.context.link
         if not is_built_in(link):
             return {**loop.parts(), "channel.uplink": link}

@@ -5,7 +5,7 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.catalogue import build_compressor
 from airloom_core.links.catalogue import build_link
-from airloom_core.rows import Grant, Received, Report
+from airloom_core.rows import Grant, Report, UploadBatch
 from airloom_core.scenario.schema import Scenario
 from airloom_core.wire.payloads import decode_payload
 
@@ -25,7 +25,7 @@ class Averager:
         self._next = 0
         self._sum: Float32Array | None = None
 
-    def add(self, received: Received) -> list[Upload]:
+    def add(self, received: UploadBatch) -> list[Upload]:
         """What can go on to the AP. Of the uploads of a sum, only the last has a payload."""
         ready: list[Upload] = []
         rows = zip(received.grants.tolist(), received.reports.tolist(), received.payloads, strict=True)

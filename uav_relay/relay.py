@@ -9,7 +9,7 @@ from airloom_core import own_code
 from airloom_core.events import Emit
 from airloom_core.metrics import Refused, Registry, SentCounters
 from airloom_core.plugins import users_traceback
-from airloom_core.rows import GRANT, Received
+from airloom_core.rows import GRANT, UploadBatch
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
 from airloom_core.wire.client import Connection
@@ -84,7 +84,7 @@ class _Forwarder:
                 except Exception as error:  # a user's link has failed
                     self._ap.send(pb.Uplink(error=pb.NodeError(message=users_traceback(error), fatal=True)))
 
-    def _forward(self, received: Received) -> None:
+    def _forward(self, received: UploadBatch) -> None:
         with self._lock:
             if not len(received.grants) or received.grants["ticket"][0] <= self._stale_ticket:
                 return

@@ -33,7 +33,7 @@ class RoundRow:
     rejected: int = 0
     uav_out: int = 0
     bandwidth_hz: float | None = None
-    """Of the round's band, how much its devices were given."""
+    """How much of the band the round's devices were given."""
     downlink_s: float | None = None
     missed_broadcast: int | None = None
     staleness: float | None = None
@@ -54,7 +54,7 @@ class RoundRow:
     energy_j: float = 0.0
     planned_energy_j: float | None = None
     epsilon: float | None = None
-    """With privacy on: of the device that has spent most."""
+    """With privacy on: the ε of the device that has spent most."""
     propulsion_energy_j: float | None = None
     virtual_time_s: float = 0.0
     wall_time_s: float = 0.0
@@ -98,7 +98,7 @@ class DeviceRow(NamedTuple):
     round: int
     device: int
     status: str
-    """That of its last transmission, or `unused` if it had none or its update was given no weight."""
+    """The status of the device's last transmission, or `unused` if it had none or its update was given no weight."""
     route: str | None
     bandwidth_hz: float | None
     power_w: float | None
@@ -124,7 +124,7 @@ class UavRow(NamedTuple):
     x_m: float
     y_m: float
     energy_j: float
-    """Of its propulsion in this round."""
+    """The energy of the UAV's propulsion in this round."""
     battery_j: float | None
     backhaul_payloads: int
     backhaul_bits: int

@@ -19,7 +19,7 @@ class Mark(TypedDict):
 
     columns: list[str]
     size: int
-    """In bytes, with those columns alone."""
+    """The size in bytes, with those columns alone."""
     tail: str
     """A hash of the last bytes, which any edit that moves them changes, such as a spreadsheet's."""
 

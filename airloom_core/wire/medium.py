@@ -16,7 +16,7 @@ from airloom_core.channel.analog import add_noise, two_hop_snr
 from airloom_core.links.catalogue import KEY, build_link
 from airloom_core.needs import Feature
 from airloom_core.randomness import Purpose, generator
-from airloom_core.rows import GRANT, REPORT, Grant, Received, join_rows
+from airloom_core.rows import GRANT, REPORT, Grant, UploadBatch, join_rows
 from airloom_core.scenario.schema import Scenario
 from airloom_core.user_calls import calling
 from airloom_core.wire import airloom_pb2 as pb
@@ -24,7 +24,7 @@ from airloom_core.wire.chunks import CHUNK_BYTES
 from airloom_core.wire.gate import Gate
 from airloom_core.wire.packing import read_frame
 
-Arrival = Callable[[], Received]
+Arrival = Callable[[], UploadBatch]
 """A frame on its way through the medium; call it once for what was received.
 
 Small payloads are worked on by the caller, as threads that each hold the GIL for microseconds only slow one another.
@@ -53,7 +53,7 @@ class Medium:
         self._link = build_link(scenario)
         self._exact = Feature.BITS in self._link.gives
         self._summing = threading.Lock()
-        self._waiting: dict[int, tuple[Received, list[Array]]] = {}
+        self._waiting: dict[int, tuple[UploadBatch, list[Array]]] = {}
         self._next_summand = 0
         self._sums: Float32Array | None = None
         """Two rows: the signals as the channel leaves them, and as they were meant to arrive."""
@@ -75,13 +75,13 @@ class Medium:
         if len(admitted) < len(reports):
             reports = reports[admitted]
             payloads = [payloads[upload] for upload in admitted]
-        arrival = partial(self._receive, message.epoch, Received(grants, reports, payloads))
+        arrival = partial(self._receive, message.epoch, UploadBatch(grants, reports, payloads))
         if grants["values"][0] < _VALUES_WORTH_A_THREAD:
             return arrival
         received = arrival()
         return lambda: received
 
-    def _receive(self, epoch: int, received: Received) -> Received:
+    def _receive(self, epoch: int, received: UploadBatch) -> UploadBatch:
         grants, reports, payloads = received
         sent = payloads.copy()
         if not self._exact:
@@ -94,12 +94,12 @@ class Medium:
                     payloads[row] = self._backhaul(grant, reports[row], payloads[row])
         if not grants["sum_size"].any():
             return received
-        summed: list[Received] = []
+        summed: list[UploadBatch] = []
         with self._summing:
             for n in range(len(grants)) if epoch == self.gate.epoch else ():
-                upload = Received(grants[n : n + 1], reports[n : n + 1], payloads[n : n + 1])
+                upload = UploadBatch(grants[n : n + 1], reports[n : n + 1], payloads[n : n + 1])
                 summed += self._superpose(upload, sent[n])
-        return Received(
+        return UploadBatch(
             join_rows([each.grants for each in summed], GRANT),
             join_rows([each.reports for each in summed], REPORT),
             [each.payloads[0] for each in summed],
@@ -135,7 +135,7 @@ class Medium:
         rng = generator(self._scenario.seed, purpose, device, grant.round, grant.slot)
         return add_noise(values, snr, rng)
 
-    def _superpose(self, upload: Received, sent: list[Array]) -> list[Received]:
+    def _superpose(self, upload: UploadBatch, sent: list[Array]) -> list[UploadBatch]:
         """Add signals up in the order of their grants. Only the last upload keeps a payload: the noisy sum."""
         grant = Grant._make(upload.grants.item())
         if not grant.sum_size or (grant.station and not self._at_uav):

@@ -12,7 +12,7 @@ from ap_server.engine.decoding import Update
 
 
 def station_of(update: Update) -> int:
-    """Under `relay.mode = "aggregate"`, where only the base station's devices are heard one by one."""
+    """The station that an update came through, if UAVs aggregate. A single device's came to the base station."""
     return -1 - update.device if update.device < 0 else 0
 
 
@@ -45,11 +45,11 @@ class EdgeMeans:
         stations = transfers["station"][rows]
         self._totals = np.bincount(stations, weights[rows])
         places, sizes = places_in_sums(stations, stations > 0)
+        edge_weight = (weights * factors)[rows] / np.maximum(self._totals[stations], np.finfo(float).tiny)
         self.grant_columns: dict[str, Any] = {
             "edge_index": places,
             "edge_size": sizes,
-            "edge_weight": (weights * factors)[rows]
-            / np.maximum(self._totals[stations], np.finfo(float).tiny),
+            "edge_weight": edge_weight,
         }
 
     def updates(self, rows: IntArray, reports: Array, payloads: list[list[Array]]) -> Iterator[Update]:
@@ -64,15 +64,14 @@ class EdgeMeans:
             elif weight := float(self._weights[own & (status == Status.DELIVERED)].sum()):
                 yield Update(-1 - station, payloads[place][0] * float(self._totals[station] / weight), weight)
 
-    def heard(self) -> IntArray:
+    def contributors(self) -> IntArray:
         used = self.averaged & (self._transfers["status"] == Status.DELIVERED) & (self._weights > 0)
         return self._transfers["device"].compress(used)
 
 
 def weights_of_copies(transfers: Array, weights: FloatArray, maximal_ratio: bool) -> FloatArray:
     """Each device's weight, shared among its delivered copies as the AP would combine them."""
-    shares = (transfers["status"] == Status.DELIVERED) * (
-        transfers["inverse_variance"] if maximal_ratio else 1.0
-    )
+    delivered = transfers["status"] == Status.DELIVERED
+    shares = delivered * (transfers["inverse_variance"] if maximal_ratio else 1.0)
     totals = np.bincount(transfers["device"], shares)[transfers["device"]]
     return np.asarray(weights * shares / np.maximum(totals, np.finfo(float).tiny))

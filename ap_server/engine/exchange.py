@@ -11,7 +11,7 @@ import numpy as np
 
 from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.errors import RunFailed
-from airloom_core.rows import REPORT, Grant, Received
+from airloom_core.rows import REPORT, Grant, UploadBatch
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
 from airloom_core.wire.medium import Medium
@@ -53,7 +53,7 @@ class _Request:
         self.refill_at = max(self.window // 2, min(2 * hosts, self.window) - 1)
         """With no more than this many grants open, further ones go out, so that no host runs dry."""
 
-    def keep(self, received: Received) -> None:
+    def keep(self, received: UploadBatch) -> None:
         rows = received.reports["ticket"] - self.first_ticket
         if len(rows) and rows[0] >= 0:  # an earlier epoch's frame may still have been in the inbox
             self.reports[rows] = received.reports

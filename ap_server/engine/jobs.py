@@ -24,7 +24,7 @@ class Job(NamedTuple):
     cpu_hz: float = 0.0
     samples: float = 0.0
     seconds: float = 0.0
-    """These four are the columns of `meter.Computing`."""
+    """This and the three fields above are the columns of `meter.Computing`."""
     began_s: float = 0.0
     steps: int = 0
     weight: float = 0.0

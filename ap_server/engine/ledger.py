@@ -19,17 +19,19 @@ _UNUSED = len(STATUS_WORDS)
 
 
 class Reported(NamedTuple):
-    """Of each job of a buffered round."""
+    """The staleness and the reported losses of each job of a buffered round."""
 
     staleness: IntArray
     loss: FloatArray
     loss_rms: FloatArray
 
 
-def outcome_of(timeline: Timeline, costs: Costs, devices: IntArray, heard: IntArray, end_s: float) -> Outcome:
+def outcome_of(
+    timeline: Timeline, costs: Costs, devices: IntArray, contributors: IntArray, end_s: float
+) -> Outcome:
     count = len(costs.compute_s)
     delivered, arrival_s = np.zeros(count, bool), np.full(count, math.nan)
-    delivered[heard] = True
+    delivered[contributors] = True
     for transfers in timeline.transfers.values():
         arrival_s[transfers["device"]] = ends_s(transfers)
     arrival_s[~delivered] = math.nan
@@ -56,7 +58,7 @@ def outcome_of_jobs(
     used: BoolArray,
     reported: Reported,
 ) -> Outcome:
-    """Of a buffered round. A device that has delivered twice in it has the costs of both, and the rest of its last."""
+    """A buffered round's outcome. A device that delivered twice has both jobs' costs, and all else from the last."""
     count, devices = len(context.samples), jobs["device"]
 
     def for_every_device(values: Array | bool, otherwise: float | bool) -> Array:

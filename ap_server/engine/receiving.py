@@ -83,7 +83,7 @@ class Reception:
     def contributors(self) -> IntArray:
         """The devices whose payload was used."""
         contributors = np.array(self.decoder.contributors, np.int64)
-        return np.union1d(contributors, self._edges.heard()) if self._edges else contributors
+        return np.union1d(contributors, self._edges.contributors()) if self._edges else contributors
 
     def _scaled(self, rows: IntArray, updates: list[Update], factors: FloatArray) -> Iterator[Update]:
         used = rows[(self._transfers["status"][rows] == Status.DELIVERED) & (self._weights[rows] > 0)]

@@ -61,7 +61,7 @@ class SharedBand:
         self._total_hz = self._channel.total_bandwidth_hz or math.inf
         self.now_s = 0.0
         self.uploads = np.zeros(0, _ONGOING_UPLOAD)
-        """Those that have not ended, in the order in which they are ready."""
+        """The uploads that have not ended, in the order in which they are ready."""
 
     def add(self, uploads: Uploads, transfers: Array) -> None:
         """Take on the uploads that can be sent. `transfers` has a row for each of them, with its bits."""

@@ -26,7 +26,7 @@ ROUTE_WORDS = [route_of(station) for station in range(1 + MAX_UAVS)]
 
 @dataclass
 class Timeline:
-    """Arrays have an entry for every device."""
+    """The state of one round as it is played. Arrays have an entry for every device."""
 
     round: int
     start_s: float
@@ -44,7 +44,7 @@ class Timeline:
     """What each device's grants must say of the model that it works from."""
     computing: list[Array] = field(default_factory=list)
     transfers: dict[str, Array] = field(default_factory=dict)
-    """By their payload."""
+    """The round's transfers, by the name of their payload."""
     reported: list[int] = field(default_factory=list)
     """The devices that were asked for a report ahead of their payload."""
     logged: dict[str, float] = field(default_factory=dict)
@@ -87,9 +87,8 @@ class Timeline:
 def drain_batteries(world: World, spent: Costs | FloatArray) -> None:
     """`spent` is the costs, or the joules, of every device."""
     if world.has_batteries:
-        left_j = world.batteries.devices_j - (
-            spent.compute_j + spent.radio_j if isinstance(spent, Costs) else spent
-        )
+        spent_j = spent.compute_j + spent.radio_j if isinstance(spent, Costs) else spent
+        left_j = world.batteries.devices_j - spent_j
         world.batteries.devices_j = np.where(left_j < ROUNDING * world.batteries.devices_j, 0.0, left_j)
 
 
@@ -115,7 +114,7 @@ def rows_of(
             values
         )
         route, word, block = ROUTE_WORDS[station], STATUS_WORDS[status], None if block == NONE else block
-        if start_s != start_s:
+        if start_s != start_s:  # NaN: it was never sent
             unsent.append((round, device, payload, route, word, block, *_UNSENT))
             continue
         copy = copy + 1 if copies and device == last else 0

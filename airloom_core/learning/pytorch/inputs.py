@@ -24,7 +24,7 @@ Form = Callable[[Tensor], Any]
 @dataclass(frozen=True)
 class OneTensor:
     shape: tuple[int, ...]
-    """Of one row."""
+    """The shape of one row."""
     dtype: str = "float32"
     moves_channels: bool = False
     """Whether rows are stored as (height, width, channels), and `shape` is (channels, height, width)."""

@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 
 def multiply_adds(forward: Callable[[], Tensor], parameters: Sequence[Tensor]) -> float:
-    """Those of the matrix products and convolutions in `forward`, and in its gradient."""
+    """The multiply-adds of the matrix products and convolutions in `forward`, and in its gradient."""
     aten = torch.ops.aten
     formulas = {aten.mv: _vector_product, aten.convolution_backward: _convolution_gradient}
     counter = FlopCounterMode(display=False, custom_mapping=formulas)

@@ -17,10 +17,10 @@ from airloom_core.learning.pytorch.model import TorchModel
 from airloom_core.learning.pytorch.steps import Stepper
 
 _LARGEST_MODEL = 2_000_000
-"""In parameters, frozen ones included."""
+"""The size is in parameters, frozen ones included."""
 MOST_DEVICES = 32
 MOST_ROWS = 4096
-"""In one step of all the devices together."""
+"""The most rows in one step of all the devices together."""
 
 
 def suits(model: TorchModel, work: LocalWork) -> bool:

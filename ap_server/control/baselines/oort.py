@@ -88,5 +88,5 @@ def scores(utility: FloatArray, last_used: FloatArray, round: int) -> FloatArray
 
 
 def draw(devices: IntArray, weights: FloatArray, count: int, rng: np.random.Generator) -> IntArray:
-    """Without repeats, each in proportion to its weight: the first arrivals of a race at these rates."""
+    """Draw without repeats, in proportion to weight, as the earliest of exponential times with these rates."""
     return devices[np.argsort(-weights / rng.exponential(size=len(devices)), kind="stable")[:count]]

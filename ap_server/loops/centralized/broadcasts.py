@@ -23,7 +23,7 @@ class Sent:
     received: IntArray
     """How many of the messages each device has."""
     class_sums: FloatArray
-    """Of the samples that the AP has received."""
+    """The sums, by class, of the samples that the AP has received."""
     class_counts: IntArray
     messages: list[Array] = field(default_factory=list)
     exact: Float32Array | None = None

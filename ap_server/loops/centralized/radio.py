@@ -146,14 +146,12 @@ class SampleRadio:
 
     def receive(self, wanted: Wanted) -> Copy:
         """Spend a block on the sample."""
-        if (
-            self._granted and self._granted[-1] != wanted
-        ):  # a device broke its sample off, so these grants are void
+        if self._granted and self._granted[-1] != wanted:
+            # A device has stopped sending its sample early, so the grants that are still open are void.
             list(islice(self._coming, len(self._granted)))
             self._granted = []
-        if (
-            wanted.item == NONE and not self._context.air.ignores_time
-        ):  # the channel is that of after the choice
+        if wanted.item == NONE and not self._context.air.ignores_time:
+            # Choosing a sample takes time, and the sample meets the channel as it is afterwards.
             (chosen,) = self._context.exchange.fetch(
                 new_grants(np.array([wanted.device]), label=wanted.label, side_only=True)
             )
@@ -164,13 +162,12 @@ class SampleRadio:
         self._granted.pop()
         transfer, report, payload = next(self._coming)
         self._compute(wanted.device, report.processed)
-        self._send(
-            transfer, report, sound=is_vector(payload, self._values) and bool(np.isfinite(payload[0]).all())
-        )
+        is_well_formed = is_vector(payload, self._values) and bool(np.isfinite(payload[0]).all())
+        self._send(transfer, report, is_well_formed=is_well_formed)
         values = None if transfer["status"][0] else payload[0]
         return Copy(values, report.inverse_variance, report.item, report.label)
 
-    def _send(self, transfer: Array, report: Report, *, sound: bool) -> None:
+    def _send(self, transfer: Array, report: Report, *, is_well_formed: bool) -> None:
         row, clock = self._row, self._clock
         transfer["start_s"], transfer["snr"] = clock.now_s, report.inverse_variance
         clock.now_s = clock.now_s + self._block_s + float(transfer["delay_s"][0])
@@ -181,7 +178,7 @@ class SampleRadio:
             stop_devices(
                 transfer, self._world.leaves_s(devices, self._start_s), self._left_j(devices), np.inf
             )
-        if not (sound or transfer["status"][0]):
+        if not (is_well_formed or transfer["status"][0]):
             transfer["status"] = Status.REJECTED
             row.rejected += 1
         self._transfers.append(transfer)
