@@ -95,7 +95,8 @@ class Run:
         self._scenario, self._folder, self._roster, self._exchange = scenario, folder, roster, exchange
         self._emit, self._listeners, self._episode = emit, listeners, episode
         self._origin = time.monotonic()
-        self._last, self._progress = RoundRow(), _Progress()
+        self._last = RoundRow()
+        self._progress = _Progress()
         self._loop: Loop | None = None
         self._furthest_round = 0
         self._setbacks_s: list[float] = []
@@ -155,9 +156,8 @@ class Run:
 
     def summary(self, status: str, error: Exception | None) -> dict[str, Any]:
         """Write the model as it stands, and say what the run came to."""
-        if (
-            self._loop is None or self._last.round < self._furthest_round
-        ):  # an earlier attempt's records stand
+        if self._loop is None or self._last.round < self._furthest_round:
+            # An earlier attempt got further, so its records give the summary.
             return summary_as_left(self._folder, self._scenario, error)
         last = replace(self._last, accuracy=self._progress.accuracy, loss=self._progress.loss)
         summary = summarise(self._scenario, status, last, str(error) if error else None)
@@ -175,7 +175,8 @@ class Run:
 
     def _wait_for_nodes(self, cause: str) -> None:
         wait_s = self._scenario.recovery.wait_s
-        give_up, left_s = time.monotonic() + wait_s, 0.0
+        give_up = time.monotonic() + wait_s
+        left_s = 0.0
         while names := [seat.name for seat in self._exchange.missing(left_s)]:
             self._emit("missing", names=names)
             if (left_s := give_up - time.monotonic()) <= 0:
@@ -227,9 +228,8 @@ class Run:
         )
         if scenario.loop == "centralized":
             return CentralizedLoop(context, self._roster.class_counts())
-        return (BufferedLoop if scenario.buffer else FederatedLoop)(
-            context, self._episode or build_policy(scenario)
-        )
+        loop_class = BufferedLoop if scenario.buffer else FederatedLoop
+        return loop_class(context, self._episode or build_policy(scenario))
 
     def _parts(self, loop: Loop) -> dict[str, object]:
         world = {
@@ -255,7 +255,8 @@ class Run:
         every_s = self._scenario.recovery.checkpoint_every_s
         next_checkpoint = 0.0 if checkpoint_first else time.monotonic() + every_s
         uavs = UavLedger(loop.context) if self._scenario.uses_relay else None
-        next_progress, done = 0.0, loop.fraction_done(self._last)
+        next_progress = 0.0
+        done = loop.fraction_done(self._last)
         while done < 1:
             with np.errstate(all="ignore"):  # the loops check what is not finite
                 row, transmissions = loop.play_round(self._last)
@@ -263,13 +264,17 @@ class Run:
             if pacer:
                 pacer.wait_until(row.virtual_time_s)
             now = time.monotonic()
-            row.energy_j, row.wall_time_s = row.compute_energy_j + row.radio_energy_j, now - self._origin
+            row.energy_j = row.compute_energy_j + row.radio_energy_j
+            row.wall_time_s = now - self._origin
             records.add_round(row, transmissions, uav_rows, self._world.batteries.devices_j)
-            self._last, progress, done = row, self._progress, loop.fraction_done(row)
+            self._last = row
+            progress = self._progress
+            done = loop.fraction_done(row)
             if row.loss is not None:
                 progress.accuracy, progress.loss = row.accuracy, row.loss
             if row.round > self._furthest_round:
-                self._furthest_round, self._setbacks_s = row.round, []
+                self._furthest_round = row.round
+                self._setbacks_s = []
             if now >= next_progress or done == 1:
                 self._emit(
                     "progress", round=row.round, fraction=done, accuracy=progress.accuracy, loss=progress.loss
@@ -281,7 +286,9 @@ class Run:
 
     def _checkpoint(self, loop: Loop, records: Records) -> None:
         self._progress.row = asdict(self._last)
-        path, identity, marks = self._folder.checkpoint, self._identity.stored(), records.sync()
+        path = self._folder.checkpoint
+        identity = self._identity.stored()
+        marks = records.sync()
         if unkept := self._footprint.changes(self._users_parts(loop)):
             Checkpoint(unkept=unkept).save(path, identity)
             return

@@ -25,7 +25,8 @@ def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
             raise BadInput(f"{assignment!r} gives no values; write KEY=A,B,C, such as channel.snr_db=0,10,20")
         if key in grid:
             raise BadInput(f"{key}: it is given twice; list all its values at once")
-        parts, depth = [""], 0
+        parts = [""]
+        depth = 0
         for token in _TOKENS.findall(text):
             depth += (token in ("[", "{")) - (token in ("]", "}"))
             if token == "," and not depth:

@@ -36,8 +36,11 @@ class Tail:
 
     def __init__(self, path: Path, columns: Mapping[str, str]) -> None:
         """`columns` gives each wanted one's NumPy type. An empty NUMBER is NaN."""
-        self._path, self._columns, self._offset = path, columns, 0
-        self._header, self._lines = b"", 0
+        self._path = path
+        self._columns = columns
+        self._offset = 0
+        self._header = b""
+        self._lines = 0
         self.dtype = np.dtype(list(columns.items()))
 
     def batches(self) -> Iterator[Array]:
@@ -51,7 +54,8 @@ class Tail:
                 if header != self._header:  # the table is new, or has gained a column
                     for _ in range(self._lines):
                         file.readline()
-                    self._header, self._offset = header, file.tell()
+                    self._header = header
+                    self._offset = file.tell()
                 size = os.fstat(file.fileno()).st_size
                 while self._offset < size:
                     file.seek(self._offset)
@@ -134,7 +138,8 @@ def read_frame(folder: Path, name: str) -> "DataFrame":
     """A whole table, with every number exactly as it was recorded, and users' text as they gave it."""
     import pandas
 
-    path, words = folder / f"{name}.csv", dict.fromkeys(("status", "payload", "route"), "category")
+    path = folder / f"{name}.csv"
+    words = dict.fromkeys(("status", "payload", "route"), "category")
     is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)  # and it deprecates the option
     try:
         table = pandas.read_csv(

@@ -33,11 +33,13 @@ def find(path: Path, mark: Mark) -> int | None:
                 return mark["size"] if _tail(file, mark["size"]) == mark["tail"] else None
             places = [header.index(column) for column in mark["columns"]]
             file.seek(0)
-            size, tail = 0, b""
+            size = 0
+            tail = b""
             while size < mark["size"]:
                 cells = from_line(file.readline())
                 line = to_lines([[cells[place] for place in places]])
-                size, tail = size + len(line), (tail + line)[-_TAIL_BYTES:]
+                size = size + len(line)
+                tail = (tail + line)[-_TAIL_BYTES:]
             return file.tell() if xxh3_64_hexdigest(tail) == mark["tail"] else None
     except (FileNotFoundError, ValueError, IndexError):
         return None
@@ -65,7 +67,8 @@ class TableWriter:
         If the run `replays`, the rows after that stay, and each appended row must equal the one in its place.
         Otherwise they are dropped.
         """
-        self._path, self._fixed = path, list(columns)
+        self._path = path
+        self._fixed = list(columns)
         self._file = path.open("a+b", buffering=0)
         with path.open("rb") as file:
             header = next(_whole_lines(file), b"") if mark or replays else b""

@@ -44,7 +44,8 @@ class Gate:
                 *self._open,
                 *zip(tickets, grants["device"][len(self._open) :].tolist(), senders, strict=True),
             ]
-            self._grants, self._open = grants, dict(zip(keys, range(len(keys)), strict=True))
+            self._grants = grants
+            self._open = dict(zip(keys, range(len(keys)), strict=True))
             self.newest_ticket = tickets[-1]
             self._changed.notify_all()
 

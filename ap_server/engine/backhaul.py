@@ -49,7 +49,8 @@ class Backhaul:
         airtime_s = np.maximum(np.minimum(payloads["end_s"], time_s) - payloads["start_s"], 0)
         self.payloads = payloads[~over]
         self.payloads["start_s"] = np.maximum(self.payloads["start_s"], time_s)
-        uavs, count = payloads["uav"], self._scenario.uav_count
+        uavs = payloads["uav"]
+        count = self._scenario.uav_count
         return tuple(np.bincount(uavs, values, count) for values in (bits > 0, bits, airtime_s))  # type: ignore[return-value]
 
     def give_up(self, time_s: float) -> None:
@@ -65,7 +66,8 @@ class Backhaul:
             ready_s = (transfers["start_s"] + transfers["airtime_s"])[rows]
             bits = np.where(transfers["bits"][rows] > 0, transfers["bits"][rows], 32 * values)
             if transfers["summed"][rows].all():
-                ready_s, bits = ready_s.max(keepdims=True), bits[:1]
+                ready_s = ready_s.max(keepdims=True)
+                bits = bits[:1]
             through_s = self._send(station, round, ready_s, bits)
             if self.takes_time:
                 self._hold(transfers, rows, through_s - ready_s)
@@ -73,7 +75,8 @@ class Backhaul:
     def send_means(self, transfers: Array, round: int, values: int, cut_off_s: float) -> None:
         """Each UAV waits for the last of its devices, but only while its model can still arrive by `cut_off_s`."""
         for station, _ in _relayed(transfers):
-            own, last_s = transfers["station"] == station, cut_off_s
+            own = transfers["station"] == station
+            last_s = cut_off_s
             if self.takes_time and cut_off_s < math.inf:
                 times_s = np.array([np.nanmin(transfers["start_s"][own]), cut_off_s])
                 last_s -= 32 * values / float(self._rate(station, round, times_s).min())
@@ -111,7 +114,8 @@ class Backhaul:
 
     def _send(self, station: int, round: int, ready_s: FloatArray, bits: IntArray) -> FloatArray:
         """When each of one UAV's payloads is through; infinite if it never is."""
-        uav, new = station - 1, np.zeros(len(bits), _PAYLOAD)
+        uav = station - 1
+        new = np.zeros(len(bits), _PAYLOAD)
         new["uav"], new["start_s"], new["end_s"], new["bits"] = uav, ready_s, ready_s, bits
         if self.takes_time:
             order = np.argsort(ready_s, kind="stable")
@@ -148,4 +152,5 @@ def _relayed(transfers: Array) -> Iterator[tuple[int, IntArray]]:
 
 def _stop(payloads: Array, time_s: float) -> None:
     late = payloads["end_s"] > time_s * (1 + ROUNDING)
-    payloads["bits"][late], payloads["end_s"][late] = 0, time_s
+    payloads["bits"][late] = 0
+    payloads["end_s"][late] = time_s

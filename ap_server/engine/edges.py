@@ -21,7 +21,8 @@ def places_in_sums(stations: IntArray, summed: BoolArray) -> tuple[IntArray, Int
     places, sizes = np.zeros((2, len(stations)), np.int64)
     for station in np.flatnonzero(np.bincount(stations[summed])).tolist():
         own = np.flatnonzero(summed & (stations == station))
-        places[own], sizes[own] = np.arange(len(own)), len(own)
+        places[own] = np.arange(len(own))
+        sizes[own] = len(own)
     return places, sizes
 
 
@@ -54,7 +55,8 @@ class EdgeMeans:
 
     def updates(self, rows: IntArray, reports: Array, payloads: list[list[Array]]) -> Iterator[Update]:
         """The means that are complete once the transfers `rows` have come. Only averaged ones count."""
-        averaged, status = self.averaged[rows], self._transfers["status"]
+        averaged = self.averaged[rows]
+        status = self._transfers["status"]
         status[rows[averaged & reports["malformed"]]] = Status.REJECTED
         for place in [place for place, payload in enumerate(payloads) if payload and averaged[place]]:
             station = int(self._transfers["station"][rows[place]])

@@ -30,7 +30,8 @@ def outcome_of(
     timeline: Timeline, costs: Costs, devices: IntArray, contributors: IntArray, end_s: float
 ) -> Outcome:
     count = len(costs.compute_s)
-    delivered, arrival_s = np.zeros(count, bool), np.full(count, math.nan)
+    delivered = np.zeros(count, bool)
+    arrival_s = np.full(count, math.nan)
     delivered[contributors] = True
     for transfers in timeline.transfers.values():
         arrival_s[transfers["device"]] = ends_s(transfers)
@@ -59,7 +60,8 @@ def outcome_of_jobs(
     reported: Reported,
 ) -> Outcome:
     """A buffered round's outcome. A device that delivered twice has both jobs' costs, and all else from the last."""
-    count, devices = len(context.samples), jobs["device"]
+    count = len(context.samples)
+    devices = jobs["device"]
 
     def for_every_device(values: Array | bool, otherwise: float | bool) -> Array:
         spread = np.full(count, otherwise)
@@ -106,7 +108,8 @@ class DeviceLedger:
     """Writes a row for each device that had orders, or that computed without any."""
 
     def __init__(self, context: Context) -> None:
-        self._world, self._table = context.world, context.records.table("devices", DeviceRow._fields)
+        self._world = context.world
+        self._table = context.records.table("devices", DeviceRow._fields)
 
     def add(
         self, timeline: Timeline, orders: Orders, outcome: Outcome, transfers: Array, began_s: FloatArray
@@ -124,7 +127,8 @@ class DeviceLedger:
         ]
         if np.count_nonzero(outcome.compute_s) > np.count_nonzero(outcome.compute_s[devices]):
             others = np.setdiff1d(np.flatnonzero(outcome.compute_s), devices)
-            devices, given = np.append(devices, others), [column + [None] * len(others) for column in given]
+            devices = np.append(devices, others)
+            given = [column + [None] * len(others) for column in given]
         costs = Costs(
             outcome.compute_s[devices],
             outcome.radio_s[devices],

@@ -61,10 +61,8 @@ class Phase:
     def assign(self, orders: Orders) -> None:
         """Set the work of the devices that have not done it yet. A device is out of reach once its UAV is out."""
         if self._timeline.devices_may_stop:
-            leaves_s, empty_s = (
-                self._timeline.leaves_s,
-                np.append(math.inf, self._context.world.flights.empty_s),
-            )
+            leaves_s = self._timeline.leaves_s
+            empty_s = np.append(math.inf, self._context.world.flights.empty_s)
             leaves_s[orders.devices] = np.minimum(leaves_s[orders.devices], empty_s[orders.station])
         if self._reported[orders.devices].any():
             orders = orders.only(~self._reported[orders.devices])

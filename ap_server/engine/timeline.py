@@ -58,7 +58,8 @@ class Timeline:
         )
         may_stop = world.has_batteries or not world.everyone_stays or world.flights.empty_s.min() < math.inf
         loss, loss_rms = np.full((2, count), math.nan)
-        ready_s, staleness = np.full(count, start_s), np.zeros(count, np.int64)
+        ready_s = np.full(count, start_s)
+        staleness = np.zeros(count, np.int64)
         return cls(round, start_s, ready_s, leaves_s, bool(may_stop), loss, loss_rms, staleness)
 
     def all_transfers(self) -> Array:
@@ -107,13 +108,16 @@ def rows_of(
     """
     unsent: list[Row] = []
     sent: list[Row] = []
-    last, copy = NONE, 0
+    last = NONE
+    copy = 0
     ages = [0] * len(transfers) if staleness is None else staleness.tolist()
     for values, age in zip(transfers[_COLUMNS].tolist(), ages, strict=True):
         device, station, status, block, snr, bits, again, start_s, airtime_s, delay_s, power_w, band_hz = (
             values
         )
-        route, word, block = ROUTE_WORDS[station], STATUS_WORDS[status], None if block == NONE else block
+        route = ROUTE_WORDS[station]
+        word = STATUS_WORDS[status]
+        block = None if block == NONE else block
         if start_s != start_s:  # NaN: it was never sent
             unsent.append((round, device, payload, route, word, block, *_UNSENT))
             continue

@@ -6,7 +6,8 @@ from ap_server.engine.context import Context
 
 class UavLedger:
     def __init__(self, context: Context) -> None:
-        self._context, self._table = context, context.records.table("uavs", UavRow._fields)
+        self._context = context
+        self._table = context.records.table("uavs", UavRow._fields)
 
     def add(self, row: RoundRow, last: RoundRow) -> list[UavRow]:
         flights, power_w = self._context.world.flights, self._context.scenario.relay.backhaul_power_w
@@ -15,7 +16,8 @@ class UavLedger:
             before_j = float(flights.take_spent_j(last.virtual_time_s).sum())
         spent_j = flights.take_spent_j(row.virtual_time_s).tolist()
         row.propulsion_energy_j = before_j + sum(spent_j)
-        places_m, batteries_j = flights.positions(row.virtual_time_s).tolist(), flights.battery_j.tolist()
+        places_m = flights.positions(row.virtual_time_s).tolist()
+        batteries_j = flights.battery_j.tolist()
         sent = zip(
             *(totals.tolist() for totals in self._context.backhaul.take_totals(row.virtual_time_s)),
             strict=True,

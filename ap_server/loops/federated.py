@@ -252,7 +252,9 @@ class FederatedLoop(Loop):
 
     def _average_edges(self, row: RoundRow, orders: Orders, contributors: IntArray) -> None:
         """Every `edge_rounds` rounds, and in the last, each UAV that is not out sends its model on."""
-        context, edges, row.delivered = self.context, self._edges, len(contributors)
+        context = self.context
+        edges = self._edges
+        row.delivered = len(contributors)
         row.status = "edge" if contributors.size else row.status
         row.virtual_time_s = now_s = context.events.now_s
         if row.round % self.scenario.relay.edge_rounds and self.fraction_done(row) < 1:

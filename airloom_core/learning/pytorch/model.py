@@ -58,15 +58,15 @@ class TorchModel(Model):
         self, module: nn.Module, data: Shape, settings: ModelSettings, log_variances: bool = False
     ) -> None:
         assert data.examples is not None
-        self.module, self.device = module.cpu().float(), torch.device("cpu")
-        self.outputs, examples = Outputs(module, data), data.examples.features()
+        self.module = module.cpu().float()
+        self.device = torch.device("cpu")
+        self.outputs = Outputs(module, data)
+        examples = data.examples.features()
         self._parts = data.parts
         self.own_loop: OwnLoop | None = None
         self._examples = torch.from_numpy(examples)
-        forms, may_mix = (
-            inputs.forms(module, data, settings.input_shape, examples),
-            bool(settings.evaluation_batch),
-        )
+        forms = inputs.forms(module, data, settings.input_shape, examples)
+        may_mix = bool(settings.evaluation_batch)
         self.form = trial.choose_form(module, self.outputs, forms, self._examples, may_mix=may_mix)
         self._layout: AbstractContextManager[Any] = nullcontext()
         self._is_training: bool | None = None
@@ -92,7 +92,8 @@ class TorchModel(Model):
         self.own_loop = OwnLoop(training, self.form, self._parts)
 
     def move_to(self, device: torch.device) -> None:
-        self.device, self._evaluated = device, None
+        self.device = device
+        self._evaluated = None
         self.weights.move_to(device)
 
     @contextmanager
@@ -111,7 +112,8 @@ class TorchModel(Model):
         from airloom_core.learning.pytorch.operations import multiply_adds
 
         self._load(self.weights.initial)
-        rows, parameters = len(self._examples), self.weights.parameters
+        rows = len(self._examples)
+        parameters = self.weights.parameters
         with seeded(0):
             count = multiply_adds(lambda: self._try(training=True), parameters)
         # The counter leaves out what acts value by value, such as biases and gains.

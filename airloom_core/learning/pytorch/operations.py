@@ -17,7 +17,8 @@ def multiply_adds(forward: Callable[[], Tensor], parameters: Sequence[Tensor]) -
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     # The counter cannot see into the fused kernels of recurrent and attention layers.
     mkldnn: Any = torch.backends.mkldnn
-    fused, mkldnn.enabled = mkldnn.enabled, False
+    fused = mkldnn.enabled
+    mkldnn.enabled = False
     try:
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), counter:
             torch.autograd.backward(forward().sum())

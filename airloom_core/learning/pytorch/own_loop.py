@@ -76,7 +76,8 @@ class _Rows(Dataset[Any]):
 
     def _batch(self, rows: Sequence[int]) -> Any:
         self.taken += len(rows)
-        chosen, parts = np.array(rows), self._parts
+        chosen = np.array(rows)
+        parts = self._parts
         features = torch.from_numpy(self._shard.draw(chosen, self._rng)).to(self._device)
         labels = torch.from_numpy(self._shard.labels[chosen]).to(self._device)
         if parts is None:

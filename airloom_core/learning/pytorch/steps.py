@@ -39,7 +39,9 @@ class Stepper:
 
     def _with_terms(self, place: int, slope: Tensor) -> Tensor:
         """The slope with the penalty, the proximal term and the correction. Slopes may share their memory."""
-        work, parameter, slope = self._work, self._parameters[place], slope.to_dense()
+        work = self._work
+        parameter = self._parameters[place]
+        slope = slope.to_dense()
         if work.l2:
             slope = slope.add(parameter, alpha=work.l2)
         if work.proximal:

@@ -39,7 +39,9 @@ def train_together(
     model: TorchModel, weights: Float32Array, shards: Sequence[Samples], works: Sequence[LocalWork]
 ) -> list[Float32Array]:
     """What `model.train` gives for each device, but for rounding and for the module's own random draws."""
-    module, count, names = model.load(weights).train(), len(shards), model.weights.names
+    module = model.load(weights).train()
+    count = len(shards)
+    names = model.weights.names
 
     def copies(values: Tensor) -> Tensor:
         return values.detach().expand(count, *values.shape).clone()

@@ -18,7 +18,9 @@ def choose_form(
     module: nn.Module, outputs: Outputs, forms: Sequence[Form], rows: Tensor, *, may_mix: bool
 ) -> Form:
     """The first form that the module takes, and in which the rows of a batch do not affect each other."""
-    name, failures, mixing = type(module).__name__, [], []
+    name = type(module).__name__
+    failures = []
+    mixing = []
     is_lazy = any(map(nn.parameter.is_lazy, itertools.chain(module.parameters(), module.buffers())))
     for form in forms:
         try:

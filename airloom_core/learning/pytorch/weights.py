@@ -87,7 +87,8 @@ class Weights:
         """Give the module these weights, and leave nothing of the last device's turn."""
         self._memory.copy_(torch.from_numpy(np.require(weights[: self.trained], requirements=["C", "W"])))
         for parameter, view in zip(self.parameters, self._views, strict=True):
-            parameter.data, parameter.grad = view, None
+            parameter.data = view
+            parameter.grad = None
             parameter.requires_grad_()
         start = self.trained
         for name, built in self._built.items():

@@ -41,8 +41,10 @@ class Broadcasts:
     """
 
     def __init__(self, context: Context) -> None:
-        scenario, shape = context.scenario, Shape.of(context.dataset)
-        self._context, self._uses = context, shape.features
+        scenario = context.scenario
+        shape = Shape.of(context.dataset)
+        self._context = context
+        self._uses = shape.features
         self.charged = bool(CHARGES_BROADCASTS.holds(scenario))
         coded = self.charged and scenario.allocation.broadcast_coding == "changes"
         self._known = KnownModel(context.model, shape, scenario.seed) if coded else None
@@ -87,13 +89,15 @@ class Broadcasts:
         while left > 0:
             sent.blocks += 1
             yield
-            left, block = left - float(self._capacity_bits(np.array([device]), block)[0]), block + 1
+            left = left - float(self._capacity_bits(np.array([device]), block)[0])
+            block = block + 1
         sent.received[device] = len(sent.messages)
         sent.bits += lacking
 
     def announce(self) -> None:
         """Hosts get all the messages so far, as one that has been restarted remembers none."""
-        task, messages = pb.Task(kind=pb.Task.SAMPLE, round=self.sent.count), self.sent.messages
+        task = pb.Task(kind=pb.Task.SAMPLE, round=self.sent.count)
+        messages = self.sent.messages
         if self._known and messages:
             for message in messages[self._known.messages :]:
                 self._known.read(message)
@@ -108,10 +112,8 @@ class Broadcasts:
 
     def _centres(self) -> FloatArray:
         """The mean sample; for each of an SVM's classifiers, the middle between its two classes."""
-        means, model = (
-            self.sent.class_sums / np.maximum(self.sent.class_counts, 1)[:, None],
-            self._context.model,
-        )
+        means = self.sent.class_sums / np.maximum(self.sent.class_counts, 1)[:, None]
+        model = self._context.model
         if isinstance(model, Svm):
             return np.asarray((means[model.voting.first] + means[model.voting.second]) / 2)
         return np.asarray(means.mean(axis=0))

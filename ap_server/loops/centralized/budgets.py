@@ -16,7 +16,8 @@ class Budgets:
 
     def add(self, row: RoundRow, weights: Float32Array) -> None:
         copied = [getattr(row, column) for column in _COLUMNS]
-        energy_j, digest = row.compute_energy_j + row.radio_energy_j, model_sha256(weights)
+        energy_j = row.compute_energy_j + row.radio_energy_j
+        digest = model_sha256(weights)
         self._table.append(
             [[*copied, energy_j, row.virtual_time_s, row.round, digest, *map(row.logged.get, self._metrics)]]
         )

@@ -65,7 +65,8 @@ def certain_blocks(
     (device, item), left, copies, important = request, left.copy(), None, None
     mrc = allocation.combining == "mrc"
     if so_far:
-        copies, important = Combiner(mrc, _NO_VALUES, so_far[0].snr), so_far[1]
+        copies = Combiner(mrc, _NO_VALUES, so_far[0].snr)
+        important = so_far[1]
         copies.copies = so_far[0].copies
     for block in blocks:
         yield device, item
@@ -76,7 +77,9 @@ def certain_blocks(
             copies = Combiner(mrc, _NO_VALUES, snr)
         least, most = threshold_range(allocation, important)
         if copies.snr >= most and (devices := left.nonzero()[0]).size:
-            device, copies, important = next_in_turn(devices, device), None, None
+            device = next_in_turn(devices, device)
+            copies = None
+            important = None
             item = int(sizes[device] - left[device])
             left[device] -= 1
         elif copies.snr >= least:

@@ -49,7 +49,8 @@ class _Memory:
 class CentralizedLoop(Loop):
     def __init__(self, context: Context, class_counts: IntArray) -> None:
         super().__init__(context)
-        scenario, shape = self.scenario, Shape.of(context.dataset)
+        scenario = self.scenario
+        shape = Shape.of(context.dataset)
         self._budget = scenario.allocation.blocks or _DEFAULT_BLOCKS
         self._policy = build_sample_policy(scenario)
         self._learner: Learner | DescentLearner
@@ -107,7 +108,9 @@ class CentralizedLoop(Loop):
         }
 
     def play_round(self, last: RoundRow) -> tuple[RoundRow, list[Row]]:
-        radio, self._before, self._important = self._radio, last, None
+        radio = self._radio
+        self._before = last
+        self._important = None
         row = RoundRow(
             last.round + 1,
             "no_update",
@@ -127,7 +130,8 @@ class CentralizedLoop(Loop):
         if self._broadcasts.charged:
             sent = self._broadcasts.sent
             row.logged = {"broadcast_blocks": sent.blocks, "broadcast_bits": sent.bits or None}
-        every, over = self.scenario.training.eval_every, self.fraction_done(row) == 1
+        every = self.scenario.training.eval_every
+        over = self.fraction_done(row) == 1
         every = _DEFAULT_EVAL_EVERY if every is None else every
         if over and not row.blocks_used:
             raise nobody_in_reach()
@@ -140,7 +144,8 @@ class CentralizedLoop(Loop):
         """Whether the blocks have run out. Where they would have under a smaller N, that result is recorded."""
         if row.blocks_used in self._also_at and row.blocks_used > self._memory.last_recorded:
             self._radio.bring_up_to_date(self._before)
-            self._memory.last_recorded, then = row.blocks_used, replace(row)
+            self._memory.last_recorded = row.blocks_used
+            then = replace(row)
             self.evaluate(then, ends_round=False)
             self._budgets.add(then, self.weights)
         return row.blocks_used >= self._budget
@@ -150,12 +155,14 @@ class CentralizedLoop(Loop):
         wanted = self._choose(row, devices)
         if self._is_spent(row):
             return
-        row.scheduled, row.relayed = 1, int(radio.station[wanted.device] > 0)
+        row.scheduled = 1
+        row.relayed = int(radio.station[wanted.device] > 0)
         if radio.drops_out(wanted.device):
             return
         self._left[wanted.device] -= 1
         copy = self._receive(row, wanted)
-        label, wanted = copy.label, Wanted(wanted.device, copy.item)
+        label = copy.label
+        wanted = Wanted(wanted.device, copy.item)
         memory.unsent[wanted.device, label] -= 1
         if copy.values is None:
             return
@@ -174,7 +181,9 @@ class CentralizedLoop(Loop):
         memory.unchanged_for = 0 if changed else memory.unchanged_for + 1
         self._broadcasts.note(sample.values, label)
         memory.gallery.offer(first, sample)
-        row.status, row.delivered, row.samples_received = "updated", 1, (row.samples_received or 0) + 1
+        row.status = "updated"
+        row.delivered = 1
+        row.samples_received = (row.samples_received or 0) + 1
 
     def _needed_snr(self, row: RoundRow, sample: Received) -> float:
         with calling(_KEY, self._policy, self.scenario.seed, round=row.round, block=sample.copies):
@@ -184,7 +193,8 @@ class CentralizedLoop(Loop):
         radio = self._radio
         if self._foresees and not radio.has_granted:
             blocks = range(row.blocks_used, min(row.blocks_used + _MOST_BLOCKS_AHEAD, self._budget))
-            request, left = (wanted.device, wanted.item), self._left * radio.available
+            request = (wanted.device, wanted.item)
+            left = self._left * radio.available
             owners = certain_blocks(
                 self.scenario.allocation, radio.snr_in, blocks, request, so_far, left, self.context.samples
             )

@@ -33,7 +33,8 @@ class Outlook:
     """`plain` has a transfer for each device, with its station, power and band."""
 
     def __init__(self, context: Context, plain: Array) -> None:
-        self._context, self._count = context, len(plain)
+        self._context = context
+        self._count = len(plain)
         self._plain = plain.take(np.tile(np.arange(len(plain)), _BLOCKS))
         self._plain["start_s"] = 0.0
         self._first = -_BLOCKS
@@ -50,7 +51,8 @@ class Outlook:
         return self._fades[row : row + self._count].copy()
 
     def snr(self, block: int) -> FloatArray:
-        row, link = self._row_of(block), self._context.link
+        row = self._row_of(block)
+        link = self._context.link
         if self._snr is None:
             assert isinstance(link, AnalogLink)
             self._snr = link.snr_at_ap(self._context.air, 0, self._transfers, 0.0)
@@ -65,7 +67,8 @@ class Outlook:
     def _row_of(self, block: int, count: int = 1) -> int:
         """Where device 0 is in this block, once it and the next are worked out."""
         if not self._first <= block <= self._first + _BLOCKS - count:
-            self._first, self._transfers = block, self._plain.take(np.arange(len(self._plain)))
+            self._first = block
+            self._transfers = self._plain.take(np.arange(len(self._plain)))
             blocks = np.repeat(block + np.arange(_BLOCKS), self._count)
             self._transfers["slot"] = self._transfers["block"] = blocks
             self._grants = carry(self._context, self._transfers)

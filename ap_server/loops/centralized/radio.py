@@ -45,13 +45,12 @@ class SampleRadio:
 
     def __init__(self, context: Context) -> None:
         assert isinstance(context.link, AnalogLink | IdealLink)
-        self._context, self._link, self._world, self._clock = (
-            context,
-            context.link,
-            context.world,
-            context.events,
-        )
-        self._values, self._everyone = context.dataset.features, np.arange(len(context.samples))
+        self._context = context
+        self._link = context.link
+        self._world = context.world
+        self._clock = context.events
+        self._values = context.dataset.features
+        self._everyone = np.arange(len(context.samples))
         self._band_hz = context.link.total_bandwidth_hz(1)
         self._block_s = self._values / self._band_hz if isinstance(context.link, AnalogLink) else 0.0
         self._may_stop = context.world.has_batteries or not context.world.everyone_stays
@@ -66,12 +65,16 @@ class SampleRadio:
         return bool(self._granted)
 
     def open_round(self, row: RoundRow) -> None:
-        context, out = self._context, faults.stations_out(self._context.scenario, row.round)
-        self._row, self._start_s, row.uav_out = row, self._clock.now_s, int(out.any())
+        context = self._context
+        out = faults.stations_out(self._context.scenario, row.round)
+        self._row = row
+        self._start_s = self._clock.now_s
+        row.uav_out = int(out.any())
         self._transfers: list[Array] = []
         self._computing: list[Computing] = []
         if out.tobytes() != self._out or self._may_stop or not self._world.is_steady:
-            self._out, self.station = out.tobytes(), own_stations(context, out)
+            self._out = out.tobytes()
+            self.station = own_stations(context, out)
             gain = self._world.at(self._start_s).gain[self.station, self._everyone]
             self.available: BoolArray = (gain > 0) & (self._world.batteries.devices_j > 0)
             self._plain = self._new_transfers(self._everyone)
@@ -115,7 +118,8 @@ class SampleRadio:
 
     def drops_out(self, device: int) -> bool:
         """Whether the device stays silent this round, which wastes a block."""
-        scenario, devices = self._context.scenario, np.array([device])
+        scenario = self._context.scenario
+        devices = np.array([device])
         if not (scenario.faults.dropout and faults.drop_out(scenario, devices, self._row.round)[0]):
             return False
         self._transfers.append(
@@ -169,7 +173,8 @@ class SampleRadio:
 
     def _send(self, transfer: Array, report: Report, *, is_well_formed: bool) -> None:
         row, clock = self._row, self._clock
-        transfer["start_s"], transfer["snr"] = clock.now_s, report.inverse_variance
+        transfer["start_s"] = clock.now_s
+        transfer["snr"] = report.inverse_variance
         clock.now_s = clock.now_s + self._block_s + float(transfer["delay_s"][0])
         if transfer["status"][0]:
             mark_unsent(transfer, np.ones(1, bool))
@@ -187,7 +192,8 @@ class SampleRadio:
     def _compute(self, device: int, samples: float) -> None:
         """A device scores samples to choose one, as far as its battery lasts."""
         if samples:
-            fleet, devices = self._world.fleet, np.array([device])
+            fleet = self._world.fleet
+            devices = np.array([device])
             cpu_hz = fleet.cpu_hz[devices]
             if self._world.has_batteries:
                 each_j = computing_j(fleet, devices, np.ones(1), cpu_hz)
