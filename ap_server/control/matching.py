@@ -5,6 +5,7 @@ The formulas follow the authors' code.
 """
 
 import math
+import time
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class _Pairs:
 
     def __init__(self, seen: Observation, max_delay_s: float | None, max_energy_j: float | None) -> None:
         self._seen = seen
+        self._began = time.perf_counter()
         computing_j = seen.kappa * seen.cycles() * seen.max_cpu_hz**2
         radio_j = (np.minimum(max_energy_j or math.inf, seen.battery_j) - computing_j)[:, None]
         power_w = _highest_power_w(seen, radio_j)
@@ -62,7 +64,7 @@ class _Pairs:
             devices=self._seen.devices[rows],
             block=blocks,
             power_w=self.power_w[rows, blocks],
-            log={"expected_samples": expected},
+            log={"expected_samples": expected, "solver_wall_time_s": time.perf_counter() - self._began},
         )
 
 

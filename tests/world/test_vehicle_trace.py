@@ -73,7 +73,12 @@ def test_the_run_is_told_of_held_positions_and_of_devices_without_a_vehicle(repl
 
 
 def test_stations_stand_by_the_centre_unless_placed(replay):
-    assert replay(TRAFFIC).layout() == {"bs": [1000, -620], "uav": [1200, 100, 100], "roads": []}
+    assert replay(TRAFFIC).layout() == {
+        "bs": [1000, -620],
+        "uav": [1200, 100, 100],
+        "uavs": [[1200, 100]],
+        "roads": [],
+    }
     assert replay(TRAFFIC, geometry={"bs_m": [0, 0]}).layout()["bs"] == [0, 0]
 
 
