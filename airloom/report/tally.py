@@ -33,7 +33,8 @@ _GRID_COLUMNS, _GRID_ROWS = 64, 40
 
 
 def _stations(routes: Array) -> Array:
-    return _ALPHABETICAL[_ROUTES.searchsorted(routes, sorter=_ALPHABETICAL).clip(max=MAX_UAVS)]
+    places = _ROUTES.searchsorted(routes, sorter=_ALPHABETICAL)
+    return np.asarray(_ALPHABETICAL[places.clip(max=MAX_UAVS)])
 
 
 def _halved(spans: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ _MOST_UAV_LINES = 8
 
 
 def _lines(
-    run: Record, series: Mapping[str, Array], title: str, label: str, unit: str = "", **axis: bool
+    run: Record, series: Mapping[str, Array], title: str, label: str, unit: str = "", **axis: Any
 ) -> Drawing:
     known = {name: values for name, values in series.items() if np.isfinite(values).any()}
     return partial(curves.over_rounds, run.rounds["round"], known, title, label, unit, **axis)
