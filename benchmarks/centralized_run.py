@@ -46,14 +46,14 @@ def learned_samples(result: airloom.Result) -> tuple[np.ndarray, np.ndarray]:
         rounds = [list(copies) for _, copies in groupby(csv.DictReader(file), lambda copy: copy["round"])]
     features, labels = [], []
     for copies in rounds[: result.samples_received]:
-        device, heard = int(copies[0]["device"]), []
+        device, received = int(copies[0]["device"]), []
         row = next(unsent[device])
         for copy in copies:
             snr = 10 ** (float(copy["snr_db"]) / 10)
             rng = generator(scenario.seed, Purpose.NOISE, device, 0, int(copy["block"]))
-            heard.append((add_noise(dataset.train.features(slice(row, row + 1))[0], snr, rng), snr))
-        combined = Combiner(True, *heard[0])
-        for later in heard[1:]:
+            received.append((add_noise(dataset.train.features(slice(row, row + 1))[0], snr, rng), snr))
+        combined = Combiner(True, *received[0])
+        for later in received[1:]:
             combined.add(*later)
         features.append(combined.values)
         labels.append(dataset.train.labels[row])

@@ -96,9 +96,8 @@ def methods(context: FigureContext) -> Iterator[Check]:
     always = table[table.groupby(["series", DEADLINE]).seed.transform("size") == seeds]
     means = summarise(always, [always.series, always[DEADLINE]], ["energy_j"]).reset_index()
     means = means.sort_values("series", key=lambda names: names.map(list(METHODS).index), kind="stable")
-    means = means.assign(
-        energy_j_low=np.nan, energy_j_high=np.nan
-    )  # the fleets differ far more than the methods
+    # No bands are drawn, as the fleets differ far more than the methods.
+    means = means.assign(energy_j_low=np.nan, energy_j_high=np.nan)
     title = "Energy planned for twin-mnist, by method"
     context.save(
         "twin-methods", draw(means, DEADLINE, "energy_j", ["series"], title=title, log_x=True, log_y=True)

@@ -86,9 +86,9 @@ def room_of(problem: Problem, splitter: Splitter = cheapest_split) -> Room:
     """The test of whether a round of this problem fits."""
     if problem.total_bandwidth_hz is None:
         return partial(private_room, problem, splitter)
-    from ap_server.energy.band.sharing import SharedBand
+    from ap_server.energy.band.sharing import BandSolver
 
-    return SharedBand(problem, flat_out=splitter is flat_out_split).room
+    return BandSolver(problem, flat_out=splitter is flat_out_split).room
 
 
 def shortest_round_s(

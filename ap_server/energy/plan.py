@@ -26,7 +26,7 @@ def plan_on_shared_band(
     problem: Problem, continuous: bool, splitter: Splitter, steps: float | None = None
 ) -> Plan:
     """The shared band's solver is imported only here, when needed, because it loads numba."""
-    from ap_server.energy.band.sharing import SharedBand
+    from ap_server.energy.band.sharing import BandSolver
     from ap_server.energy.shared_plan import shared_plan
 
-    return shared_plan(SharedBand(problem, flat_out=splitter is flat_out_split), continuous, steps)
+    return shared_plan(BandSolver(problem, flat_out=splitter is flat_out_split), continuous, steps)

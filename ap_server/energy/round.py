@@ -65,9 +65,9 @@ def _on_private_bands(
 def _on_shared_band(
     problem: Problem, steps: FloatArray, round_s: FloatArray, rounds: FloatArray, splitter: Splitter
 ) -> Round:
-    from ap_server.energy.band.sharing import SharedBand
+    from ap_server.energy.band.sharing import BandSolver
 
-    band = SharedBand(problem, flat_out=splitter is flat_out_split)
+    band = BandSolver(problem, flat_out=splitter is flat_out_split)
     # Equal bands at full speed and power stay only where a vehicle has no route at all.
     start = private_rounds(problem, steps, np.zeros(len(steps)), rounds, flat_out_split)
     chosen = start.cpu_hz, start.power_w, start.station, start.bandwidth_hz

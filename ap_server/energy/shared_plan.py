@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ap_server.energy.band.in_turn import InTurn
-from ap_server.energy.band.sharing import TOLERANCE, SharedBand, Solution
+from ap_server.energy.band.sharing import TOLERANCE, BandSolver, Solution
 from ap_server.energy.deadline import shortest_with_room, too_short
 from ap_server.energy.results import Plan, priced_round, repeated
 from ap_server.energy.routes import cheapest_routes, taken
@@ -14,7 +14,7 @@ from ap_server.energy.search import Floor, bounded_search
 _NUDGE = 1e-6
 
 
-def shared_plan(band: SharedBand, continuous: bool, steps: float | None = None) -> Plan:
+def shared_plan(band: BandSolver, continuous: bool, steps: float | None = None) -> Plan:
     """The cheapest plan with the given local steps, or the best ones. Raises `DeadlineTooShort` if none."""
     problem = band.problem
     best, best_steps, least_j, bound_j = Solution(math.inf), math.nan, math.inf, math.inf
@@ -47,7 +47,7 @@ def shared_plan(band: SharedBand, continuous: bool, steps: float | None = None) 
     return repeated(problem, each, best_steps, continuous, gap if gap > TOLERANCE else 0.0)
 
 
-def _bound_j(band: SharedBand, floor: Floor, cutoff_j: float) -> float:
+def _bound_j(band: BandSolver, floor: Floor, cutoff_j: float) -> float:
     """An energy that no plan within one interval of local steps is below."""
     problem, total_steps, rounds = band.problem, float(floor.total_steps[0]), float(floor.rounds[0])
     corner = band.cheapest(total_steps / rounds, problem.deadline_s / rounds, rounds, cutoff_j / rounds)

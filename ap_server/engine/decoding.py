@@ -94,9 +94,8 @@ class Decoder:
         transfers = self._transfers
         for row, ratio in zip(rows, inverse_variance / transfers["inverse_variance"][rows], strict=True):
             if ratio < 1 and transfers["summed"][row]:
-                transfers["snr"][
-                    transfers["summed"] & (transfers["station"] == transfers["station"][row])
-                ] *= ratio
+                in_the_sum = transfers["summed"] & (transfers["station"] == transfers["station"][row])
+                transfers["snr"][in_the_sum] *= ratio
             elif ratio < 1:
                 transfers["snr"][row] *= ratio
 

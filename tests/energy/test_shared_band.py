@@ -71,7 +71,7 @@ def test_routes_that_no_price_proves_match_slsqp(monkeypatch, seed, round_s):
     expected_j = slsqp_round_j(problem, plan.local_steps, round_s, plan.rounds)
     assert found.energy_j == pytest.approx(expected_j, rel=1e-6)
     monkeypatch.setattr(sharing, "_MOST_BRANCHES", 1)
-    assert sharing.SharedBand(problem).cheapest(plan.local_steps, round_s, plan.rounds).bound_j < expected_j
+    assert sharing.BandSolver(problem).cheapest(plan.local_steps, round_s, plan.rounds).bound_j < expected_j
 
 
 @pytest.mark.parametrize("seed", [1, 2])

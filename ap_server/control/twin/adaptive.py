@@ -38,7 +38,7 @@ class _Yardstick(NamedTuple):
     round_s: float
     round_j: float
     problem: Problem
-    """With its bands as each vehicle's own, so that many candidates can be priced at once."""
+    """The problem with its bands as each vehicle's own, so that many candidates can be priced at once."""
 
     @property
     def work(self) -> float:

@@ -101,9 +101,8 @@ class TwinController(Controller):
         self._planned = None
         if orders.devices.size:
             began = time.perf_counter()
-            if (
-                self.policy or self.scenario.relay.flight != "hover"
-            ):  # UAVs were steered after the observation
+            if self.policy or self.scenario.relay.flight != "hover":
+                # The UAVs may have been steered since the observation.
                 gains = self._gains_ahead(seen)
                 self._gains = np.where(self._gains > 0, np.where(gains > 0, gains, self._gains), 0.0)
             situation = self._planner.situation(seen, orders, self._gains, self._progress.history())
@@ -246,7 +245,7 @@ class TwinController(Controller):
                 "adaptive has no target to steer by, so it followed the formula as dynamic does; "
                 "set twin.target_accuracy or twin.target_loss"
             )
-        if over and self._progress.never_heard_everyone:
+        if over and self._progress.some_never_reported:
             notes.append(
                 "the target could not be proved, as some vehicle was never heard; set a validation target"
             )

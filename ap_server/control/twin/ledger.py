@@ -31,9 +31,8 @@ class VehicleLedger:
         given = np.full((4, count), "", object)
         given[0, ordered] = [route_of(station) for station in orders.station.tolist()]
         given[1:, ordered] = orders.cpu_hz, orders.power_w, orders.bandwidth_hz
-        delay_s = np.zeros(
-            count
-        )  # of each vehicle's last upload: an earlier one travels while the vehicle goes on
+        # Only each vehicle's last upload counts, as an earlier one travels while the vehicle works on.
+        delay_s = np.zeros(count)
         for transfers in timeline.transfers.values():
             delay_s[transfers["device"]] = transfers["delay_s"]
         xy_m = self._world.positions(outcome.start_s)

@@ -6,7 +6,7 @@ F_k is λ-strongly convex, so its loss and gradient at any w_k give, for every u
 
 The mean of these bounds is below F everywhere, however old each one is, and its least value has a closed form.
 This is the bound of MISO (Mairal, "Incremental Majorization-Minimization Optimization", 2015). It is what proves a
-target in rounds that do not hear everyone. A mean of two rounds' bounds is below F too (Drusvyatskiy et al., "An
+target in rounds without some vehicles. A mean of two rounds' bounds is below F too (Drusvyatskiy et al., "An
 Optimal First Order Method Based on Optimal Quadratic Averaging", 2018).
 """
 
@@ -30,7 +30,7 @@ class LowerBounds:
 
     @property
     def complete(self) -> bool:
-        """Whether every vehicle has been heard at least once."""
+        """Whether every vehicle has reported at least once."""
         return not np.isnan(self.levels).any()
 
     def renew(self, device: int, weights: FloatArray, loss: float, gradient: Float32Array) -> None:
@@ -40,7 +40,7 @@ class LowerBounds:
         self.levels[device] = loss - (self.slopes[device] + self._l2 / 2 * weights) @ weights
 
     def at(self, weights: FloatArray) -> tuple[float, FloatArray]:
-        """The mean bound and its gradient. They are F and ∇F if every vehicle was last heard at `weights`."""
+        """The mean bound and its gradient. They are F and ∇F if every vehicle last reported at `weights`."""
         slope = self._shares @ self.slopes
         value = self._shares @ self.levels + (slope + self._l2 / 2 * weights) @ weights
         return float(value), slope + self._l2 * weights

@@ -44,9 +44,8 @@ def fading_discount(channel: Channel) -> float:
         """E ln x = ∫(e^−t − E e^−tx) d(ln t), here for x = ‖ĥ‖² over its mean."""
         t = math.exp(log_t)
         scattered = t / (antennas * (1 + ratio))
-        return math.exp(-t) - math.exp(
-            -antennas * (math.log1p(scattered) + ratio * scattered / (1 + scattered))
-        )
+        exponent = -antennas * (math.log1p(scattered) + ratio * scattered / (1 + scattered))
+        return math.exp(-t) - math.exp(exponent)
 
     mean = antennas * (k_factor + 1 - channel.estimate_error) / (1 + k_factor)
     return float(mean * math.exp(quad(frullani, -15, 15)[0]))

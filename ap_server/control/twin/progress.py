@@ -32,20 +32,22 @@ class _Memory:
     undone: list[int] = field(default_factory=list)
     """The places in those lists of the updates that were taken back."""
     swings: dict[int, float] = field(default_factory=dict)
-    """By the same places."""
+    """The swing of each update, by its place in those lists."""
     gap: float = math.nan
-    """Of the present weights."""
+    """The gap of the present weights."""
     first_loss: float = math.nan
     floor: float = -math.inf
-    """The highest that F* is proved to be above."""
+    """The best proved lower bound on F*."""
     heard: IntArray | None = None
+    """The vehicles that sent the gradient of the last update. Checkpoints store it under this name."""
     loss: float = math.nan
+    """Their loss."""
     foretold: float = math.nan
-    """Who sent the gradient of the last update, their loss, and the fall in it that the gradient foretold."""
+    """The fall in their loss that the gradient predicted."""
     gradient: Float32Array | None = None
-    """That gradient."""
+    """The gradient of the last update."""
     tangents: FloatArray | None = None
-    """Each vehicle's loss after the last update, as its own gradient foretold it; NaN if it sent none."""
+    """Each vehicle's loss after the last update, as its own gradient predicted it; NaN if it sent none."""
     shortfall: float = 0.0
     """How far an estimate of F was too low, when one was last checked."""
     partial_rounds: int = 0
@@ -64,7 +66,7 @@ class Progress:
         self._gradients: Gradients | None = None
         self._each: dict[int, Float32Array] = {}
         self._loss = math.nan
-        """Of the latest weights: the validation loss, F, or an estimate of F."""
+        """The latest weights' validation loss, F, or an estimate of F."""
         self.is_misled = False
         """Whether the missing vehicles leave the round's gradient more wrong than right, and may soon be back."""
 
@@ -92,7 +94,7 @@ class Progress:
         return may_undo and not math.isnan(self._loss) and self._best.shows_harm(*self._score())
 
     @property
-    def never_heard_everyone(self) -> bool:
+    def some_never_reported(self) -> bool:
         return self._provable and self.memory.floor == -math.inf
 
     def history(self) -> History:
@@ -167,8 +169,8 @@ class Progress:
         return self._return_to_best()
 
     def conclude(self, round: int, weights: Float32Array) -> None:
-        """Judge a model by an evaluation of F, if no round that heard everyone has judged it."""
-        if self._provable and self.gap is None and not self.never_heard_everyone:
+        """Judge a model by an evaluation of F, if no round in which every vehicle reported has judged it."""
+        if self._provable and self.gap is None and not self.some_never_reported:
             loss = self._training_loss(round, weights)
             if not math.isnan(self._loss):
                 self.memory.shortfall = max(self.memory.shortfall + loss - self._loss, 0.0)
@@ -199,7 +201,7 @@ class Progress:
         return best.weights.copy()
 
     def _measure_agreement(self, gradients: Gradients) -> None:
-        """The loss falls short of the foretold by its curvature, which any vehicles heard twice can show."""
+        """Curvature makes the loss fall by less than predicted. Any vehicles that reported twice can show it."""
         memory = self.memory
         if memory.heard is None or abs(memory.foretold) <= _LOSS_RESOLUTION * abs(memory.loss):
             return

@@ -56,7 +56,7 @@ class Situation:
     problem: Problem
     """The energy problem as it stands: the present gains, and as the deadline the time left less a reserve."""
     time_left_s: float
-    """Without the reserve; negative once the deadline has passed."""
+    """The time to the deadline, less the reserve; negative once the deadline has passed."""
     history: History
     round_limit_s: float
     """The longest that a round may be planned to last, if `training.round_limit_s` is set."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ap_server.energy.band import kernels
-from ap_server.energy.band.sharing import SharedBand, Solution
+from ap_server.energy.band.sharing import BandSolver, Solution
 from ap_server.energy.problem import Problem
 from ap_server.energy.split import LONGEST_S, RESERVE
 
@@ -18,7 +18,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_DELAYS = 8
 
 
-class InTurn(SharedBand):
+class InTurn(BandSolver):
     """A round lasts for the computing phase, all the turns, and the longest delay of a route in use."""
 
     def __init__(self, problem: Problem) -> None:
@@ -41,7 +41,7 @@ class InTurn(SharedBand):
             def room(share: float, spare_s: float = spare_s) -> float:
                 speed_hz = cycles / (least_s + share * spare_s)
                 self.options["f_max_hz"] = np.minimum(speed_hz, self.problem.f_max_hz)
-                return SharedBand.room(self, steps, round_s, rounds)
+                return BandSolver.room(self, steps, round_s, rounds)
 
             if spare_s > 0:
                 yield room

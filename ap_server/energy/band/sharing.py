@@ -40,7 +40,7 @@ class Solution(NamedTuple):
     choice: Choice | None = None
 
 
-class SharedBand:
+class BandSolver:
     """Solves rounds of one problem. Each starts from the last one's price, so similar rounds are quick."""
 
     def __init__(self, problem: Problem, flat_out: bool = False) -> None:
@@ -58,7 +58,7 @@ class SharedBand:
         )
         least_radio_j = (options["nats"] * options["noise_w_per_hz"]).min(axis=0)
         self.price = min(float(least_radio_j.sum()) / self.total_hz, 1e200)
-        """In joules per hertz, for one round."""
+        """The price of band in joules per hertz, for one round."""
 
     def prepare(self, steps: float, round_s: float, rounds: float) -> None:
         cycles, allowance_j = self.problem.cycles(steps), self.problem.allowance_j(rounds)
