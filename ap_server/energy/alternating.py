@@ -46,7 +46,8 @@ def _alternate(problem: Problem, plan: Plan) -> float:
         now = plan.local_steps * LN2 / problem.v
         low, high = lambert_bounds(problem, plan)
         # A hair inside the bounds, so that rounding does not push the next plan past the deadline.
-        low, high = min(low * (1 + 1e-9), now), max(high * (1 - 1e-9), now)
+        low = min(low * (1 + 1e-9), now)
+        high = max(high * (1 - 1e-9), now)
         stepping = _share_in_steps(problem, plan)
         compute_j = float((plan.compute_j * stepping).sum())
         radio_j = float((plan.radio_j + plan.compute_j * (1 - stepping)).sum())
@@ -79,7 +80,8 @@ def lambert_bounds(problem: Problem, plan: Plan) -> tuple[float, float]:
     beta = 1 - share * (plan.radio_s + plan.compute_s * (1 - stepping))
     level = np.maximum(beta / alpha + np.log(alpha), 1 + 1e-15)
     argument = -np.exp(-np.minimum(level, 700))
-    small, large = -lambertw(argument, 0).real, -lambertw(argument, -1).real
+    small = -lambertw(argument, 0).real
+    large = -lambertw(argument, -1).real
     for _ in range(7):  # Where W's argument underflows, its defining equation converges at once.
         large = np.where(level > 700, level + np.log(large), large)
     return max(float(-np.log(alpha * large).min()), 1e-13), float((beta / alpha - small).min())

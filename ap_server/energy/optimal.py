@@ -41,10 +41,8 @@ def optimal(problem: Problem, continuous: bool, splitter: Splitter = cheapest_sp
         airtime_s = np.where(possible, split.airtime_s, 0)
         round_j = split.power_w * airtime_s + split.price_w * (airtime_s + problem.delay_s[:, None])
         round_j += problem.extra_cycles * cycle_j
-        more_steps, more_rounds = (
-            floor.tangent_total_steps - floor.total_steps,
-            floor.tangent_rounds - floor.rounds,
-        )
+        more_steps = floor.tangent_total_steps - floor.total_steps
+        more_rounds = floor.tangent_rounds - floor.rounds
         left, right = (
             corner_j + steps[:, None] * step_j + rounds[:, None] * round_j
             for steps, rounds in zip(more_steps, more_rounds, strict=True)

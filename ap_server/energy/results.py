@@ -107,7 +107,8 @@ def priced_round(
     stations = problem.checked_stations(np.full(cycles.shape, station))
     noise_w = taken(problem.noise_over_gain_w, stations) * (band / problem.own_band_hz)
     airtime_s = problem.payload_bits * LN2 / band / np.log1p(power / noise_w)
-    compute_j, radio_j = problem.kappa * cycles * speed**2, power * airtime_s
+    compute_j = problem.kappa * cycles * speed**2
+    radio_j = power * airtime_s
     fits = (compute_j + radio_j <= problem.allowance_j(1)).all(axis=-1)
     if problem.total_bandwidth_hz is not None:
         fits &= band.sum(axis=-1) <= problem.total_bandwidth_hz * (1 + 1e-12)

@@ -32,7 +32,8 @@ def cheapest_round(
     given = np.broadcast_arrays(*(np.asarray(values, float) for values in (local_steps, round_s, rounds)))
     steps, limit_s, lasting = (values.ravel() for values in given)
     solver = _on_private_bands if problem.total_bandwidth_hz is None else _on_shared_band
-    found, shape = solver(problem, steps, limit_s, np.maximum(lasting, 1e-9), splitter), given[0].shape
+    found = solver(problem, steps, limit_s, np.maximum(lasting, 1e-9), splitter)
+    shape = given[0].shape
     arrays = {field.name: getattr(found, field.name) for field in fields(found)}
     return Round(**{name: values.reshape(shape + values.shape[1:]) for name, values in arrays.items()})
 
@@ -71,7 +72,8 @@ def _on_shared_band(
     # Equal bands at full speed and power stay only where a vehicle has no route at all.
     start = private_rounds(problem, steps, np.zeros(len(steps)), rounds, flat_out_split)
     chosen = start.cpu_hz, start.power_w, start.station, start.bandwidth_hz
-    fits, stranded = np.zeros(len(steps), bool), np.isinf(start.radio_s)
+    fits = np.zeros(len(steps), bool)
+    stranded = np.isinf(start.radio_s)
     for row in np.flatnonzero(~stranded.any(axis=-1)):
         choice = band.cheapest(steps[row], round_s[row], rounds[row]).choice
         fits[row] = choice is not None

@@ -37,7 +37,8 @@ def _floor(problem: Problem, low: FloatArray, high: FloatArray, continuous: bool
     slack = 1 if continuous else 1 - ROUNDS_SLACK
     fewest = problem.rounds(high, continuous)
     least_total = low * np.maximum(fewest, slack * problem.rounds(low, continuous=True))
-    middle, rate = (low + high) / 2, LN2 / problem.v
+    middle = (low + high) / 2
+    rate = LN2 / problem.v
     rounds = slack * problem.rounds(middle, continuous=True)
     slope = rounds * rate * np.exp(-rate * middle) / np.expm1(-rate * middle)
     reach = np.stack([low, high]) - middle
@@ -62,7 +63,8 @@ def best_steps(
 ) -> tuple[float, float]:
     """The i whose `cost(i, n)` is least to a relative `tolerance`, and that cost, which may be infinite."""
     low, high = (np.array([end], dtype=float) for end in steps_range(problem, continuous))
-    best, least = float(high[0]), math.inf
+    best = float(high[0])
+    least = math.inf
     batch = max(1, _IN_MEMORY // problem.vehicles)
     while len(low):
         if not continuous and (high - low + 1).sum() * problem.vehicles <= _ENUMERATED:
@@ -82,7 +84,8 @@ def best_steps(
         for start in range(0, len(low), batch):
             at = slice(start, start + batch)
             promising[at] = bound(_floor(problem, low[at], high[at], continuous)) < least * (1 - tolerance)
-        low, high = low[promising], high[promising]
+        low = low[promising]
+        high = high[promising]
     return best, least
 
 
@@ -98,7 +101,10 @@ def bounded_search(
     `cost(i, n, least)` and `bound(floor, least)` are told the least cost so far, and may return infinity for
     anything above it. Returns the best i, its cost, and a lower bound on the cost in what was left unsearched.
     """
-    best, least, unsearched, bounds = math.nan, math.inf, math.inf, 0
+    best = math.nan
+    least = math.inf
+    unsearched = math.inf
+    bounds = 0
 
     def improves(steps: float, rounds: float) -> bool:
         nonlocal best, least

@@ -17,14 +17,19 @@ _NUDGE = 1e-6
 def shared_plan(band: BandSolver, continuous: bool, steps: float | None = None) -> Plan:
     """The cheapest plan with the given local steps, or the best ones. Raises `DeadlineTooShort` if none."""
     problem = band.problem
-    best, best_steps, least_j, bound_j = Solution(math.inf), math.nan, math.inf, math.inf
+    best = Solution(math.inf)
+    best_steps = math.nan
+    least_j = math.inf
+    bound_j = math.inf
 
     def energy_j(steps: float, rounds: float, cutoff_j: float = math.inf) -> float:
         nonlocal best, best_steps, least_j, bound_j
         found = band.cheapest(steps, problem.deadline_s / rounds, rounds, cutoff_j / rounds)
         bound_j = min(bound_j, rounds * found.bound_j)
         if rounds * found.energy_j < least_j:
-            best, best_steps, least_j = found, steps, rounds * found.energy_j
+            best = found
+            best_steps = steps
+            least_j = rounds * found.energy_j
         return rounds * found.energy_j
 
     if steps is None:
@@ -49,7 +54,9 @@ def shared_plan(band: BandSolver, continuous: bool, steps: float | None = None) 
 
 def _bound_j(band: BandSolver, floor: Floor, cutoff_j: float) -> float:
     """An energy that no plan within one interval of local steps is below."""
-    problem, total_steps, rounds = band.problem, float(floor.total_steps[0]), float(floor.rounds[0])
+    problem = band.problem
+    total_steps = float(floor.total_steps[0])
+    rounds = float(floor.rounds[0])
     corner = band.cheapest(total_steps / rounds, problem.deadline_s / rounds, rounds, cutoff_j / rounds)
     if corner.bound_j >= cutoff_j / rounds:
         return math.inf
@@ -60,7 +67,8 @@ def _bound_j(band: BandSolver, floor: Floor, cutoff_j: float) -> float:
         return rounds * corner.bound_j
     # At one price, a vehicle's cost on a route is convex in the logarithms of (total steps, rounds). So its
     # tangent plane at the corner lies below it, and the best choice among planes is least at an end of a line.
-    price, less = band.price * rounds, math.exp(-_NUDGE)
+    price = band.price * rounds
+    less = math.exp(-_NUDGE)
     corner_j, *nudged_j = (
         n * band.priced_j(total / n, problem.deadline_s / n, n, price / n)
         for total, n in ((total_steps, rounds), (total_steps * less, rounds), (total_steps, rounds * less))

@@ -49,7 +49,9 @@ def flat_out_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> 
     """Every vehicle at f_max and p_max, however much time there is."""
     fits = flat_out_s(problem, steps) <= np.minimum(round_s, LONGEST_S)[:, None] * ROUNDING
     cpu_hz, power_w, airtime_s, price_w = np.zeros((4, *fits.shape))
-    cpu_hz[:], power_w[:], airtime_s[:] = problem.f_max_hz, problem.p_max_w, problem.least_airtime_s[:, None]
+    cpu_hz[:] = problem.f_max_hz
+    power_w[:] = problem.p_max_w
+    airtime_s[:] = problem.least_airtime_s[:, None]
     compute_j = problem.kappa * problem.cycles(steps) * problem.f_max_hz**2
     energy_j = np.where(fits, compute_j + power_w * airtime_s, np.inf)
     return Split(fits, cpu_hz, power_w, airtime_s, energy_j, price_w)
@@ -59,12 +61,17 @@ def cheapest_split(problem: Problem, steps: FloatArray, round_s: FloatArray) -> 
     """The f and p of least energy, which use all the time there is."""
     split = flat_out_split(problem, steps, round_s)
     usable_s = np.minimum(round_s, LONGEST_S) * (1 - RESERVE)
-    fitting, all_cycles = np.nonzero(split.fits), problem.cycles(steps)
+    fitting = np.nonzero(split.fits)
+    all_cycles = problem.cycles(steps)
     for start in range(0, len(fitting[0]), _CACHE_SIZED):
         at = route, row, k = tuple(index[start : start + _CACHE_SIZED] for index in fitting)
-        cycles, kappa, f_max = all_cycles[row, k], problem.kappa[k], problem.f_max_hz[k]
-        nats, noise_w = problem.nats_per_hz[k], problem.noise_over_gain_w[route, k]
-        least_airtime_s, least_compute_s = problem.least_airtime_s[route, k], cycles / f_max
+        cycles = all_cycles[row, k]
+        kappa = problem.kappa[k]
+        f_max = problem.f_max_hz[k]
+        nats = problem.nats_per_hz[k]
+        noise_w = problem.noise_over_gain_w[route, k]
+        least_airtime_s = problem.least_airtime_s[route, k]
+        least_compute_s = cycles / f_max
         budget_s = np.maximum(usable_s[row] - problem.delay_s[route, k], least_airtime_s + least_compute_s)
         # Computing is left a sliver of its own: its time is a difference, which must not round to nothing.
         aim_s = budget_s * (1 - RESERVE)
@@ -100,7 +107,8 @@ def _balance(send: FloatArray, compute: FloatArray, lowest: FloatArray, highest:
     u: FloatArray = np.minimum(np.maximum(lowest, np.log1p(compute * np.sqrt(2 * compute))), highest)
     for _ in range(50):
         saving, ratio = _saving(u)
-        sending, computing = send / u, compute / np.cbrt(saving)
+        sending = send / u
+        computing = compute / np.cbrt(saving)
         used = sending + computing
         growth = np.maximum(used * np.log(used) / (sending + computing / (3 * ratio)), 0)
         u, before = np.minimum(u + u * growth, highest), u

@@ -24,7 +24,9 @@ class BestModel:
         if self.weights is None:
             self.first_loss = loss
         if self.weights is None or not self.beats(loss, gap) or np.array_equal(weights, self.weights):
-            self.weights, self.gap, self.loss = weights.copy(), gap, loss
+            self.weights = weights.copy()
+            self.gap = gap
+            self.loss = loss
 
     def beats(self, loss: float, gap: float = 0.0) -> bool:
         return self.weights is not None and not (gap, loss) <= (self.gap, self.loss)

@@ -63,13 +63,17 @@ class TwinController(Controller):
         assert twin.deadline_s is not None
         if twin.target_accuracy is not None and not context.dataset.classification:
             raise BadInput("twin.target_accuracy: the labels are numbers, not classes; set twin.target_loss")
-        self._deadline_s, self._target, self._bits = twin.deadline_s, describe(scenario), workload.bits
+        self._deadline_s = twin.deadline_s
+        self._target = describe(scenario)
+        self._bits = workload.bits
         by_formula = twin.control in ("static", "dynamic") or lacks_target(scenario)
         usually = not by_formula and self._target is not None
         self._stops = usually if twin.stop_at_target is None else twin.stop_at_target
-        self._control, self._memory = build_control(scenario), _Memory()
+        self._control = build_control(scenario)
+        self._memory = _Memory()
         self._planner = Planner(context, workload, twin.deadline_s)
-        self._progress, self._ledger = Progress(context), VehicleLedger(context)
+        self._progress = Progress(context)
+        self._ledger = VehicleLedger(context)
         self._planned: _Planned | None = None
         self.idle_s = min(self.idle_s, _IDLE_SHARE * twin.deadline_s)
         # A plan without a reserve ends on the deadline itself, give or take rounding.
@@ -93,7 +97,8 @@ class TwinController(Controller):
 
     def _share_band(self, seen: Observation, orders: Orders) -> Orders:
         """The parts of a shared band are left to the plan, unless `allocation.policy` sets them."""
-        orders, scenario = super()._share_band(seen, orders), self.scenario
+        orders = super()._share_band(seen, orders)
+        scenario = self.scenario
         planned = scenario.channel.total_bandwidth_hz and scenario.allocation.policy in (None, "weighted")
         return replace(orders, bandwidth_hz=None) if planned else orders
 
@@ -107,10 +112,8 @@ class TwinController(Controller):
                 self._gains = np.where(self._gains > 0, np.where(gains > 0, gains, self._gains), 0.0)
             situation = self._planner.situation(seen, orders, self._gains, self._progress.history())
             decision = self._decide(seen, situation, orders)
-            self._planned, each = (
-                _Planned(situation, decision, time.perf_counter() - began),
-                decision.vehicles,
-            )
+            self._planned = _Planned(situation, decision, time.perf_counter() - began)
+            each = decision.vehicles
             steps = np.full(len(orders.devices), int(decision.local_steps))
             orders = replace(
                 orders,
@@ -191,10 +194,8 @@ class TwinController(Controller):
             memory.out_of_time = bool(not finished or (was_cut and row.virtual_time_s >= self.deadline_s))
         if over or self.scenario.twin.needs_validation:
             row.target_gap = progress.gap
-        by_time, by_rounds = (
-            row.virtual_time_s / self._deadline_s,
-            row.round / (row.round + max(rounds_left, 1)),
-        )
+        by_time = row.virtual_time_s / self._deadline_s
+        by_rounds = row.round / (row.round + max(rounds_left, 1))
         memory.fraction = 1.0 if over else max(memory.fraction, min(max(by_time, by_rounds), 0.99))
         row.deadline_slack_s = time_left_s
         if planned:
@@ -239,7 +240,8 @@ class TwinController(Controller):
         return steers and not (self._progress.met or was_ended or self.context.stops_early(last))
 
     def summary(self, last: RoundRow) -> dict[str, Any]:
-        over, notes = self._memory.fraction == 1, []
+        over = self._memory.fraction == 1
+        notes = []
         if lacks_target(self.scenario):
             notes.append(
                 "adaptive has no target to steer by, so it followed the formula as dynamic does; "

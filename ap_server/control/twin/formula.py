@@ -46,7 +46,10 @@ class Static:
     remembers = ("steps", "rounds", "round_s", "planned", "orders")
 
     def __init__(self, method: str, vehicles: int) -> None:
-        self.method, self.steps, self.rounds, self.round_s = method, 0, 0, math.nan
+        self.method = method
+        self.steps = 0
+        self.rounds = 0
+        self.round_s = math.nan
         self.planned = np.zeros(vehicles, bool)
         self.orders: dict[str, Array] = {
             name: np.zeros(vehicles, np.int64 if name == "station" else float) for name in _PER_VEHICLE

@@ -19,13 +19,15 @@ COLUMNS = (
 
 class VehicleLedger:
     def __init__(self, context: Context) -> None:
-        self._world, self._table = context.world, context.records.table("vehicles", COLUMNS)
+        self._world = context.world
+        self._table = context.records.table("vehicles", COLUMNS)
 
     def add(
         self, timeline: Timeline, in_reach: IntArray, orders: Orders, outcome: Outcome, planned: FloatArray
     ) -> None:
         """`planned` has a row for each of `COSTS`, and a column for every device."""
-        count, ordered = len(outcome.delivered), orders.devices
+        count = len(outcome.delivered)
+        ordered = orders.devices
         status = np.full(count, "out_of_reach")
         status[in_reach], status[ordered], status[outcome.delivered] = "unscheduled", "lost", "delivered"
         given = np.full((4, count), "", object)

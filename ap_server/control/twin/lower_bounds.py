@@ -22,7 +22,8 @@ class LowerBounds:
     remembers = ("levels", "slopes", "last_floor", "last_centre", "last_gradient")
 
     def __init__(self, samples: IntArray, l2: float) -> None:
-        self._shares, self._l2 = samples / samples.sum(), l2
+        self._shares = samples / samples.sum()
+        self._l2 = l2
         self.levels = np.full(len(samples), np.nan)
         self.slopes = np.zeros((len(samples), 0), np.float32)
         self.last_floor, self.last_centre, self.last_gradient = -math.inf, np.zeros(0), np.zeros(0)
@@ -51,10 +52,12 @@ class LowerBounds:
         If the gradient has turned back since the last round, it is that of the best mean of the two rounds'
         bounds, in which the swing cancels.
         """
-        floor, centre = floor_of_optimum(value, gradient, self._l2), weights - gradient / self._l2
+        floor = floor_of_optimum(value, gradient, self._l2)
+        centre = weights - gradient / self._l2
         best = floor
         if self.last_gradient.size and gradient @ self.last_gradient < 0:
-            apart, rise = self._l2 / 2 * np.square(centre - self.last_centre).sum(), self.last_floor - floor
+            apart = self._l2 / 2 * np.square(centre - self.last_centre).sum()
+            rise = self.last_floor - floor
             share = np.clip(0.5 + rise / (2 * apart), 0, 1) if apart else 0.0
             best = float(floor + share * rise + share * (1 - share) * apart)
         self.last_floor, self.last_centre, self.last_gradient = floor, centre, gradient

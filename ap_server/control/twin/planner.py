@@ -66,8 +66,11 @@ def reserve_s(scenario: Scenario, deadline_s: float, gains_change: bool) -> floa
 
 class Planner:
     def __init__(self, context: Context, workload: Workload, deadline_s: float) -> None:
-        self._scenario, self._world, self._deadline_s = context.scenario, context.world, deadline_s
-        self._backhaul, self._values = context.backhaul, workload.values * (1 + workload.exchanges_gradients)
+        self._scenario = context.scenario
+        self._world = context.world
+        self._deadline_s = deadline_s
+        self._backhaul = context.backhaul
+        self._values = workload.values * (1 + workload.exchanges_gradients)
         self._batch = workload.samples_per_step
         self._beyond_batch = (context.samples - self._batch) * workload.exchanges_gradients
         """A gradient is of the whole shard."""

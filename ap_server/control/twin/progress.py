@@ -56,9 +56,12 @@ class _Memory:
 
 class Progress:
     def __init__(self, context: Context) -> None:
-        self._context, self._scenario = context, context.scenario
-        self._provable, self.memory = is_provable(context.scenario), _Memory()
-        self._bounds, self._best = LowerBounds(context.samples, self._scenario.training.l2), BestModel()
+        self._context = context
+        self._scenario = context.scenario
+        self._provable = is_provable(context.scenario)
+        self.memory = _Memory()
+        self._bounds = LowerBounds(context.samples, self._scenario.training.l2)
+        self._best = BestModel()
         self._start(np.zeros(0, np.float32))
 
     def _start(self, weights: Float32Array) -> None:
@@ -103,8 +106,10 @@ class Progress:
             np.array(values, float)
             for values in (memory.steps, memory.gaps, memory.agreements, memory.overruns)
         )
-        undone, swings = np.zeros(len(steps), bool), np.full(len(steps), np.nan)
-        undone[memory.undone], swings[list(memory.swings)] = True, list(memory.swings.values())
+        undone = np.zeros(len(steps), bool)
+        swings = np.full(len(steps), np.nan)
+        undone[memory.undone] = True
+        swings[list(memory.swings)] = list(memory.swings.values())
         return History(steps, gaps, agreements, overruns, undone, swings)
 
     def begin(self, round: int, weights: Float32Array) -> None:
@@ -124,7 +129,8 @@ class Progress:
         self._measure_agreement(gradients)
         if not self._provable:
             return
-        memory, exact = self.memory, self._weights.astype(float)
+        memory = self.memory
+        exact = self._weights.astype(float)
         for device, loss in zip(gradients.devices.tolist(), gradients.losses.tolist(), strict=True):
             if device in self._each:
                 self._bounds.renew(device, exact, loss, self._each[device])

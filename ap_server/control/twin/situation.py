@@ -75,7 +75,8 @@ class Situation:
         Each battery is to last for `rounds_left` such rounds. If that cannot be, `vehicles.fits` is false, and
         the round keeps to the time alone. If that cannot be either, it is the fastest.
         """
-        problem, rounds = self.problem, max(rounds_left, 1)
+        problem = self.problem
+        rounds = max(rounds_left, 1)
         round_s = min(problem.deadline_s / rounds if round_s is None else round_s, self.round_limit_s)
         vehicles = cheapest_round(problem, local_steps, round_s, self.splitter, rounds=rounds)
         if not vehicles.fits and problem.battery_j is not None:
@@ -105,7 +106,8 @@ Control = Callable[[Situation], Decision]
 
 def broken_rule(decision: Decision, problem: Problem) -> str | None:
     """The first thing that every decision must give and this one does not."""
-    each, counts = decision.vehicles, (decision.local_steps, decision.rounds_left)
+    each = decision.vehicles
+    counts = (decision.local_steps, decision.rounds_left)
     rules = {
         "whole numbers of local steps and rounds left, 1 or more": all(n >= 1 and n % 1 == 0 for n in counts),
         "CPU speeds above 0 and up to devices.cpu_hz": (each.cpu_hz > 0) & (each.cpu_hz <= problem.f_max_hz),

@@ -63,7 +63,8 @@ def work_left(history: History, highest_gap: float) -> WorkLeft:
     Descent begins like the second, and is at best like the first. A gap with a ceiling hardly moves at first, so
     its odds are what is followed.
     """
-    work, gaps = work_done(history), np.fmin.accumulate(history.gap)
+    work = work_done(history)
+    gaps = np.fmin.accumulate(history.gap)
     measured = np.flatnonzero((history.gap > 0) & (gaps > 0) & (gaps < highest_gap) & ~history.undone)
     recent = measured[-max(2, len(measured) // 3) :]
     if len(recent) < 2:

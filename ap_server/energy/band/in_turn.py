@@ -23,7 +23,8 @@ class InTurn(BandSolver):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.mode, self._open = kernels.IN_TURN, self.usable
+        self.mode = kernels.IN_TURN
+        self._open = self.usable
         delays_s = np.where(self._open, problem.delay_s, np.inf)
         choices_s = np.unique(delays_s[np.isfinite(delays_s) & (delays_s >= delays_s.min(axis=0).max())])
         tried = np.linspace(0, len(choices_s) - 1, min(len(choices_s), _MOST_DELAYS))
@@ -74,7 +75,10 @@ class InTurn(BandSolver):
 
 def _least(cost: Callable[[float], float | tuple[float, float]]) -> float:
     """Golden-section search from 0 to 1. It only compares costs, which scipy's searches must subtract."""
-    low, high, left, right = 0.0, 1.0, 1 - _GOLDEN, _GOLDEN
+    low = 0.0
+    high = 1.0
+    left = 1 - _GOLDEN
+    right = _GOLDEN
     at_left, at_right = cost(left), cost(right)
     while high - low > 1e-8:
         if at_left < at_right:  # type: ignore[operator]

@@ -44,7 +44,8 @@ class BandSolver:
     """Solves rounds of one problem. Each starts from the last one's price, so similar rounds are quick."""
 
     def __init__(self, problem: Problem, flat_out: bool = False) -> None:
-        self.problem, self.total_hz = problem, float(problem.total_bandwidth_hz or math.nan)
+        self.problem = problem
+        self.total_hz = float(problem.total_bandwidth_hz or math.nan)
         self.mode = kernels.FLAT_OUT if flat_out else kernels.CHEAPEST
         self.places = problem.vehicles if problem.max_relayed is None else problem.max_relayed
         self.places = min(self.places, problem.vehicles)
@@ -61,7 +62,8 @@ class BandSolver:
         """The price of band in joules per hertz, for one round."""
 
     def prepare(self, steps: float, round_s: float, rounds: float) -> None:
-        cycles, allowance_j = self.problem.cycles(steps), self.problem.allowance_j(rounds)
+        cycles = self.problem.cycles(steps)
+        allowance_j = self.problem.allowance_j(rounds)
         usable_s = min(round_s, LONGEST_S) * (1 - RESERVE)
         kernels.prepare(self.options, self.mode, self.total_hz, cycles, usable_s, allowance_j)
 
@@ -81,7 +83,8 @@ class BandSolver:
         return self._cheapest(cutoff_j)
 
     def _cheapest(self, cutoff_j: float) -> Solution:
-        best, order = Solution(math.inf), count()
+        best = Solution(math.inf)
+        order = count()
 
         def fill(allowed: BoolArray) -> tuple[float, float, IntArray, IntArray]:
             nonlocal best, cutoff_j
@@ -89,7 +92,8 @@ class BandSolver:
                 self.options, allowed, self.mode, self.places, self.total_hz, self.price, cutoff_j
             )
             if energy_j < cutoff_j:
-                best, cutoff_j = Solution(energy_j, energy_j, self._choice(narrow)), energy_j
+                best = Solution(energy_j, energy_j, self._choice(narrow))
+                cutoff_j = energy_j
             return bound_j, price, narrow, wide
 
         branches = [(0.0, next(order), self.usable)]
@@ -118,7 +122,8 @@ class BandSolver:
         takes a place at a UAV moves together with one that leaves a place, so the cap always holds.
         """
         kernels.priced_j(self.options, allowed, self.mode, price)
-        vehicles, moves = np.arange(len(narrow)), narrow != wide
+        vehicles = np.arange(len(narrow))
+        moves = narrow != wide
         narrow_hz, wide_hz = (self.options["band_hz"][station, vehicles] for station in (narrow, wide))
         turn = np.zeros(len(narrow), np.int64)
         for kind in (moves & (narrow == 0), moves & (wide == 0), moves & (narrow > 0) & (wide > 0)):
