@@ -7,6 +7,7 @@ import numpy as np
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.learning.algorithms.fedavg import LocalRound
 from airloom_core.learning.flower import KEY, FlowerModel
+from airloom_core.rows import WAVE_KEYS
 from airloom_core.user_calls import calling
 from device_node.trainer import Trainer
 
@@ -16,7 +17,7 @@ class FlowerTrainer(Trainer):
 
     def _train(self, local: LocalRound) -> tuple[Float32Array, int]:
         with self._calling(KEY, self._model, local.device):
-            return self._model.fit(local.weights, local.device, self._round, local.state)
+            return self._model.fit(local.weights, local.device, self._key % WAVE_KEYS, local.state)
 
     def evaluate(self, weights: Float32Array, round: int) -> dict[str, Array]:
         """What each client's `evaluate` gives, as columns. A figure that a client lacks is NaN."""
