@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from airloom.figures.studio import Studio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airloom.figures.figure_context import FigureContext
 from airloom.figures.shared_band import shared_band
 from airloom.optimizing import optimize, read_problem
 from airloom_core.errors import BadInput
@@ -81,7 +81,7 @@ def test_a_plan_matches_slsqp_over_all_steps_and_routes(seed):
 
 
 def test_the_figure_meets_its_checks(tmp_path):
-    assert [check.met for check in shared_band(Studio(tmp_path, seeds=1))] == [True] * 4
+    assert [check.met for check in shared_band(FigureContext(tmp_path, seeds=1))] == [True] * 4
     assert "uploads in turn" in (tmp_path / "shared-band.svg").read_text()
 
 
