@@ -182,6 +182,11 @@ class BufferedLoop(FederatedLoop):
         row.scheduled += len(planned.jobs)
         row.relayed += int(np.count_nonzero(planned.transfers["station"]))
         row.local_steps = max(row.local_steps or 0, int(orders.local_steps.max()))
+        if not self._downlink.is_free:
+            longest_s = float(planned.jobs["began_s"].max()) - self.context.events.now_s
+            missed = int(np.count_nonzero(planned.jobs["version"] != self._downlink.version))
+            row.downlink_s = max(row.downlink_s or 0.0, longest_s)
+            row.missed_broadcast = (row.missed_broadcast or 0) + missed
 
     def _orders_ignore_time(self) -> bool:
         """Whether the orders for a place that is free later in the round can be given now, and taken back."""

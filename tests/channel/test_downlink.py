@@ -76,3 +76,17 @@ def test_old_models_survive_a_kill(tmp_path):
 def test_a_twin_is_refused_a_downlink_that_can_fail(tmp_path):
     with pytest.raises(airloom.BadInput, match=r"present global model; channel.downlink = digital"):
         run(tmp_path, {"channel.downlink": "digital"}, scenario="demo")
+
+
+def test_buffered_rounds_record_their_broadcasts(tmp_path):
+    downlink = {
+        "channel.downlink": "digital",
+        "channel.downlink_bits_per_s_per_hz": 2,
+        "channel.downlink_snr_db": 5,
+    }
+    result = run(
+        tmp_path, downlink | {"training.buffer": 3, "training.rounds": 8, "channel.total_bandwidth_hz": 1e6}
+    )
+    rounds = result.table("rounds")
+    assert rounds.downlink_s.to_numpy() == pytest.approx(650 * 32 / 2e6)
+    assert 0 < rounds.missed_broadcast.sum() < rounds.scheduled.sum()
