@@ -103,7 +103,9 @@ class Flights:
         with np.errstate(divide="ignore", invalid="ignore"):
             cruising_s = self.battery_j / self._cruise_w
             hovering_s = (self.battery_j - self._cruise_w * flying_s) / self._hover_w
-        self.empty_s = self.metered_s + np.where(cruising_s <= flying_s, cruising_s, flying_s + hovering_s)
+            self.empty_s = self.metered_s + np.where(
+                cruising_s <= flying_s, cruising_s, flying_s + hovering_s
+            )
         self.still_from_s = float(np.minimum(self.arrives_s, self.empty_s).max())
 
 
