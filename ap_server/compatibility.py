@@ -52,6 +52,11 @@ def _clashing_keys(scenario: Scenario, link: Link) -> Iterator[str]:
             "relay.backhaul_snr_db: it is for a UAV that amplifies and forwards; "
             'with relay.mode = "aggregate" or relay.backhaul = "radio", a UAV sends exact values'
         )
+    if scenario.control.policy in ("fedcs", "fedl", "oort") and Feature.RESOURCE_BLOCKS in link.gives:
+        yield (
+            f"control.policy: {scenario.control.policy} chooses each device's band, but a resource block has a fixed "
+            'one; set channel.access to "tdma" or "fdma"'
+        )
     times_itself = isinstance(link, DigitalLink) and (
         type(link).plan is not DigitalLink.plan or type(link).airtime is not DigitalLink.airtime
     )
