@@ -34,6 +34,7 @@ from ap_server.engine.phase import Phase
 from ap_server.engine.receiving import Reception
 from ap_server.engine.timeline import Timeline, rows_of
 from ap_server.loops.federated import FederatedLoop
+from ap_server.loops.stepping import drift
 
 _PATIENCE = 10
 """A round ends with what it has once this many times as many jobs were lost as can be at work or in the buffer."""
@@ -243,8 +244,11 @@ class BufferedLoop(FederatedLoop):
         update = self._stepper.aggregate(updates, row.round, self.weights.size)
         used = (transfers["status"] == Status.DELIVERED) & (jobs["weight"] > 0)
         if update is not None:
-            if self._algorithm.mixes_models:
-                update = update + self._drift(jobs[used], factors[used])
+            if count := self.weights.size if self._algorithm.mixes_models else self.model.buffers:
+                shares = (jobs["weight"] * factors)[used] / jobs["weight"][used].sum()
+                update = update + drift(
+                    self._versions.weights, jobs["version"][used], shares, self.weights, count
+                )
             self._step(update, row, jobs["device"][used], jobs["steps"][used])
             row.staleness = float(reported.staleness[used].mean())
         versions_in_use = set(self._jobs.jobs["version"][self._jobs.busy].tolist())
@@ -311,15 +315,6 @@ class BufferedLoop(FederatedLoop):
             older_version = np.where(own["version"] == newest, NONE, own["version"])
             fetched = reception.fetch(rows, factors, older_version=older_version, **columns)
             yield from reception.updates(rows, fetched, see)
-
-    def _drift(self, jobs: Array, factors: FloatArray) -> Float32Array:
-        """What turns the mean change from the devices' own models into their mean distance from the present one."""
-        shares = jobs["weight"] * factors / jobs["weight"].sum()
-        drifts = (
-            share * (self._versions.weights[version] - self.weights)
-            for version, share in zip(jobs["version"].tolist(), shares.tolist(), strict=True)
-        )
-        return np.asarray(sum(drifts))
 
 
 def _no_trial(orders: Orders) -> FloatArray:

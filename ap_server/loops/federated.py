@@ -37,7 +37,7 @@ from ap_server.engine.timeline import Timeline, drain_batteries
 from ap_server.engine.workload import Workload
 from ap_server.loops.hierarchy import EdgeModels
 from ap_server.loops.loop import Loop, diverged
-from ap_server.loops.stepping import GlobalStepper
+from ap_server.loops.stepping import GlobalStepper, drift
 
 _MOST_REJECTED_ROUNDS = 3
 
@@ -182,9 +182,19 @@ class FederatedLoop(Loop):
         update = self._stepper.aggregate(updates, row.round, self.weights.size)
         phase.close()
         if update is not None:
-            steps = orders.local_steps[orders.devices.searchsorted(phase.contributors)]
-            self._step(update, row, phase.contributors, steps)
+            used = orders.devices.searchsorted(phase.contributors)
+            if self.model.buffers and timeline.staleness.any():
+                update = update + self._drift_of_statistics(
+                    orders.only(used), timeline.staleness[phase.contributors]
+                )
+            self._step(update, row, phase.contributors, orders.local_steps[used])
         return phase.contributors
+
+    def _drift_of_statistics(self, used: Orders, staleness: IntArray) -> Float32Array:
+        """Of devices of which some have missed the broadcast."""
+        weights = self.context.samples[used.devices] if used.weight is None else used.weight
+        models, versions = self._downlink.models, self._downlink.version - staleness
+        return drift(models, versions, weights / weights.sum(), self.weights, self.model.buffers)
 
     def _collect(self, phase: Phase, orders: Orders, row: RoundRow) -> Iterator[Update]:
         if not orders.devices.size:

@@ -1,12 +1,12 @@
 """Aggregating the updates that arrive, and stepping the global model by them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from airloom_core.arrays import Float32Array, IntArray
+from airloom_core.arrays import Float32Array, FloatArray, IntArray
 from airloom_core.errors import RunFailed
 from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound
 from airloom_core.user_calls import calling, is_built_in, paused
@@ -53,6 +53,24 @@ class GlobalStepper:
         if not np.isfinite(stepped).all():
             raise diverged(round, "its weights are not finite")
         return stepped
+
+
+def drift(
+    models: Mapping[int, Float32Array],
+    versions: IntArray,
+    shares: FloatArray,
+    weights: Float32Array,
+    count: int,
+) -> Float32Array:
+    """What turns a mean change from the devices' own `models` into their mean distance from `weights`.
+
+    Only the last `count` values get it. Statistics always need it: stale changes that add up overshoot, and can take a
+    variance below 0.
+    """
+    moved = np.zeros_like(weights)
+    for version, share in zip(versions.tolist(), shares.tolist(), strict=True) if count else ():
+        moved[-count:] += share * (models[version][-count:] - weights[-count:])
+    return moved
 
 
 def _own_copies(updates: Iterator[Update]) -> Iterator[Update]:

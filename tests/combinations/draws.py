@@ -100,7 +100,9 @@ def _by_round(rounds, table, values):
 
 
 def _energy(scenario, rounds, devices, sent):
-    each = devices.assign(spent_j=devices.compute_j + devices.radio_j).groupby(["device", "round"])
+    each = devices.assign(spent_j=(devices.compute_j + devices.radio_j).astype(float)).groupby(
+        ["device", "round"]
+    )
     spent_j = each.spent_j.sum().groupby("device").cumsum()
     full_j = (spent_j + each.battery_j.last()).dropna().groupby("device")
     ordered = devices.dropna(subset="cpu_hz")

@@ -99,6 +99,19 @@ def test_a_late_update_has_the_learning_rate_of_the_round_of_its_orders(tmp_path
     assert decaying.model_sha256 == steady.model_sha256
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [{"training.buffer": 5}, {"channel.downlink_margin_db": -3, "channel.downlink_snr_db": 20}],
+    ids=str,
+)
+def test_stale_updates_keep_running_variances_above_0(tmp_path, changes):
+    """Each device takes a variance from 1 to nearly 0, and two such changes must not add up."""
+    pytest.importorskip("torch", reason="needs PyTorch")
+    changes |= {"model.kind": "baselines_torch:normalised", "training.local_steps": 20, "training.rounds": 2}
+    variances = run(tmp_path, changes, hosts=1).model.weights[-12:]
+    assert variances.min() > 0 and variances.max() < 0.5
+
+
 def _first_takes_all(seen):
     return airloom.Orders(seen.devices[:1], seen.total_bandwidth_hz)
 
@@ -135,6 +148,7 @@ NOISY_HOP = {"channel.uplink": "analog", "relay.share": 1, "relay.backhaul_snr_d
     [
         (NOISY_HOP | {"relay.mode": "aggregate"}, "amplifies and forwards"),
         (NOISY_HOP | {"relay.backhaul": "radio"}, "amplifies and forwards"),
+        ({"channel.access": "blocks", "control.policy": "fedcs"}, "has a fixed one"),
         ({"training.buffer": 2, "control.policy": "oort"}, "rounds that wait"),
         ({"training.buffer": 2, "control.policy": "equal_finish"}, "rounds that wait"),
         ({"training.buffer": 2, "scheduling.policy": "best_channel"}, "whose fade it has ranked"),
