@@ -165,7 +165,9 @@ class TwinController(Controller):
         progress = self._progress
         progress.see_gradients(gradients)
         is_there = self._stops and (progress.met or progress.seems_met)
-        return is_there or (self._is_guarded and (progress.is_harmed or progress.is_misled))
+        # Waiting for a round that hears everyone is in vain if the schedule itself leaves vehicles out.
+        waits = progress.is_misled and len(self._orders.devices) == len(self._in_reach)
+        return is_there or (self._is_guarded and (progress.is_harmed or waits))
 
     def settle(
         self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array
