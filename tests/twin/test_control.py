@@ -3,6 +3,7 @@ import pytest
 
 import airloom
 from airloom.figures.optimum import Objective
+from airloom.figures.twin_generator import generate_twin
 from tests import needs, running
 from tests.twin.helpers import FEW_ROUNDS, PARKED, table, twin
 
@@ -89,6 +90,12 @@ def test_an_unreachable_target_costs_about_the_formulas_energy_and_leaves_the_be
     assert steered.target_met is False and steered.deadline_met and "out of reach" in steered.notes[0]
     assert steered.energy_j <= 1.5 * formula.energy_j
     assert (1 - steered.accuracy) / 0.001 == pytest.approx(table(steered, "rounds").target_gap.min())
+
+
+def test_local_steps_that_gain_nothing_cost_little_more_than_the_formula(tmp_path):
+    keys = generate_twin(1032, tmp_path)  # FedAvg with top-k compression: 200 steps gain no more than 20
+    steered, formula = twin(tmp_path, keys, {}), twin(tmp_path, keys | STOPPING, {})
+    assert steered.target_met and formula.target_met and steered.energy_j <= 1.5 * formula.energy_j
 
 
 def test_an_update_that_does_harm_is_taken_back(tmp_path):

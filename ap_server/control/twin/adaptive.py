@@ -27,6 +27,7 @@ _MARGIN = 1.3  # on the work that a trend foretells
 _DOUBT = 3.0  # a further margin, on all the work, for the trend of a validation score
 _OVERTIME = 1.3  # past the formula's work, there is always time for this many times the work done
 _HASTE = 1.1  # a round may cost this much more for the sake of keeping time in hand
+_STAKE = 1.2  # without gradients, more steps may cost this many times a round of the formula
 _CANDIDATES = 12
 
 
@@ -178,6 +179,9 @@ class Adaptive:
             wishes.append(each.energy_j <= USUAL_PRICE * formula.round_j)
         if (battery_j := situation.problem.battery_j) is not None:
             wishes.append((rounds[:, None] * (each.compute_j + each.radio_j) <= battery_j).all(axis=1))
+        if not self._sees_gradients and (needed <= room).any():
+            # The extra steps may gain nothing, and then as many rounds are needed as the formula takes.
+            wishes.append((steps <= formula.steps) | (each.energy_j <= _STAKE * formula.round_j))
         price = total_j / (formula.rounds * formula.round_j)
         chosen = each.fits.copy()
         for wish in wishes:
