@@ -16,6 +16,7 @@ from airloom_core.own_code import named_modules
 from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
 from airloom_core.scenario.files import result_keys
 from airloom_core.scenario.keys import KEYS
+from airloom_core.scenario.learning import NETWORKS
 from airloom_core.scenario.schema import Scenario
 from airloom_core.scenario.section import Pluggable, Section
 
@@ -46,7 +47,7 @@ class Identities:
         skipped = _unused_keys(scenario) | {without}
         keys = {key: value for key, value in result_keys(scenario).items() if key not in skipped}
         inputs = {key: self._of_path(path) for key, path in _inputs(scenario)}
-        if named_modules(scenario) and find_spec("torch"):
+        if (named_modules(scenario) or scenario.model.kind in NETWORKS) and find_spec("torch"):
             inputs["torch"] = installed_version("torch")
         for module in named_modules(scenario):
             if module not in scenario.code_sha256:  # an installed one
