@@ -48,6 +48,7 @@ class Host:
                     began = time.perf_counter()
                     session.handle(message)
                     self._busy.inc(time.perf_counter() - began)
+                    del message  # it would stay while the next arrives
         finally:
             session.leave_relays()
 
@@ -162,5 +163,7 @@ class _Session:
             if self._may_move:
                 report = report._replace(stateless=not self._devices.states.get(grant.device))
             self._routes[grant.station].add(report, payload)
+            del payload  # it would stay while its frame is serialised and the next device trains
+            self._routes[grant.station].flush_if_full()
         for route in self._routes:
             route.flush()

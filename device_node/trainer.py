@@ -163,6 +163,7 @@ class Trainer:
             device, self._model, shard, self._weights.copy(), work, self._extras, state, gradient
         )
         update, processed = self._train(local)
+        del local  # with its copy of the weights
         if update.shape == self._weights.shape:  # the AP rejects any other
             update = update - self._weights
             if self._privacy:

@@ -90,6 +90,7 @@ class _Forwarder:
                 return
             for report, payload in self._averager.add(received):
                 self._frames.add(report, payload)
+                self._frames.flush_if_full()
             # Reports without payloads wait for one another, as each message costs the AP far more than a report.
             if not (received.grants["edge_size"].all() and self._gate.expects_more):
                 self._frames.flush()

@@ -6,6 +6,7 @@ from itertools import chain
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from airloom_core.wire import airloom_pb2 as pb
@@ -50,7 +51,10 @@ class Outbox(Generic[Message]):
     def send(self, message: Message) -> None:
         if message.HasField("states"):
             self._throttle.wait()
-        self._queue.put(message.SerializeToString())
+        self.send_serialised(message.SerializeToString())
+
+    def send_serialised(self, data: bytes) -> None:
+        self._queue.put(data)
 
     def close(self) -> None:
         self._queue.put(None)
@@ -81,14 +85,17 @@ def read_messages(
 
 
 def _join(kind: type[Message], total: int, parts: Iterator[Message]) -> Message:
-    joined = bytearray()
+    joined = np.empty(total, np.uint8).data  # its pages take memory only once they are written
+    filled = 0
     for part in parts:
         if not part.HasField("chunk"):
             raise Malformed("a message came between the chunks of another")
-        joined += part.chunk.data
-        if part.chunk.total_bytes != total or len(joined) > total:
+        data = part.chunk.data
+        if part.chunk.total_bytes != total or filled + len(data) > total:
             raise Malformed("chunks disagree on the size of their message")
-        if len(joined) == total:
+        joined[filled : filled + len(data)] = data
+        filled += len(data)
+        if filled == total:
             message = _parse(kind, joined)
             if message.HasField("chunk"):
                 raise Malformed("chunks hold another chunk")
@@ -96,7 +103,7 @@ def _join(kind: type[Message], total: int, parts: Iterator[Message]) -> Message:
     raise Malformed("the stream ended in the middle of a message")
 
 
-def _parse(kind: type[Message], data: bytes | bytearray) -> Message:
+def _parse(kind: type[Message], data: bytes | memoryview) -> Message:
     try:
         return kind.FromString(memoryview(data))  # type: ignore[arg-type]
     except DecodeError as error:

@@ -30,6 +30,8 @@ class FrameWriter:
         for array in payload:
             write_tensor(self._message.frame.tensors.add(), array)
             self._bytes += array.nbytes
+
+    def flush_if_full(self) -> None:
         if self._bytes + REPORT.itemsize * len(self._reports) >= FRAME_BYTES:
             self.flush()
 

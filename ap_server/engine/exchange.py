@@ -13,7 +13,7 @@ from airloom_core.arrays import Array, Float32Array, IntArray
 from airloom_core.errors import RunFailed
 from airloom_core.rows import REPORT, Grant, UploadBatch
 from airloom_core.wire import airloom_pb2 as pb
-from airloom_core.wire.chunks import MAX_MESSAGE_BYTES
+from airloom_core.wire.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES
 from airloom_core.wire.medium import Medium
 from airloom_core.wire.packing import grant_message
 from airloom_core.wire.server import Peer
@@ -68,7 +68,8 @@ class Exchange:
         self._first_relay = len(roster.seats) - len(roster.relays)
         self._epoch = self._ticket = 0
         self._peers: list[Peer] = []
-        self._task = pb.Task()
+        self._task = b""
+        """A serialised message with the task alone, which all hosts share."""
         self._told: set[int] = set()
         self._request: _Request | None = None
 
@@ -119,10 +120,13 @@ class Exchange:
 
     def begin(self, task: pb.Task, weights: Float32Array | None) -> None:
         """Set the task, with the weights to work from. Each host gets it once, with its first grants."""
+        self._task = b""  # the last one is freed before the next is made
+        message = pb.Downlink(epoch=self._epoch, orders=pb.Orders(task=task))
         if weights is not None:
-            write_tensor(task.weights, weights)
+            write_tensor(message.orders.task.weights, weights)
             self._placement.release()
-        self._task, self._told = task, set()
+        self._task = message.SerializeToString()
+        self._told = set()
 
     def fetch(self, grants: Array) -> Iterator[Fetched]:
         """Send out the first of `grants` at once, and give all their uploads in order. Read them to the end.
@@ -213,17 +217,22 @@ class Exchange:
             permits = pb.Permits(grant_rows=grants.compress(stations == station).tobytes(), sessions=sessions)
             self._send(self._first_relay + station - 1, pb.Downlink(permits=permits))
         for n in dict.fromkeys(seats.tolist()):
-            message, own = pb.Downlink(), grants.compress(seats == n)
-            if n not in self._told:
-                self._told.add(n)
-                message.orders.task.CopyFrom(self._task)
+            message, own = pb.Downlink(epoch=self._epoch), grants.compress(seats == n)
+            outbox = self._peers[n].outbox
+            task = b"" if n in self._told else self._task
+            self._told.add(n)
             if self._roster.seats[n].role != "external":
                 message.orders.grant_rows = own.tobytes()
+                if (
+                    len(task) > CHUNK_BYTES
+                ):  # sent apart, so that the host is rid of the message before it trains
+                    outbox.send_serialised(task)
+                    task = b""
             else:
                 message.orders.grants.extend(grant_message(Grant._make(row)) for row in own.tolist())
-                if message.orders.HasField("task"):
+                if task:
                     message.orders.task.steps = int(own["steps"][0])
-            self._send(n, message)
+            outbox.send_serialised(task + message.SerializeToString())  # protobuf merges joined messages
 
     def _listen(self) -> tuple[int, pb.Uplink] | None:
         """Take one thing from the inbox. Uploads are kept; a control message is returned with its seat."""

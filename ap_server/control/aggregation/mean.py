@@ -12,8 +12,10 @@ def mean(updates: Iterator[Update]) -> Float32Array:
     """Holds one update at a time."""
     _, values, total_weight = next(updates)
     total = values * total_weight
+    del values
     for _, values, weight in updates:
         total += values * weight
         total_weight += weight
+        del values
     total /= total_weight
     return total
