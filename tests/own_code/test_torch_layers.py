@@ -72,3 +72,19 @@ def test_training_agrees_with_plain_pytorch(case):
         if "num_batches" not in name:
             torch.testing.assert_close(values, plain.state_dict()[name])
     assert model.multiply_adds() > 0
+
+
+@pytest.mark.parametrize("size", [(8, 6), (7, 6)])
+@pytest.mark.parametrize(
+    "pool", [{}, {"stride": 1}, {"padding": 1}, {"dilation": 2}, {"ceil_mode": True}, {"stride": (2, 2)}]
+)
+def test_pooling_and_views_with_channels_last_give_the_values_of_plain_pytorch(size, pool):
+    from airloom_core.learning.pytorch.layout import ChannelsLast
+
+    images = torch.randn(3, 5, *size, generator=torch.Generator().manual_seed(0))
+    images[0, 0, 2, 2] = torch.nan
+    expected = nn.MaxPool2d(2, **pool)(images).view(3, -1)
+    with ChannelsLast():
+        for _ in range(2):  # the second view is known to need a copy
+            pooled = nn.MaxPool2d(2, **pool)(images.contiguous(memory_format=torch.channels_last))
+            torch.testing.assert_close(pooled.view(3, -1), expected, rtol=0, atol=0, equal_nan=True)

@@ -1,5 +1,6 @@
 """Any `torch.nn.Module` as a model."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
@@ -25,9 +26,11 @@ from airloom_core.learning.shape import Shape
 from airloom_core.scenario.learning import ModelSettings, Training
 from airloom_core.user_calls import seeded
 
-_IMAGES_AT_A_TIME = 64
-"""More images take more memory, and are no faster."""
+_IMAGES_AT_A_TIME = 128
+"""More images take more memory, and are no faster. Of images with over `_SMALL_IMAGE` values, half as many."""
+_SMALL_IMAGE = 1024
 _ROWS_AT_A_TIME = 256
+_LARGEST_IN_HEAP_BYTES = 32 << 20
 
 
 def _spare_single_values(layer: nn.Module, given: tuple[Any, ...]) -> None:
@@ -83,8 +86,11 @@ class TorchModel(Model):
         self.weights = Weights(module, self._training_trial, log_variances)
         self.buffers = self.weights.buffers
         convolves = any(isinstance(layer, nn.Conv2d) for layer in module.modules())
-        self._at_a_time = settings.evaluation_batch or (_IMAGES_AT_A_TIME if convolves else _ROWS_AT_A_TIME)
+        images = _IMAGES_AT_A_TIME if data.features <= _SMALL_IMAGE else _IMAGES_AT_A_TIME // 2
+        self._at_a_time = settings.evaluation_batch or (images if convolves else _ROWS_AT_A_TIME)
         self._study_evaluation(convolves)
+        self.weights.release()
+        self._trim_heap()
         if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
             module.register_forward_pre_hook(_count_rows, with_kwargs=True)
 
@@ -177,13 +183,24 @@ class TorchModel(Model):
         if self.own_loop:
             with self.seeded(int(work.rng.integers(2**63))):
                 self.own_loop(self.module, shard, work, self.device)
-            return self.weights.read()
+        else:
+            self._take_steps(shard, work)
+        self._trim_heap()
+        return self.weights.read()
+
+    def _take_steps(self, shard: Samples, work: LocalWork) -> None:
         correction = None if work.correction is None else self.weights.split(work.correction)
         with self.seeded(int(work.rng.integers(2**63))):
             stepper = Stepper(self.weights.parameters, work, correction)
             for features, labels in work.batches(shard):
                 stepper.step(self._training_loss(features, labels))
-        return self.weights.read()
+
+    def _trim_heap(self) -> None:
+        """glibc keeps the memory of freed gradients, but cannot use it for a large model's flat vectors."""
+        if self.weights.initial.nbytes > _LARGEST_IN_HEAP_BYTES and hasattr(
+            libc := ctypes.CDLL(None), "malloc_trim"
+        ):
+            libc.malloc_trim(0)
 
     def tensor(self, array: Array) -> Tensor:
         """A copy, as a module may change its input in place."""

@@ -79,6 +79,13 @@ class Weights:
         self._memory = torch.empty(self.trained, device=device)
         self._views = _shaped_like(self.parameters, self._memory)
 
+    def release(self) -> None:
+        """Hold the weights only once until the next `load`, which a node that never runs the module never calls."""
+        self.move_to(torch.device("cpu"))
+        views = _shaped_like(self.parameters, torch.from_numpy(self.initial))
+        for parameter, view in zip(self.parameters, views, strict=True):
+            parameter.data = view
+
     def split(self, vector: Float32Array) -> list[Tensor]:
         """A copy of a vector like the weights, as a tensor for each parameter."""
         return _shaped_like(self.parameters, torch.tensor(vector).to(self._memory))
