@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from airloom.checking import check_before_launch
 from airloom.launcher import Launch
 from airloom.loading import Loaded, ScenarioLike, load, name_of
 from airloom.places import default_folder
@@ -79,7 +80,8 @@ def run(
     how = Options.of(options)
     loaded = load(scenario, set)
     refuse_external(loaded.scenario)
-    folder = prepare(loaded.scenario, out, name_of(scenario, loaded.scenario), loaded.changed)
+    name = name_of(scenario, loaded.scenario)
+    folder = prepare(loaded.scenario, out, name, loaded.changed, check_before_launch)
     try:
         return _play(folder, how, idle_lines(loaded))
     except (BadInput, Infeasible):
@@ -95,12 +97,16 @@ def resume(folder: str | PathLike[str], **options: Any) -> Result:
     check_scenario(run_folder)
     if run_folder.is_completed():
         return finish(run_folder, how)
-    check(scenario)
+    check_before_launch(scenario)
     return _play(run_folder, how)
 
 
 def prepare(
-    scenario: Scenario, out: str | PathLike[str] | None, name: str, changed: Iterable[str] = ()
+    scenario: Scenario,
+    out: str | PathLike[str] | None,
+    name: str,
+    changed: Iterable[str] = (),
+    check: Callable[[Scenario], Scenario] = check,
 ) -> RunFolder:
     """Check the scenario, get its data, and claim a folder: `out`, or a new one under runs/.
 

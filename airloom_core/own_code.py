@@ -70,6 +70,12 @@ def fingerprints(scenario: Scenario) -> dict[str, str]:
     return _digests(_sources(scenario))
 
 
+def imported_packages(scenario: Scenario) -> set[str]:
+    """The top-level packages that the scenario names, or that its own modules import."""
+    imported = [name for source in _sources(scenario).values() for name in _imports(source.text, "")]
+    return {name.partition(".")[0] for name in (*named_modules(scenario), *imported)}
+
+
 def keep_copy(scenario: Scenario, run_folder: Path) -> None:
     for source in _unchanged_sources(scenario).values():
         path = run_folder / COPY / source.file

@@ -17,7 +17,7 @@ from typing import NoReturn
 from airloom.runtimes import child
 
 # A request is one byte. FORK and SPAWN carry the child's connection and standard error, and are acknowledged.
-LOAD_NODES, LOAD_NUMBA, LOAD_ACCOUNTANT, FORK, SPAWN = b"n", b"j", b"p", b"f", b"s"
+LOAD_NODES, LOAD_NUMBA, LOAD_ACCOUNTANT, LOAD_PYTORCH, FORK, SPAWN = b"n", b"j", b"p", b"t", b"f", b"s"
 
 
 def python_command(module: str, descriptor: int) -> list[str]:
@@ -42,7 +42,7 @@ def main(descriptor: int) -> NoReturn:
     with suppress(ConnectionError):
         while (received := socket.recv_fds(launcher, 1, 2))[0]:
             request, descriptors = received[:2]
-            if request in (LOAD_NODES, LOAD_NUMBA, LOAD_ACCOUNTANT):
+            if request not in (FORK, SPAWN):
                 _load(request)
                 continue
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
@@ -68,6 +68,9 @@ def _load(request: bytes) -> None:
         import_module("airloom_core.scenario.schema").Scenario()  # this builds the validators
     elif request == LOAD_ACCOUNTANT:
         import_module("dp_accounting")
+    elif request == LOAD_PYTORCH:  # nothing may be computed here: its threads and CUDA do not survive a fork
+        with suppress(Exception):  # the child that needs it says what is wrong
+            import_module("torch")
     else:
         import_module("numba.core.registry").cpu_target.target_context.refresh()
     gc.freeze()  # a collection would touch, and so copy, every shared page

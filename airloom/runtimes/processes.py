@@ -24,7 +24,7 @@ _sockets: WeakSet[socket.socket] = WeakSet()
 _server: "_Server | None" = None
 
 
-def _may_fork() -> bool:
+def may_fork() -> bool:
     """On macOS a fork of a process that has imported gRPC is unsafe, so each node starts a new interpreter."""
     return sys.platform == "linux" and not os.environ.get("AIRLOOM_NO_FORK")
 
@@ -85,15 +85,17 @@ def _running_server() -> _Server:
     return _server
 
 
-def warm_up(numba: bool = False, accountant: bool = False) -> None:
-    """Have the fork server load the node code in the background. Numba and the accountant take a second each."""
-    if _may_fork():
+def warm_up(numba: bool = False, accountant: bool = False, pytorch: bool = False) -> None:
+    """Have the fork server load the node code in the background. Each further library takes a second or two."""
+    if may_fork():
         with _lock:
             _running_server().load(fork_server.LOAD_NODES)
             if numba:
                 _running_server().load(fork_server.LOAD_NUMBA)
             if accountant:
                 _running_server().load(fork_server.LOAD_ACCOUNTANT)
+            if pytorch:
+                _running_server().load(fork_server.LOAD_PYTORCH)
 
 
 class Process:
@@ -117,7 +119,7 @@ class Process:
         self._connection, theirs = _socket_pair()
         self._pid: int | None = None
         with _lock, theirs:
-            if fork := fork and _may_fork():
+            if fork := fork and may_fork():
                 warm_up()
             _running_server().start_child(fork_server.FORK if fork else fork_server.SPAWN, theirs)
         self.send(request)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from airloom.checking import uses_pytorch
 from airloom.launcher import Launch
 from airloom.runtimes.local import LocalRuntime, cores
 from airloom.runtimes.processes import warm_up
@@ -21,7 +22,11 @@ class LocalExecutor:
 
     def execute(self, folder: Path) -> None:
         scenario, runtime = RunFolder(folder).scenario(), LocalRuntime()
-        warm_up(numba=_may_compile(scenario), accountant=bool(scenario.privacy.clip))
+        warm_up(
+            numba=_may_compile(scenario),
+            accountant=bool(scenario.privacy.clip),
+            pytorch=uses_pytorch(scenario),
+        )
         hosts = min(self._hosts, scenario.devices.count)
         ap = NodeSpec("ap", "ap", runtime.credentials, folder=str(folder), hosts=hosts)
 

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import airloom
 from airloom.progress import show_progress
@@ -126,3 +127,25 @@ def test_a_forked_worker_runs_and_predicts_after_pytorch_was_used(tmp_path):
         [sys.executable, "-c", FORKING], cwd=tmp_path, capture_output=True, text=True, check=False
     )
     assert done.stdout == "[4000] 2\n", done.stderr
+
+
+LAUNCHING = """
+import sys, airloom
+
+keys = {"training.rounds": 1, "devices.count": 2, "model.kind": "mine:net"}
+result = airloom.run(keys, out="out", hosts=1, report=False, progress=False)
+try:
+    airloom.run(keys | {"model.input_shape": [3]}, out="refused")
+except airloom.BadInput as error:
+    print(str(error).partition(":")[0], result.scenario.model.input_shape, "torch" in sys.modules)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the fork server to fork")
+def test_a_module_is_tried_without_loading_pytorch_into_the_launcher(tmp_path):
+    needs.module("torch")
+    (tmp_path / "mine.py").write_text("from torch import nn\ndef net(): return nn.Linear(64, 10)\n")
+    done = subprocess.run(
+        [sys.executable, "-c", LAUNCHING], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.stdout == "model.input_shape [64] False\n", done.stderr
