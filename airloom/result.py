@@ -12,7 +12,7 @@ from airloom.report.tally import VehicleTally
 from airloom_core.arrays import Array
 from airloom_core.errors import BadInput
 from airloom_core.formats.folder import RunFolder
-from airloom_core.formats.reader import count_heard, read_frame
+from airloom_core.formats.reader import count_senders, read_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -87,8 +87,8 @@ class Result:
         return panels.of_runs(content.named([run.folder for run in (self, *others)])).charts()
 
     def __str__(self) -> str:
-        heard = count_heard(self.folder, self.scenario.devices.count)
-        lines = describe(self.summary, self.scenario, heard) | {"folder": str(self.folder)}
+        sender_count = count_senders(self.folder, self.scenario.devices.count)
+        lines = describe(self.summary, self.scenario, sender_count) | {"folder": str(self.folder)}
         if (self.folder / REPORT).is_file():
             lines["report"] = str(self.folder / REPORT)
         return "\n".join([*self._vehicle_lines(), *(f"{name:<12}{text}" for name, text in lines.items())])

@@ -22,7 +22,7 @@ _DRONE = "M-.55,-.55L.55,.55M-.55,.55L.55,-.55" + "".join(
 )
 
 
-class Frame(NamedTuple):
+class MapFrame(NamedTuple):
     caption: str
     xy_m: Array
     """(devices, 2); NaN for a device without a vehicle."""
@@ -96,7 +96,7 @@ def _stations(shape: str, colour: str | Spec, zoom: float) -> list[Spec]:
     ]
 
 
-def _uavs(frames: Sequence[Frame], bs_m: Sequence[float], styles: Sequence[_Style], zoom: float) -> Spec:
+def _uavs(frames: Sequence[MapFrame], bs_m: Sequence[float], styles: Sequence[_Style], zoom: float) -> Spec:
     """Each UAV's path so far, its backhaul and its sign."""
     paths_m = np.stack([frame.uav_m for frame in frames], axis=1).round(1)
     rows = [
@@ -128,7 +128,7 @@ def _uavs(frames: Sequence[Frame], bs_m: Sequence[float], styles: Sequence[_Styl
     return packed(rows) | {"transform": steps, "layer": [path, now]}
 
 
-def _handovers(frames: Sequence[Frame]) -> dict[str, Array]:
+def _handovers(frames: Sequence[MapFrame]) -> dict[str, Array]:
     """Where and in which frame a device has another station than when it last sent; an even sample of many."""
     last, found = frames[0].stations, [np.empty((0, 3))]
     for place, frame in enumerate(frames):
@@ -139,7 +139,9 @@ def _handovers(frames: Sequence[Frame]) -> dict[str, Array]:
     return dict(zip(("step", "x", "y"), rows[:: 1 + len(rows) // _MOST_HANDOVERS].T, strict=True))
 
 
-def _devices(frames: Sequence[Frame], bs_m: Sequence[float], styles: Sequence[_Style], digits: int) -> Spec:
+def _devices(
+    frames: Sequence[MapFrame], bs_m: Sequence[float], styles: Sequence[_Style], digits: int
+) -> Spec:
     """A row for each device in the chosen frame, with the place of its station."""
     rows = [
         {
@@ -163,7 +165,7 @@ def _devices(frames: Sequence[Frame], bs_m: Sequence[float], styles: Sequence[_S
 
 
 def roadmap(
-    layout: Mapping[str, Any], frames: Sequence[Frame], tracks_m: Array, title: str, size: Size
+    layout: Mapping[str, Any], frames: Sequence[MapFrame], tracks_m: Array, title: str, size: Size
 ) -> Chart:
     """`layout` is the world's. The parameter `frame` chooses what is shown. `size` is that of the ground."""
     bs_m, devices, uavs = layout["bs"], len(frames[0].stations), len(frames[0].uav_m)

@@ -36,10 +36,10 @@ def device_noun(scenario: Scenario) -> str:
     return "vehicle" if scenario.is_twin or scenario.mobility.trace else "device"
 
 
-def senders(heard: int, scenario: Scenario) -> str:
+def senders(sender_count: int, scenario: Scenario) -> str:
     """The devices that ever delivered anything, such as "2 of 10 vehicles"."""
     everyone = count(scenario.devices.count, device_noun(scenario))
-    return everyone if heard == scenario.devices.count else f"{heard:,} of {everyone}"
+    return everyone if sender_count == scenario.devices.count else f"{sender_count:,} of {everyone}"
 
 
 def work_done(summary: Summary) -> str:
@@ -112,14 +112,14 @@ def verdict(met: bool | None) -> str:
     return "not known" if met is None else "met" if met else "MISSED"
 
 
-def describe(summary: Summary, scenario: Scenario, heard: int) -> dict[str, str]:
+def describe(summary: Summary, scenario: Scenario, sender_count: int) -> dict[str, str]:
     """The lines that the command line prints, by their headings."""
     scores = []
     if summary["accuracy"] is not None:
         scores.append(f"accuracy {summary['accuracy']:.2%}")
     if summary["loss"] is not None:
         scores.append(f"loss {summary['loss']:.4g}")
-    work = f"{work_done(summary)} from {senders(heard, scenario)}"
+    work = f"{work_done(summary)} from {senders(sender_count, scenario)}"
     lines = {summary["status"]: ", ".join([*scores, work])}
     if summary["error"]:
         lines["error"] = summary["error"].strip().partition("\n")[0]

@@ -59,7 +59,7 @@ def _printable(name: str) -> str:
 
 def of_run(run: Record) -> Content:
     summary, scenario, drawn = run.summary, run.scenario, panels.of_run(run, own_samples=False)
-    facts = [f"{words.senders(run.heard(), scenario)} heard", f"{scenario.channel.uplink} uplink"]
+    facts = [f"{words.senders(run.sender_count(), scenario)} heard", f"{scenario.channel.uplink} uplink"]
     defaults = _settings(Scenario())
     changed = [[key, value] for key, value in _settings(scenario).items() if value != defaults[key]]
     made = [

@@ -3,7 +3,7 @@
 import numpy as np
 
 from airloom.charts.chart import Chart
-from airloom.charts.roadmap import Frame, roadmap
+from airloom.charts.roadmap import MapFrame, roadmap
 from airloom.charts.words import count, device_noun, figure
 from airloom.report.record import Record
 from airloom_core.arrays import Array
@@ -27,7 +27,7 @@ def map_of(run: Record) -> dict[str, Chart]:
         caption = f"Round {number:,}, at {figure(starts_s[number - 1])} s"
         if scenario.uses_relay and (out := rounds["uav_out"][number - 1]) > 0:
             caption += "; the UAV is out" if scenario.uav_count == 1 else f"; {count(int(out), 'UAV')} out"
-        frames.append(Frame(caption, world.positions(starts_s[number - 1])[: len(own)], own, uav_m))
+        frames.append(MapFrame(caption, world.positions(starts_s[number - 1])[: len(own)], own, uav_m))
     tracks_m, shown = np.empty((0, 2)), len(frames[0].stations)
     if scenario.mobility.trace:
         times_s = np.linspace(0, max(starts_s[-1], 300), int(np.clip(8000 // shown, 8, 200)))

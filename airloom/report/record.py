@@ -68,9 +68,9 @@ class Record:
     def has(self, column: str) -> bool:
         return bool(np.isfinite(self.rounds[column]).any())
 
-    def heard(self) -> int:
+    def sender_count(self) -> int:
         """How many devices ever delivered anything."""
-        return int(self.blocks().heard.sum())
+        return int(self.blocks().has_delivered.sum())
 
     def blocks(self) -> BlockTally:
         self._blocks.catch_up()

@@ -77,7 +77,7 @@ class BlockTally:
         self.by_copy = np.zeros((3, devices))
         """First copies, further ones of an ordinary sample, and further ones of an important sample."""
         self.radio_j = np.zeros(devices)
-        self.heard = np.zeros(devices, bool)
+        self.has_delivered = np.zeros(devices, bool)
         self.grid_devices, self.grid_rounds = -(-devices // _GRID_ROWS), 1
         self.grid = np.zeros((_GRID_COLUMNS, -(-devices // self.grid_devices)))
         """Blocks in each span of `grid_rounds` rounds and each group of `grid_devices` devices."""
@@ -116,7 +116,7 @@ class BlockTally:
         self._last_station[device] = station
         np.add.at(self.by_copy, ((sent["copy"] != b"0") * (1 + (sent["important"] == b"1")), device), 1.0)
         delivered = sent["status"] == b"delivered"
-        self.heard[device[delivered]] = True
+        self.has_delivered[device[delivered]] = True
         steps, counts = np.unique(np.nan_to_num(sent["staleness"][delivered]).astype(int), return_counts=True)
         self.staleness.update(dict(zip(steps.tolist(), counts.tolist(), strict=True)))
         self.radio_j += np.bincount(device, sent["energy_j"], self.devices)

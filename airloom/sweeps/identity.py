@@ -12,6 +12,7 @@ import xxhash
 
 from airloom_core.datasets.download import folder_of
 from airloom_core.effect import idle_keys
+from airloom_core.files.hashing import hash_file
 from airloom_core.own_code import named_modules
 from airloom_core.provenance import NODE_PACKAGES, NUMERIC_LIBRARIES, installed_version, source_digest
 from airloom_core.scenario.files import result_keys
@@ -63,9 +64,8 @@ class Identities:
             self._stamps[path], digest = _stamp(path), xxhash.xxh3_128()
             for file in self._stamps[path]:
                 digest.update(str(file.relative_to(path)).encode(errors="replace"))
-                with suppress(OSError), file.open("rb") as stream:  # the run reports what cannot be read
-                    while chunk := stream.read(1 << 20):
-                        digest.update(chunk)
+                with suppress(OSError):  # the run reports what cannot be read
+                    hash_file(file, digest)
             self._digests[path] = digest.hexdigest()
         return self._digests[path]
 

@@ -8,6 +8,8 @@ from stat import S_ISDIR, S_ISREG
 
 import xxhash
 
+from airloom_core.files.hashing import hash_file
+
 _RECORD = "opened.jsonl"
 """In the run folder: a line for each path, with the digest that it had when it was read."""
 
@@ -44,5 +46,4 @@ def _digest(path: Path) -> str | None:
 @functools.lru_cache(1 << 16)
 def _file_digest(path: Path, stamp: tuple[int, int, int]) -> str:
     """`stamp` makes the cache forget a file that has been written to."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hash_file(path, hashlib.sha256()).hexdigest()

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from airloom.loading import Loaded, ScenarioLike, bundled, find_file, load
 from airloom.sweeps.to_accuracy import REACHED, TO_ACCURACY
 from airloom_core.errors import BadInput, suggest
-from airloom_core.scenario.files import dotted, read_toml
+from airloom_core.scenario.files import broken_rule, dotted, read_toml
 from airloom_core.scenario.keys import KEYS
 from airloom_core.scenario.schema import Scenario
 
@@ -43,9 +43,8 @@ def _listed(values: Any) -> Any:
         return values
     some = itertools.islice(values, MAX_CELLS + 1)
     items = [item.tolist() if hasattr(item, "tolist") else item for item in some]
-    if len({repr(float(item) if type(item) is int and abs(item) < 2**53 else item) for item in items}) < len(
-        items
-    ):
+    distinct = {repr(float(item) if type(item) is int and abs(item) < 2**53 else item) for item in items}
+    if len(distinct) < len(items):
         raise ValueError("a value is given twice")
     return items
 
@@ -82,7 +81,7 @@ class Point:
     tune: dict[str, list[Any]] = field(default_factory=dict)
 
 
-class Plan(_Part):
+class SweepPlan(_Part):
     """The keys of a sweep file, which are also the arguments of `airloom.sweep`."""
 
     scenario: Any
@@ -189,7 +188,7 @@ def merit(metric: str, value: float) -> float:
     return -value if is_cost and metric not in _HIGHER_IS_BETTER else value
 
 
-def read_plan(source: ScenarioLike, **given: Any) -> Plan:
+def read_plan(source: ScenarioLike, **given: Any) -> SweepPlan:
     """The plan of a sweep file or a scenario, with what is `given` added to it or put in its place."""
     keys: dict[str, Any] = {"scenario": source}
     if not isinstance(source, Scenario | Mapping):
@@ -210,16 +209,16 @@ def read_plan(source: ScenarioLike, **given: Any) -> Plan:
         elif value is not None:
             keys[name] = value
     try:
-        plan = Plan.model_validate(keys)
+        plan = SweepPlan.model_validate(keys)
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(str(part) for part in fault["loc"] if part not in ("int", "list[int]"))
         if fault["type"] == "extra_forbidden":
-            known = Series.model_fields if len(fault["loc"]) > 1 else Plan.model_fields
+            known = Series.model_fields if len(fault["loc"]) > 1 else SweepPlan.model_fields
             raise BadInput(
                 f"{key}: a sweep has no such key; {suggest(str(fault['loc'][-1]), known)}"
             ) from None
-        message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        message = broken_rule(fault)
         raise BadInput(f"{key}: {message}" if key else message) from None
     taken = unlinked(plan.vary | plan.tune)
     for series in plan.series.values():

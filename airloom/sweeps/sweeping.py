@@ -20,8 +20,8 @@ from airloom.sweeps.cells import Outcome, Store
 from airloom.sweeps.plan import (
     METRICS,
     TARGET_METRICS,
-    Plan,
     Point,
+    SweepPlan,
     combinations,
     labelled,
     merit,
@@ -115,7 +115,7 @@ def sweep(
     return result
 
 
-def _check_metrics(plan: Plan, keys: list[str], scenarios: list[Scenario]) -> None:
+def _check_metrics(plan: SweepPlan, keys: list[str], scenarios: list[Scenario]) -> None:
     """Refuse what can be known wrong before any run. The names of a run's own figures show only afterwards."""
     has_target = plan.target_accuracy or all(one.training.stop_at_accuracy for one in scenarios)
     if plan.y in TARGET_METRICS and not has_target:
@@ -155,7 +155,7 @@ def _candidates(point: Point, loaded: list[Loaded]) -> list[Setting]:
 
 
 def _tune(
-    plan: Plan, candidates: list[list[Setting]], seeds: list[int], batches: Batches
+    plan: SweepPlan, candidates: list[list[Setting]], seeds: list[int], batches: Batches
 ) -> tuple[list[Setting | None], list[Row]]:
     """Each point's best candidate, and the trials. A candidate that fails under any seed is not chosen."""
     tried = _trials(candidates)
@@ -200,7 +200,7 @@ def _rows(labels: Row, seeds: list[int], outcomes: list[Outcome]) -> list[Row]:
     return [labels | {"seed": seed} | outcome for seed, outcome in zip(seeds, outcomes, strict=True)]
 
 
-def _default_folder(source: ScenarioLike, plan: Plan) -> Path:
+def _default_folder(source: ScenarioLike, plan: SweepPlan) -> Path:
     """The same again with more values or seeds, so that it finds its cells; another under other changes."""
     words = [Path(source).stem if isinstance(source, str | PathLike) else "sweep"]
     words += [key.rpartition(".")[2] for key in plan.vary]

@@ -124,14 +124,14 @@ def latest(rounds: Array, before: RoundRow) -> RoundRow:
     return row
 
 
-def count_heard(folder: Path, devices: int) -> int:
+def count_senders(folder: Path, devices: int) -> int:
     """How many of the run's devices ever delivered anything."""
-    heard: set[int] = set()
+    senders: set[int] = set()
     for rows in Tail(folder / "transmissions.csv", {"device": "i8", "status": WORD}).batches():
-        heard.update(np.unique(rows["device"][rows["status"] == b"delivered"]).tolist())
-        if len(heard) >= devices:
+        senders.update(np.unique(rows["device"][rows["status"] == b"delivered"]).tolist())
+        if len(senders) >= devices:
             break
-    return len(heard)
+    return len(senders)
 
 
 def read_frame(folder: Path, name: str) -> "DataFrame":
