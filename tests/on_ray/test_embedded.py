@@ -6,7 +6,6 @@ from ipaddress import ip_address
 import pytest
 
 import airloom
-from benchmarks.kills import CASES
 from tests import needs
 from tests.on_ray.hosts import HOME, Host, Notebook, require_namespaces
 from tests.running import AIRLOOM, PLUGINS, run, settings, wait_until
@@ -56,8 +55,9 @@ def test_the_model_is_that_of_local_processes_and_the_placement_is_printed(noteb
 
 
 def test_buffered_rounds_through_two_aggregating_uavs_give_the_local_model(notebook, tmp_path):
-    changes = CASES["buffered-swarm"] | {"training.rounds": 6}
-    assert notebook(f"answer = run({changes}, hosts=1)") == run(tmp_path, changes, scenario={}).model_sha256
+    changes = {"relay.count": 2, "relay.edge_rounds": 1, "training.buffer": 4, "training.rounds": 6}
+    local = run(tmp_path, changes, scenario="uav-swarm")
+    assert notebook(f"answer = run({changes}, 'uav-swarm', hosts=1)") == local.model_sha256
 
 
 def test_the_users_process_is_left_as_it_was(notebook):
