@@ -133,7 +133,8 @@ def draw(
         spec["resolve"] = {"legend": dict.fromkeys(("color", "strokeDash", "shape"), "independent")}
     about = [subtitle] if isinstance(subtitle, str) else list(subtitle)
     about += [f"{'Bands' if numeric else 'Bars'}: {spread}"] if spread else []
-    heading = {"text": title or "", "subtitle": about} if about else title
+    # Vega-Lite draws no subtitle under an empty title.
+    heading = {"text": title or " ", "subtitle": about} if about else title
     return Chart(spec | ({"title": heading} if heading else {}))
 
 

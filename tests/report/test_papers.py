@@ -43,7 +43,8 @@ def test_bands_are_a_standard_error_below_five_seeds_and_say_so(seeds, reach):
     assert [row["high"] - row["y"] for row in chart.spec["data"]["values"]] == pytest.approx(
         [reach] * 2, 1e-3
     )
-    assert ("standard error" in str(chart.spec.get("title"))) == (seeds < 5)
+    for drawn in (chart, chart.with_preset("ieee")):
+        assert (b"standard error" in drawn.render("svg")) == (seeds < 5)
 
 
 def test_an_ieee_figure_is_a_column_wide_and_embeds_its_font(tmp_path):
