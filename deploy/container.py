@@ -70,7 +70,9 @@ def make_plan() -> dict[str, Any]:
     assignments += [f"relay.count={uavs}"] if uavs > 1 else []
     scenario = load_scenario(name, changes(assignments))
     if (needed := scenario.uav_count) > uavs:
-        raise BadInput(f"the scenario has {needed} UAVs; set AIRLOOM_UAVS={needed}")
+        raise BadInput(
+            f"the scenario has {needed} UAVs; set AIRLOOM_UAVS={needed}, or give up.py --uavs {needed}"
+        )
     out = RUNS / (variable("OUT") or f"{name_of(name, scenario)}-{time.strftime('%Y%m%d-%H%M%S')}")
 
     every = [f"--credentials={CREDENTIALS}", "--metrics-host=0.0.0.0", "--metrics-port=9100"]

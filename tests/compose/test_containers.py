@@ -170,7 +170,9 @@ def test_a_users_own_run_is_closed_to_others_and_survives_every_fault(project, s
 
 def test_buffered_rounds_through_aggregating_uavs_give_the_local_model(project, tmp_path):
     changes = {"relay.count": 2, "relay.edge_rounds": 1, "training.buffer": 4, "training.rounds": 6}
-    project.up("uav-swarm", *settings(changes), "--hosts=1", "--out=out", "--no-report").ends_with(0)
+    project.up(
+        "uav-swarm", *settings(changes), "--hosts=1", "--uavs=2", "--out=out", "--no-report"
+    ).ends_with(0)
     local = on_processes("uav-swarm", tmp_path / "local", changes)
     assert summary(project.folder / "out")["model_sha256"] == local["model_sha256"]
 
