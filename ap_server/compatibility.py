@@ -122,10 +122,10 @@ def _timing(scenario: Scenario) -> Iterator[Component]:
     stale = frozenset({Feature.SAME_MODEL})
     if scenario.channel.downlink != "free":
         yield Component("channel.downlink", scenario.channel.downlink, removes=stale)
-    if relay.mode == "aggregate" and scenario.uses_relay:
+    if scenario.relays_aggregate:
         single = frozenset({Feature.SINGLE_UPDATES})
         yield Component("relay.mode", "aggregate", needs=single, removes=single)
-    if relay.edge_rounds > 1:
+    if scenario.edge_rounds > 1:
         needs = frozenset({Feature.SAME_MODEL, Feature.SYNCHRONOUS_ROUNDS})
         yield Component("relay.edge_rounds", str(relay.edge_rounds), needs, stale | {Feature.EARLY_UPDATES})
     if scenario.buffer:

@@ -113,6 +113,6 @@ def _federated(scenario: Scenario) -> Iterator[str]:
     if relay.backhaul_snr_db is not None and (relay.backhaul == "radio" or relay.mode == "aggregate"):
         yield "relay.backhaul_snr_db: a radio backhaul or an aggregating UAV sends bits, which take no noise"
     if scenario.devices.external and (
-        scenario.channel.downlink != "free" or scenario.buffer or relay.edge_rounds > 1
+        scenario.channel.downlink != "free" or scenario.buffer or scenario.edge_rounds > 1
     ):
         yield "devices.external: such a device works from the one model that it is sent, without delay or noise"

@@ -104,3 +104,12 @@ class Scenario(Section):
     @property
     def uses_relay(self) -> bool:
         return self.uav_count > 0
+
+    @property
+    def relays_aggregate(self) -> bool:
+        return self.relay.mode == "aggregate" and self.uses_relay
+
+    @property
+    def edge_rounds(self) -> int:
+        """`relay.edge_rounds` where it applies, and otherwise 1."""
+        return self.relay.edge_rounds if self.relays_aggregate else 1

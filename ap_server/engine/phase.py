@@ -172,11 +172,11 @@ class Phase:
         uploads = replace(self.uploads(orders), slots=slots)
         relay = context.scenario.relay
         values = self._workload.values
-        if relay.mode == "forward":
+        if not context.scenario.relays_aggregate:
             transfers = self.plan(uploads)
             if context.scenario.uses_relay:
                 context.backhaul.forward(transfers, timeline.round, values)
-        elif relay.edge_rounds > 1:  # the loop sends the UAVs' models on when it is time
+        elif context.scenario.edge_rounds > 1:  # the loop sends the UAVs' models on when it is time
             transfers = self.plan(uploads)
             relay_delay_s = (transfers["station"] > 0) * relay.delay_s
             transfers["delay_s"] = np.maximum(transfers["delay_s"] - relay_delay_s, 0)
@@ -225,9 +225,7 @@ class Phase:
         """Whether each upload can be timed by itself once it has come."""
         link, scenario = self._context.link, self._context.scenario
         is_alone = not (orders.keep or scenario.buffer or self._context.backhaul.takes_time)
-        return (
-            link.independent and Feature.BITS in link.gives and scenario.relay.mode == "forward" and is_alone
-        )
+        return link.independent and Feature.BITS in link.gives and not scenario.relays_aggregate and is_alone
 
     def _reported_s(self) -> FloatArray:
         """When the reports came that a policy has waited for."""

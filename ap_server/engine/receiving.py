@@ -50,7 +50,7 @@ class Reception:
             columns["more"] = np.append(devices[1:] == devices[:-1], False)[: len(devices)]
             if summed.any():
                 columns["sum_index"], columns["sum_size"] = places_in_sums(own["station"], summed)
-        if scenario.relay.mode == "aggregate" and own["station"].any():
+        if scenario.relays_aggregate and own["station"].any():
             weights = self._weights
             if Feature.COPIES in self._context.link.gives:
                 weights = weights_of_copies(self._transfers, weights, scenario.allocation.combining == "mrc")

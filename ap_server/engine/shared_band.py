@@ -177,7 +177,7 @@ class SharedBand:
         own["end_s"] = self.now_s
         if (sent := own["airtime_s"] > 0).any():
             own["delay_s"][sent] = self._context.air.delay_s(own[sent], round, self.now_s)
-        if self._context.scenario.relay.mode == "forward":
+        if not self._context.scenario.relays_aggregate:
             self._context.backhaul.forward(own, round, 0)
         transfers[uploads["device"]] = own
         return uploads["device"]

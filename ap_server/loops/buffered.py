@@ -277,7 +277,7 @@ class BufferedLoop(FederatedLoop):
     def _wait_for_backhaul(self, round: int, transfers: Array) -> None:
         """The AP steps when the UAVs have sent on what they hold. The shared band has forwarded its uploads."""
         backhaul, events = self.context.backhaul, self.context.events
-        if self.scenario.relay.mode == "aggregate":
+        if self.scenario.relays_aggregate:
             backhaul.send_held_means(transfers, round, self.weights.size, events.now_s)
         elif not self._jobs.band:
             backhaul.forward(transfers, round, self.weights.size)

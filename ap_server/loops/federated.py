@@ -126,7 +126,7 @@ class FederatedLoop(Loop):
         transfers = timeline.all_transfers()
         costs = timeline.costs(context.world)
         drain_batteries(context.world, costs)
-        if self.scenario.relay.edge_rounds > 1:
+        if self.scenario.edge_rounds > 1:
             self._average_edges(row, orders, contributors)
         outcome = outcome_of(timeline, costs, orders.devices, contributors, context.events.now_s)
         self._add_costs(row, last, outcome, timeline.blocks())
@@ -175,7 +175,7 @@ class FederatedLoop(Loop):
             self._updates = self._order_updates(timeline, orders, extras)
         phase = self._updates or Phase(self.context, self._workload, timeline, "update")
         updates = self._collect(phase, orders, row)
-        if self.scenario.relay.edge_rounds > 1:
+        if self.scenario.edge_rounds > 1:
             self._edges.add(updates)
             phase.close()
             return phase.contributors
@@ -267,7 +267,7 @@ class FederatedLoop(Loop):
         row.delivered = len(contributors)
         row.status = "edge" if contributors.size else row.status
         row.virtual_time_s = now_s = context.events.now_s
-        if row.round % self.scenario.relay.edge_rounds and self.fraction_done(row) < 1:
+        if row.round % self.scenario.edge_rounds and self.fraction_done(row) < 1:
             return
         out = self._stations_out(row.round)
         stations = [station for station in sorted(edges.changes) if not out[station]]

@@ -14,7 +14,7 @@ CHANGES = {
     "training.algorithm": "scaffold",
     "relay.count": 1,
     "devices.cpu_hz": {"log_uniform": [1e8, 2e9]},
-    "devices.battery_j": {"uniform": [0.0003, 0.003]},
+    "devices.battery_j": {"uniform": [0.0002, 0.002]},
     "devices.cycles_per_sample": 7000,
     "faults.dropout": 0.1,
 }

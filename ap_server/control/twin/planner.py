@@ -109,7 +109,7 @@ class Planner:
 
         The vehicles that hear a UAV best are expected to use it.
         """
-        if self._scenario.relay.mode == "aggregate":
+        if self._scenario.relays_aggregate:
             return self._backhaul.airtime_s(seen.round, seen.time_s, 32 * self._values)
         users = np.bincount(gains.argmax(axis=0), minlength=len(gains))[1:]
         users = np.maximum(np.minimum(users, self._scenario.twin.max_relayed or math.inf), 1)
