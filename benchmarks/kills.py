@@ -179,7 +179,7 @@ def kill_many(scratch: Path, plan: list[tuple[str, str]], seed: int) -> Counter[
                 raise RuntimeError(log)
         landed, faults = trial(folder, case, victim, unbroken, random.Random(f"{seed} {number}"))
         moment = "while starting" if landed < 0 else f"after round {landed} of {rounds_played(unbroken)}"
-        print(f"{number + 1:4} {case:11}{victim:9}{moment:24}{'; '.join(faults) or 'same'}", flush=True)
+        print(f"{number + 1:4} {case:16}{victim:9}{moment:24}{'; '.join(faults) or 'same'}", flush=True)
         matched[CASES[case].get("loop", "federated"), victim] += not faults
     return matched
 

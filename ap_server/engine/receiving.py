@@ -64,13 +64,14 @@ class Reception:
         self, rows: IntArray, fetched: Iterator[Fetched], see: Callable[[IntArray, Array], None]
     ) -> Iterator[Update]:
         """`see` is shown the rows and the reports of each batch, before its payloads are used."""
+        means: list[Update] = []  # they go last, as the order of a sum must not depend on where batches end
         for batch in fetched:
             own = rows[batch.rows]
             reports = batch.reports
             payloads = batch.payloads
             see(own, reports)
             if self._edges:
-                yield from self._edges.updates(own, reports, payloads)
+                means += self._edges.updates(own, reports, payloads)
                 single = np.flatnonzero(~self._edges.averaged[own])
                 own = own[single]
                 reports = reports[single]
@@ -78,6 +79,7 @@ class Reception:
             updates = self.decoder.updates(own, reports, payloads) if len(own) else iter(())
             yield from updates if self._factors is None else self._scaled(own, list(updates), self._factors)
         yield from self.decoder.rest()
+        yield from means
 
     @property
     def contributors(self) -> IntArray:

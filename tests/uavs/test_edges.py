@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import airloom
-from benchmarks.kills import differences
+from benchmarks.kills import CASES, differences
 from tests.baselines.plain_steps import PLAIN, assert_same, shards_of, trained
 from tests.faults.helpers import play_and_strike
 from tests.running import run
@@ -34,6 +34,12 @@ def test_one_edge_round_is_fedavg_with_one_model_on_each_backhaul(tmp_path, chan
     assert averaged.table("transmissions").status.tolist() == forwarded.table("transmissions").status.tolist()
     models = 2 if "training.algorithm" in changes else 1
     assert averaged.table("uavs").backhaul_bits.max() == models * BITS
+
+
+def test_the_order_of_arrival_does_not_change_a_sum_of_means_and_single_updates(tmp_path):
+    one, three = (run(tmp_path, CASES["buffered-swarm"], scenario={}, hosts=hosts) for hosts in (1, 3))
+    assert {"bs", "uav"} <= set(one.table("transmissions").route)
+    assert differences(one.folder, three.folder) == []
 
 
 def test_edge_rounds_agree_with_a_plain_hierfavg(tmp_path):
