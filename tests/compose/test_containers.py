@@ -73,13 +73,22 @@ def summary(folder):
 
 def test_the_plain_command_gives_the_local_model_and_its_final_values_are_scraped(project, tmp_path):
     up = project.plain(AIRLOOM_HOSTS=2, AIRLOOM_UAVS=UAVS, AIRLOOM_REALTIME=0)
+    unprivileged = set()
+
+    def all_have_dropped_privileges():
+        """Each container starts as root in its own time, and the run cannot begin before the last has joined."""
+        for name, container in project.containers().items():
+            if name.startswith(NODES) and name not in unprivileged and container["State"]["Running"]:
+                status = Path(f"/proc/{container['State']['Pid']}/status").read_text()
+                if f"Uid:\t{USER[0]}\t{USER[0]}" in status and "CapPrm:\t0000000000000000" in status:
+                    unprivileged.add(name)
+        assert up.output.count("exited with code") <= 1 or len(unprivileged) == nodes, up.output
+        return len(unprivileged) == nodes
+
+    nodes = 3 + UAVS
     up.wait_until(lambda: "ap is at" in up.output)
-    nodes = [each for name, each in project.containers().items() if name.startswith(NODES)]
-    assert len(nodes) == 3 + UAVS
-    for node in nodes:
-        status = Path(f"/proc/{node['State']['Pid']}/status").read_text()
-        assert f"Uid:\t{USER[0]}\t{USER[0]}" in status and "CapPrm:\t0000000000000000" in status
-    up.wait_until(lambda: up.output.count("exited with code 0") == 1 + len(nodes))
+    up.wait_until(all_have_dropped_privileges)
+    up.wait_until(lambda: up.output.count("exited with code 0") == 1 + nodes)
     assert f"Grafana is at http://127.0.0.1:{project.port}" in up.output
     folder = project.folder / re.search(r"The run folder is (\S+)", up.output)[1]
 
