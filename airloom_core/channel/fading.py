@@ -16,6 +16,11 @@ def _key(device: ArrayLike, station: ArrayLike) -> tuple[Array, Array]:
     return device + (station >> 4 << 17), (station & 15) << 36
 
 
+def rician_k(channel: Channel) -> float:
+    """The K-factor: the power of the direct path over that of the scattered ones."""
+    return float(10 ** (channel.rician_k_db / 10))
+
+
 def clarke(
     seed: int, device: ArrayLike, link: ArrayLike, doppler_hz: float, time_s: ArrayLike, antenna: int = 0
 ) -> Array:
@@ -34,8 +39,8 @@ class Fading:
 
     def __init__(self, channel: Channel, seed: int) -> None:
         self._channel, self._seed = channel, seed
-        k_factor = 10 ** (channel.rician_k_db / 10)
-        self.scattered_share = {"none": 0.0, "rayleigh": 1.0, "rician": 1 / (1 + k_factor)}[channel.fading]
+        shares = {"none": 0.0, "rayleigh": 1.0, "rician": 1 / (1 + rician_k(channel))}
+        self.scattered_share = shares[channel.fading]
         self.error_power = self.scattered_share * channel.estimate_error
         """E|h − ĥ|², at each antenna."""
 
@@ -63,6 +68,12 @@ class Fading:
             bearing = np.pi * uniform(self._seed, Purpose.BEARING, device, 0, link)
             direct = direct * np.exp(1j * np.pi * antenna * np.cos(bearing))
         return direct + spread * scatter, direct + spread * estimate
+
+    def downlink_power(self, device: ArrayLike, round: int, block: int = 0) -> FloatArray:
+        """|h|² of a broadcast at each device. It has the uplink's distribution, and is independent of it."""
+        scatter = complex_normal(self._seed, Purpose.DOWNLINK_FADING, device, round, block)
+        fade = np.sqrt(1 - self.scattered_share) + np.sqrt(self.scattered_share) * scatter
+        return np.asarray(np.abs(fade) ** 2)
 
     def vectors(
         self, device: ArrayLike, station: ArrayLike, round: int, block: ArrayLike, time_s: ArrayLike

@@ -8,7 +8,6 @@ import numpy as np
 from airloom_core.arrays import Float32Array, FloatArray, IntArray
 from airloom_core.channel.analog import copy_snr
 from airloom_core.channel.digital import HOPELESS_BITS_PER_S_PER_HZ
-from airloom_core.randomness import Purpose, complex_normal
 from ap_server.engine.context import Context
 
 
@@ -25,7 +24,8 @@ class Delivery(NamedTuple):
 class Downlink:
     """Each station broadcasts to its own devices on the whole band, and all stations do so at the same time.
 
-    Every device starts with the first model. `models` has each version that some device still holds.
+    One fade lasts for a whole broadcast. Every device starts with the first model. `models` has each version that
+    some device still holds.
     """
 
     remembers = ("version", "held", "models")
@@ -50,7 +50,7 @@ class Downlink:
     ) -> Delivery:
         """Send `weights`, which are `values` long with all that goes with them. It starts now."""
         mean_snr = self.mean_snr(devices, stations, band_hz)
-        snr = mean_snr * self._fade_power(round, devices)
+        snr = mean_snr * self._context.air.fading.downlink_power(devices, round)
         relay_s = (stations > 0) * self._context.scenario.relay.delay_s
         versions = np.full(len(devices), self.version)
         if not self._misses:
@@ -84,10 +84,3 @@ class Downlink:
             return np.full(len(stations), 0.0 if self.is_free else values / band_hz)
         rate = self.bits_per_s_per_hz(self.mean_snr(np.arange(len(stations)), stations, band_hz))
         return 32 * values / (band_hz * rate)
-
-    def _fade_power(self, round: int, devices: IntArray) -> FloatArray:
-        """One fade lasts for a whole broadcast. It has the uplink's distribution, and is independent of it."""
-        k_factor = 10 ** (self._channel.rician_k_db / 10)
-        scattered = {"none": 0.0, "rayleigh": 1.0, "rician": 1 / (1 + k_factor)}[self._channel.fading]
-        scatter = complex_normal(self._context.scenario.seed, Purpose.DOWNLINK_FADING, devices, round)
-        return np.asarray(np.abs(math.sqrt(1 - scattered) + math.sqrt(scattered) * scatter) ** 2)

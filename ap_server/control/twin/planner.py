@@ -7,6 +7,7 @@ import numpy as np
 from airloom_core.arrays import FloatArray
 from airloom_core.channel.delay import steady_delays_s
 from airloom_core.channel.digital import HOPELESS_BITS_PER_S_PER_HZ
+from airloom_core.channel.fading import rician_k
 from airloom_core.scenario.radio import Channel
 from airloom_core.scenario.schema import Scenario
 from ap_server.control.observation import Observation
@@ -34,7 +35,7 @@ def fading_discount(channel: Channel) -> float:
         return math.exp(digamma) * (1 - channel.estimate_error)
     from scipy.special import exp1
 
-    k_factor = 10 ** (channel.rician_k_db / 10)
+    k_factor = rician_k(channel)
     ratio = k_factor / (1 - channel.estimate_error)
     if antennas == 1:
         return float(k_factor / (1 + k_factor) * math.exp(exp1(ratio)))

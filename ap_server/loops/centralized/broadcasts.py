@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
-from airloom_core.channel.fading import Fading
 from airloom_core.learning.catalogue import Shape
 from airloom_core.learning.known_model import KnownModel
 from airloom_core.learning.svm.model import Svm
-from airloom_core.randomness import Purpose, complex_normal
 from airloom_core.scenario.conditions import CHARGES_BROADCASTS
 from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.tensors import write_arrays
@@ -50,7 +48,6 @@ class Broadcasts:
         self._known = KnownModel(context.model, shape, scenario.seed) if coded else None
         self.coded_blocks = scenario.allocation.broadcast_blocks * coded
         self._snr = 10 ** ((scenario.channel.downlink_snr_db or 0) / 10)
-        self._scattered = Fading(scenario.channel, scenario.seed).scattered_share
         self.sent = Sent(
             np.zeros(len(context.samples), np.int64),
             np.zeros((shape.outputs, shape.features * coded)),
@@ -106,9 +103,8 @@ class Broadcasts:
         self._context.exchange.begin(task, self.sent.exact)
 
     def _capacity_bits(self, devices: IntArray, block: int) -> FloatArray:
-        scatter = complex_normal(self._context.scenario.seed, Purpose.DOWNLINK_FADING, devices, 0, block)
-        fade = math.sqrt(1 - self._scattered) + math.sqrt(self._scattered) * scatter
-        return np.asarray(self._uses * np.log2(1 + self._snr * np.abs(fade) ** 2))
+        fade_power = self._context.air.fading.downlink_power(devices, 0, block)
+        return np.asarray(self._uses * np.log2(1 + self._snr * fade_power))
 
     def _centres(self) -> FloatArray:
         """The mean sample; for each of an SVM's classifiers, the middle between its two classes."""
