@@ -63,6 +63,7 @@ class Trainer:
         self._sends_bits = Feature.BITS in self._link.gives
         self._privacy = scenario.privacy if scenario.privacy.clip else None
         self.states: DeviceStates = {}
+        self._round = 0
         self._states_before = UndoLog()
         self._gradients: dict[int, Float32Array] = {}
         self._results: dict[int, _Result] = {}
@@ -99,10 +100,12 @@ class Trainer:
             self._broadcast = Broadcast(task, self._scenario.seed, self._model.buffers)
             self._gradients = {}
         self._results = {}
-        self._states_before.clear()
+        if task.round != self._round:
+            self._round = task.round
+            self._states_before.clear()
 
     def take_back(self, device: int) -> None:
-        """Undo what this round's update did to the device's memory."""
+        """Undo what this round's updates did to the device's memory."""
         if device in self._states_before:
             self.states[device] = self._states_before.pop(device)
 
@@ -156,7 +159,8 @@ class Trainer:
         scenario = self._scenario
         shard = self._shards[device]
         before = self.states.get(device, {})
-        self._states_before.keep(device, before)
+        if device not in self._states_before:
+            self._states_before.keep(device, before)
         self.states[device] = state = {name: np.array(array) for name, array in before.items()}
         gradient = self._gradients.pop(device, None)
         local = LocalRound(

@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from airloom_core.arrays import Array, Float32Array, FloatArray, IntArray
+from airloom_core.arrays import Array, BoolArray, Float32Array, FloatArray, IntArray
 from airloom_core.errors import BadInput
 from airloom_core.formats.records import RoundRow, Row
 from airloom_core.links.transfers import TRANSFER, Status, ends_s
 from airloom_core.randomness import Purpose, generator
-from airloom_core.rows import NONE, WAVE_KEYS, join_rows
+from airloom_core.rows import NONE, WAVE_KEYS, join_rows, new_grants
 from ap_server.control.limits import BadOrders
 from ap_server.control.observation import Observation
 from ap_server.control.policies import Policy
 from ap_server.control.staleness import Staleness
+from ap_server.engine import faults
 from ap_server.engine.context import Context
 from ap_server.engine.decoding import Update
 from ap_server.engine.endings import ROUNDING
@@ -107,7 +108,7 @@ class BufferedLoop(FederatedLoop):
         while ended.delivered < self._buffer and ended.lost < _PATIENCE * max(self._buffer, self._places):
             none_is_due = self._jobs.next_end_s(row.round, events.now_s) > events.now_s
             if none_is_due:
-                self._fill_places(row)
+                self._fill_places(row, ended)
                 if self._can_look_ahead:
                     self._look_ahead(row, ended)
             if (next_s := self._jobs.next_end_s(row.round)) == math.inf:
@@ -150,9 +151,23 @@ class BufferedLoop(FederatedLoop):
                 "set channel.total_bandwidth_hz to share one band",
             )
 
-    def _fill_places(self, row: RoundRow) -> None:
+    def _fill_places(self, row: RoundRow, ended: _Ended) -> None:
         if np.count_nonzero(self._jobs.busy) < self._places and (orders := self._decide(row)).devices.size:
+            if self._workload.compressor and not self._workload.is_certain:
+                self._rehearse(row.round, orders.devices, ended)
             self._start(row, orders, self._plan(orders, self.context.events.now_s))
+
+    def _rehearse(self, round: int, devices: IntArray, ended: _Ended) -> None:
+        """Have `devices` do the jobs that they have delivered in this round, which the AP has not fetched yet.
+
+        The size of a device's next payload may depend on what those jobs leave in its memory. `_plan` undoes this
+        work together with its own.
+        """
+        reporting = devices[~faults.drop_out(self.scenario, devices, self._timeline.round)]
+        jobs = join_rows(ended.jobs, JOB)
+        delivered = join_rows(ended.transfers, TRANSFER)["status"] == Status.DELIVERED
+        for rows, columns in self._tasks(round, jobs, delivered & np.isin(jobs["device"], reporting)):
+            list(self.context.exchange.fetch(new_grants(jobs["device"][rows], side_only=True, **columns)))
 
     def _plan(self, orders: Orders, starts_s: FloatArray | float) -> PlannedJobs:
         world, timeline, devices = self.context.world, self._timeline, orders.devices
@@ -289,15 +304,23 @@ class BufferedLoop(FederatedLoop):
     def _fetch(
         self, round: int, jobs: Array, transfers: Array, factors: FloatArray, reported: Reported
     ) -> Iterator[Update]:
-        """The updates of the delivered jobs. Versions whose broadcasts had extras are fetched one at a time."""
+        """The updates of the delivered jobs."""
 
         def see(rows: IntArray, reports: Array) -> None:
             reported.loss[rows], reported.loss_rms[rows] = reports["loss"], reports["loss_rms"]
 
-        versions = self._versions
-        delivered = np.flatnonzero(transfers["status"] == Status.DELIVERED)
-        groups = jobs["version"][delivered] if any(versions.extras.values()) else np.zeros(len(delivered))
-        for rows in (delivered[groups == group] for group in np.unique(groups)):
+        for rows, columns in self._tasks(round, jobs, transfers["status"] == Status.DELIVERED):
+            reception = Reception(self.context, self._workload, "update", round, transfers, jobs["weight"])
+            yield from reception.updates(rows, reception.fetch(rows, factors, **columns), see)
+
+    def _tasks(self, round: int, jobs: Array, wanted: BoolArray) -> Iterator[tuple[IntArray, dict[str, Any]]]:
+        """Set the task of the wanted jobs, and give their rows and the columns of their grants.
+
+        Versions whose broadcasts had extras each need a task of their own.
+        """
+        versions, places = self._versions, np.flatnonzero(wanted)
+        groups = jobs["version"][places] if any(versions.extras.values()) else np.zeros(len(places))
+        for rows in (places[groups == group] for group in np.unique(groups)):
             own = jobs.take(rows)
             newest, *older = sorted(set(own["version"].tolist()), reverse=True)
             self._begin(
@@ -306,15 +329,9 @@ class BufferedLoop(FederatedLoop):
                 versions.weights[newest],
                 {n: versions.weights[n] for n in older},
             )
-            columns: dict[str, Any] = {
-                "round": own["key"],
-                "steps": own["steps"],
-                "downlink_snr": own["downlink_snr"],
-            }
-            reception = Reception(self.context, self._workload, "update", round, transfers, jobs["weight"])
-            older_version = np.where(own["version"] == newest, NONE, own["version"])
-            fetched = reception.fetch(rows, factors, older_version=older_version, **columns)
-            yield from reception.updates(rows, fetched, see)
+            columns = {"round": own["key"], "steps": own["steps"], "downlink_snr": own["downlink_snr"]}
+            columns["older_version"] = np.where(own["version"] == newest, NONE, own["version"])
+            yield rows, columns
 
 
 def _no_trial(orders: Orders) -> FloatArray:

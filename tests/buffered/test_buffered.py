@@ -136,6 +136,21 @@ def test_the_books_add_up_and_no_more_work_than_there_are_places(tmp_path, chang
     assert ("out_of_reach" in set(sent.status)) == ("devices.online_s" in changes)
 
 
+def test_a_device_that_delivers_often_in_a_round_reports_the_sizes_that_it_will_send(tmp_path):
+    changes = SPREAD | {
+        "training.buffer": 8,
+        "channel.uplink": "ideal",
+        "control.policy": "controllers:fixed",
+    }
+    changes |= {"compression.error_feedback": True, "training.rounds": 6, "faults.dropout": 0.1}
+    padded = run(tmp_path, changes | {"compression.method": "controllers:PaddedTopK"})
+    sent = padded.table("transmissions")
+    assert sent.duplicated(["round", "device"]).any() and sent.bits.nunique() > 10
+    assert "rejected" not in set(sent.status)
+    built_in = run(tmp_path, changes | {"compression.method": "top_k", "compression.keep": 0.1})
+    assert padded.model_sha256 == built_in.model_sha256
+
+
 def test_an_episode_is_asked_whenever_places_are_free(tmp_path):
     changes = SPREAD | {"scheduling.per_round": 4, "training.buffer": 3, "training.rounds": 5}
     plugged_in = run(tmp_path, changes | {"control.policy": "controllers:strongest_first"}, scenario={})

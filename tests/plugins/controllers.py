@@ -1,6 +1,9 @@
+import zlib
+
 import numpy as np
 
 import airloom
+from airloom_core.learning.compression.top_k import TopK
 
 
 def fixed(seen, **orders):
@@ -79,3 +82,16 @@ def strongest_first(seen):
 class Returns(airloom.FedAvg):
     def train(self, local):
         return 2 * local.weights
+
+
+class PaddedTopK(TopK):
+    """Top-k, and up to 99 idle bytes whose number depends on the values, and so on the device's residual."""
+
+    def __init__(self):
+        super().__init__(0.1)
+
+    def compress(self, update, rng):
+        return [*super().compress(update, rng), np.zeros(zlib.crc32(update) % 100, np.uint8)]
+
+    def expand(self, arrays, size):
+        return super().expand(arrays[:-1], size)
