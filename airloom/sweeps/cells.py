@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +36,14 @@ class Cell:
 
 def outcome_of(error: AirloomError) -> Outcome:
     return {"status": "infeasible" if isinstance(error, Infeasible) else "failed", "error": str(error)}
+
+
+def completed(run: str, summary: Mapping[str, Any], scores: Mapping[Any, Any]) -> Outcome:
+    """The `scores` are the run's `summary`, or what it recorded at a smaller budget."""
+    numbers = [key for key, value in summary.items() if isinstance(value, int | float)]
+    kept = [*_KEPT, *(key for key in numbers if key not in _NO_METRICS)]
+    about = {"status": "completed", "run": run, "notes": "\n".join(scores.get("notes", ()))}
+    return about | {key: scores.get(key) for key in kept}
 
 
 def share_runs(cells: Iterable[Cell], identities: Identities) -> list[list[Cell]]:
@@ -123,15 +131,9 @@ class Store:
         if len(group) > 1:
             for row in read_frame(folder.path, "budgets").to_dict("records"):
                 earlier[row["blocks_used"]] = row
-        numbers = [key for key, value in summary.items() if isinstance(value, int | float)]
-        kept, outcomes = [*_KEPT, *(key for key in numbers if key not in _NO_METRICS)], {}
+        outcomes = {}
         for cell in group:
             # A run that converged or ran out of samples is the same under any larger budget.
             scores = summary if cell is group[0] else earlier.get(cell.scenario.allocation.blocks, summary)
-            about = {
-                "status": "completed",
-                "run": folder.path.name,
-                "notes": "\n".join(scores.get("notes", ())),
-            }
-            outcomes[cell.name] = about | {key: scores.get(key) for key in kept}
+            outcomes[cell.name] = completed(folder.path.name, summary, scores)
         return outcomes

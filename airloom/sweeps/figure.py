@@ -18,7 +18,7 @@ _TITLES = {
     "energy_to_accuracy_j": "Energy to the target accuracy (J)",
     "rounds_to_accuracy": "Rounds to the target accuracy",
     "time_to_accuracy_s": "Time to the target accuracy (s)",
-    "series": "",
+    "epsilon": "Privacy loss ε",
 }
 _UNITS = {"db": "dB", "s": "s", "j": "J", "w": "W", "hz": "Hz", "m": "m"}
 _MOST_MARKERS = 25
@@ -49,6 +49,11 @@ def text_of(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def _in_legend(value: Any) -> str:
+    """A negative number has a minus sign, as it has on the axes."""
+    return f"−{text_of(-value)}" if isinstance(value, int | float) and value < 0 else text_of(value)
+
+
 def draw(
     means: pd.DataFrame,
     x: str,
@@ -71,7 +76,7 @@ def draw(
             accuracy_low=means.accuracy_low.clip(0), accuracy_high=means.accuracy_high.clip(upper=1)
         )
     numeric, scale = is_numeric(means[x]), 100 if y == "accuracy" else 1
-    names = [", ".join(text_of(row[key]) for key in lines) for row in means.to_dict("records")]
+    names = [", ".join(_in_legend(row[key]) for key in lines) for row in means.to_dict("records")]
     data = values(
         {"x": means[x] if numeric else [*map(text_of, means[x].tolist())], "line": names}
         | {
@@ -93,7 +98,7 @@ def draw(
         "title": y_title or title_of(y),
         "scale": {"type": "log"} if log_y else {"zero": False},
     }
-    legend = ", ".join(filter(None, map(title_of, lines))) or None
+    legend = None if list(lines) in ([], ["series"]) else ", ".join(map(title_of, lines))
     by_line = {
         "field": "line",
         "type": "nominal",
@@ -107,7 +112,7 @@ def draw(
     interval = {"y": up | {"field": "low"}, "y2": {"field": "high"}} | styled("color")
     middle = {"y": up | {"field": "y"}}
     across = _across(places, log_x) if places else _categories({row["x"] for row in data["values"]})
-    shared = {"x": across | {"title": x_title or title_of(x)}}
+    shared = {"x": across | {"title": x_title or ("" if x == "series" else title_of(x))}}
     if numeric:
         band = {"type": "area", "opacity": 0.15}
         layers = [

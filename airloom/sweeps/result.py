@@ -1,16 +1,20 @@
 """A finished sweep: its tables and its figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from airloom.charts.chart import Chart
+from airloom.charts.chart import FORMATS, Chart, check_preset
 from airloom.markup import SUFFIXES
+from airloom.result import Result
 from airloom.sweeps.batch import describe
+from airloom.sweeps.claiming import claimed
 from airloom.sweeps.figure import draw, is_numeric, text_of
+from airloom.sweeps.finished import rows_of_runs
 from airloom.sweeps.plan import METRICS, TARGET_METRICS
 from airloom.sweeps.statistics import over_time, summarise
 from airloom.sweeps.table import results_table
@@ -79,6 +83,29 @@ class SweepResult:
         self._metrics = list(cells.columns[len(self._settings) + 2 : -len(_ABOUT)])
         self._point = self._numbered(self.keys)
 
+    @classmethod
+    def of_runs(
+        cls,
+        runs: Mapping[str, Iterable[Result | str | PathLike[str]]],
+        out: str | PathLike[str],
+        *,
+        x: str | None = None,
+        y: str | None = None,
+        target_accuracy: float | None = None,
+        preset: str | None = None,
+    ) -> Self:
+        """The tables and the figure of a sweep, from runs that are already finished, such as episodes.
+
+        `runs` has the results or folders of each series, one for each seed. The rest is as in `airloom.sweep`.
+        """
+        check_preset(preset)
+        folder = Path(out).resolve()
+        cells = tidy(rows_of_runs(runs, folder, target_accuracy), ["series"])
+        result = cls(folder, cells, ["series"], runs=folder, tuning=None, x=x, y=y)
+        with claimed(folder):
+            result.write(True, "", preset, named=True)
+        return result
+
     def _numbered(self, keys: Sequence[str]) -> pd.Series:
         """Each cell's combination of `keys`, as a number."""
         labels = [repr([row[key] for key in keys]) for row in self.cells.to_dict("records")]
@@ -97,8 +124,7 @@ class SweepResult:
                 f"{len(failures)} cells failed; the others are kept, and the same command tries these again"
             ]
             for cell in failures[:_MOST_LINES]:
-                labels = {key: cell[key] for key in (*self._settings, "seed") if pd.notna(cell[key])}
-                lines.append(f"{describe(labels)}: {cell['error'].splitlines()[-1]}")
+                lines.append(f"{self._name(cell)}: {cell['error'].splitlines()[-1]}")
             raise RunFailed("\n".join(lines))
         if (self.cells.status == "infeasible").all():
             raise Infeasible(self.cells.error.iloc[-1])
@@ -218,6 +244,16 @@ class SweepResult:
                 file.write(f"{self.table(format)}\n".encode())
         return results.read_bytes() != before
 
+    def write(self, figure: bool, title: str, preset: str | None, *, named: bool) -> None:
+        """Write the tables and the figure. If the user `named` an axis, it is checked even without a figure."""
+        if self.write_tables():  # the old figure is of other results
+            for kind in FORMATS:
+                (self.folder / f"figure.{kind}").unlink(missing_ok=True)
+        if (self.cells.status == "completed").any() and (figure or named):
+            chart = self.chart(title=title)
+            if figure:
+                chart.save_all(self.folder / "figure", preset)
+
     def __str__(self) -> str:
         means, y = self.means, self._y
         table = means[self._settings].map(lambda value: "" if pd.isna(value) else text_of(value))
@@ -237,9 +273,22 @@ class SweepResult:
         notes = [f"{infeasible} cells have no feasible plan"] * bool(infeasible)
         if "reached" in means and (means.reached < means.seeds).any():
             notes.append("> marks a lower bound: a run that missed the target counts with all that it took")
-        told = dict.fromkeys(line for text in self.cells.notes.dropna() for line in text.splitlines())
-        notes += [f"note: {line}" for line in list(told)[:_MOST_LINES]]
-        return "\n".join([table.to_string(index=False), *notes, f"folder: {self.folder}"])
+        return "\n".join([table.to_string(index=False), *notes, *self._notes(), f"folder: {self.folder}"])
+
+    def _notes(self) -> list[str]:
+        """The runs' own notes. One that not all runs have says which it is about."""
+        told: dict[str, list[str]] = {}
+        for cell in self.cells[self.cells.notes.notna()].to_dict("records"):
+            for line in cell["notes"].splitlines():
+                told.setdefault(line, []).append(self._name(cell))
+        lines = []
+        for line, (first, *others) in list(told.items())[:_MOST_LINES]:
+            where = f" ({first}{f', and {len(others)} more' * bool(others)})"
+            lines.append(f"note: {line}{where * (1 + len(others) < len(self.cells))}")
+        return lines
+
+    def _name(self, cell: Mapping[Any, Any]) -> str:
+        return describe({key: cell[key] for key in (*self._settings, "seed") if pd.notna(cell[key])})
 
     __repr__ = __str__
 

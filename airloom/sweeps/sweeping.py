@@ -2,21 +2,19 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from airloom.charts.chart import FORMATS, check_preset
+from airloom.charts.chart import check_preset
 from airloom.loading import Loaded, ScenarioLike, bundled, find_file
 from airloom.places import default_folder
 from airloom.running import Options
 from airloom.sweeps.batch import Batches, Setting, check_all
 from airloom.sweeps.cells import Outcome, Store
+from airloom.sweeps.claiming import claimed
 from airloom.sweeps.plan import (
     METRICS,
     TARGET_METRICS,
@@ -30,12 +28,12 @@ from airloom.sweeps.plan import (
 )
 from airloom.sweeps.result import ROUND_COLUMNS, SweepResult, check_axes, tidy
 from airloom_core.effect import describe_idle, idle_in_all, idle_keys, refuse_idle
-from airloom_core.errors import BadInput, RunFailed, suggest
+from airloom_core.errors import BadInput, suggest
 from airloom_core.formats.migrations import ADDED_TO_SUMMARY
 from airloom_core.own_code import named_modules
 from airloom_core.scenario.schema import Scenario
 
-_MARK = ".airloom-sweep"
+__all__ = ["claimed", "sweep"]
 
 Row = dict[str, Any]
 
@@ -111,7 +109,7 @@ def sweep(
         columns = [*dict.fromkeys(key for point in points for key in (*keys, *point.labels, *point.tune))]
         tuning = tidy(trials, columns) if trials else None
         result = SweepResult(folder, tidy(rows, columns), keys, runs=runs, tuning=tuning, x=plan.x, y=plan.y)
-        _write(result, figure, plan.description, preset, named=bool(plan.x or plan.y))
+        result.write(figure, plan.description, preset, named=bool(plan.x or plan.y))
     return result
 
 
@@ -211,35 +209,3 @@ def _default_folder(source: ScenarioLike, plan: SweepPlan) -> Path:
     elif source not in bundled():
         others.append(str(find_file(source).resolve()))
     return default_folder("sweeps", f"{name}-{zlib.crc32(repr(others).encode()):08x}" if others else name)
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Be the only sweep in a folder, which is new, empty or a sweep's own."""
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / _MARK).exists() and any(folder.glob("[!.]*")):
-            raise BadInput(f"{folder} has files that are not a sweep's; choose another folder")
-        (folder / _MARK).touch()
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise BadInput(f"another sweep is using {folder}") from None
-    except OSError as error:
-        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
-    try:
-        yield
-    except OSError as error:
-        raise RunFailed(f"cannot write {error.filename or folder}: {error.strerror}") from None
-    finally:
-        lock.release()
-
-
-def _write(result: SweepResult, figure: bool, title: str, preset: str | None, *, named: bool) -> None:
-    if result.write_tables():  # the old figure is of other results
-        for kind in FORMATS:
-            (result.folder / f"figure.{kind}").unlink(missing_ok=True)
-    if (result.cells.status == "completed").any():
-        chart = result.chart(title=title) if figure or named else None  # which refuses a name that no run has
-        if figure and chart:
-            chart.save_all(result.folder / "figure", preset)

@@ -12,7 +12,7 @@ from airloom.sweeps.figure import text_of, title_of
 
 def results_table(means: pd.DataFrame, settings: Sequence[str], metrics: Sequence[str], format: str) -> str:
     counts = {"Seeds": "seeds"} | ({"Reached": "reached"} if "reached" in means else {})
-    head = [*(title_of(key) or "Series" for key in settings), *counts, *map(title_of, metrics)]
+    head = [*map(title_of, settings), *counts, *map(title_of, metrics)]
     rows = [
         [
             *("–" if pd.isna(row[key]) else text_of(row[key]) for key in settings),

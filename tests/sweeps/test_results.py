@@ -114,3 +114,20 @@ def test_an_impossible_deadline_is_a_result_and_no_failure(tmp_path):
     changes = {"twin.control": "static", "training.rounds": 2}
     result = airloom.sweep("demo", {"twin.deadline_s": [1e-6, 10]}, 1, changes, out=tmp_path, figure=False)
     assert result.cells.status.tolist() == ["infeasible", "completed"] and result.failures.empty
+
+
+def test_finished_runs_give_the_tables_and_the_figure_of_a_sweep(grid, tmp_path):
+    cells = grid.cells[grid.cells["channel.snr_db"] == grid.cells["channel.snr_db"].max()]
+    runs = {
+        policy: [grid.folder / "cells" / run for run in own.run]
+        for policy, own in cells.groupby("allocation.policy")
+    }
+    result = airloom.SweepResult.of_runs(runs, tmp_path / "out", x="round", target_accuracy=0.01)
+    expected = cells.groupby("allocation.policy").accuracy.mean()
+    assert result.means.set_index("series").accuracy.to_dict() == pytest.approx(expected.to_dict())
+    assert result.means.rounds_to_accuracy.tolist() == [1, 1]
+    assert all(name in (tmp_path / "out/figure.svg").read_text() for name in runs)
+    first = runs["equal"][0]
+    for wrong, cause in (({"a": [first, first]}, "twice"), ({"a": []}, "no run"), ([first], "by its name")):
+        with pytest.raises(airloom.BadInput, match=cause):
+            airloom.SweepResult.of_runs(wrong, tmp_path / "wrong")
