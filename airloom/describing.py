@@ -47,7 +47,7 @@ _NAMES = {
     "data.name": "Data set",
     "data.path": "Data file",
     "data.validation": "Validation samples",
-    "data.sizes": "Samples of each device",
+    "data.sizes": "Data-set sizes",
     "data.alpha": "Dirichlet concentration α",
     "devices.count": "Number of devices",
     "devices.power_w": "Transmit power",
@@ -57,19 +57,40 @@ _NAMES = {
     "devices.offline_s": "Mean time offline",
     "model.kind": "Model",
     "model.hidden": "Hidden layers",
+    "model.c": "SVM penalty C",
+    "training.xi": "Weight ξ of the global gradient",
+    "training.mu": "Proximal weight μ",
+    "training.momentum": "Momentum at the AP",
+    "training.beta2": "Decay of the second moment",
+    "training.fit": "Training loop",
+    "training.rounds": "Number of rounds",
     "training.buffer": "Updates in a buffer",
     "training.l2": "L2 regularisation",
     "training.eval_every": "Rounds between evaluations",
     "channel.bandwidth_hz": "Bandwidth of one device",
+    "channel.snr_db": "Mean SNR at full power",
+    "channel.truncation_db": "Truncation threshold",
+    "channel.doppler_hz": "Doppler shift",
     "channel.noise_dbm_per_hz": "Noise power density",
     "channel.coherence_s": "Coherence time",
     "channel.propagation_s": "Propagation delay",
     "channel.rician_k_db": "Rician K factor",
     "relay.count": "Number of UAVs",
     "relay.delay_s": "Relay delay",
+    "control.limit_s": "Time limit of a round",
+    "control.min_cpu_hz": "Minimum CPU frequency",
+    "allocation.blocks": "Resource blocks",
+    "allocation.threshold_db": "SNR threshold",
+    "allocation.high_db": "SNR threshold of a misclassified sample",
+    "allocation.low_db": "SNR threshold of any other sample",
+    "allocation.cap_db": "Highest SNR threshold",
+    "compression.keep": "Share of the values sent",
+    "compression.bits": "Bits per value",
     "scheduling.per_round": "Devices in a round",
     "privacy.clip": "Clipping norm",
     "privacy.delta": "δ",
+    "twin.a": "Constant a of the global rounds",
+    "twin.v": "Constant v of the local steps",
     "twin.epsilon": "Target ε",
     "mobility.kind": "Layout",
     "geometry.bs_m": "BS position",
@@ -78,6 +99,7 @@ _NAMES = {
     "geometry.exponent": "Path-loss exponent",
     "geometry.shadowing_db": "Shadowing deviation",
 }
+_SAME_AS_OFF = {"data.validation": 0, "training.learning_rate_decay": 1, "compression.method": "none"}
 _MOST_LISTED = 12
 
 
@@ -107,8 +129,19 @@ def _in_effect(scenario: Scenario) -> Iterator[tuple[str, Any]]:
     for key, about in KEYS.items():
         value = value_of(scenario, key)
         is_off = value is None or (not value and value == about.default and key != "seed")
-        if not (key in idle or is_off or key.startswith(_NO_PARAMETERS)):
+        if not (key in idle or is_off or key.startswith(_NO_PARAMETERS) or _is_moot(scenario, key, value)):
             yield key, value
+
+
+def _is_moot(scenario: Scenario, key: str, value: Any) -> bool:
+    """Whether a key that a run accepts still changes nothing in it."""
+    channel = scenario.channel
+    if key == "channel.bandwidth_hz" and channel.total_bandwidth_hz:
+        # A given SNR is that on this band, and a twin's plan gives no vehicle more.
+        return channel.snr_db is None and not channel.trace and not scenario.is_twin
+    if key == "faults.slowdown":
+        return not scenario.faults.stragglers
+    return key in _SAME_AS_OFF and value == _SAME_AS_OFF[key]
 
 
 def _in_words(key: str, value: Any) -> tuple[str, str]:
@@ -119,7 +152,8 @@ def _in_words(key: str, value: Any) -> tuple[str, str]:
         name.removesuffix(suffix) + "_rate" * (suffix == "_bits_per_s_per_hz"),
     )
     words = " ".join(_CAPITALS.get(word, word) for word in name.split("_"))
-    return _NAMES.get(key) or capitalised(words), _value(value, unit)
+    text = "the whole data set" if (key, value) == ("training.batch_size", 0) else _value(value, unit)
+    return _NAMES.get(key) or capitalised(words), text
 
 
 def _value(value: Any, unit: str) -> str:
@@ -147,4 +181,10 @@ def _plain(value: Any) -> str:
         return f"({text})" if isinstance(value, tuple) else text
     if isinstance(value, float):
         return f"{value:.6g}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict) and "name" in value:  # an optimizer
+        return ", ".join(
+            str(own) if key == "name" else f"{key} = {setting(own)}" for key, own in value.items()
+        )
     return setting(value.model_dump() if hasattr(value, "model_dump") else value)

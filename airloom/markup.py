@@ -22,6 +22,7 @@ _LATEX = str.maketrans(
     | {letter: f"${letter}$" for letter in "<>|"}
     | {"±": r"$\pm$", "×": r"$\times$", "µ": r"$\mu$", "−": "$-$", "–": "--"}
     | {"δ": r"$\delta$", "ε": r"$\varepsilon$", "κ": r"$\kappa$", "α": r"$\alpha$"}
+    | {"ξ": r"$\xi$", "μ": r"$\mu$"}
 )
 _POWER_OF_TEN = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)e\+?(-?)0*(\d+)(?![\w.])")
 

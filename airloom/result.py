@@ -102,7 +102,7 @@ class Result:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         if others := self.scenario.devices.count - len(rows) + 1:
-            lines.append(f"and {count(others, 'cheaper vehicle')}, in vehicles.csv")
+            lines.append(f"and {count(others, 'vehicle')} that used less energy, in vehicles.csv")
         return [*lines, ""]
 
     __repr__ = __str__

@@ -35,7 +35,7 @@ AXES = {
 
 CONTROL = {
     "target_gap": ("Distance from the target", "Ratio; 1 or less meets it", ""),
-    "deadline_slack_s": ("Time in hand", "Slack", "s"),
+    "deadline_slack_s": ("Time to spare before the deadline", "Slack", "s"),
     "local_steps": ("Local steps", "Steps a round", ""),
 }
 """Columns that show how a twin is steered: the chart's title, the axis's, and the unit."""

@@ -9,6 +9,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from airloom.charts.theme import BLACK, BLUE, DASHES, GREEN, LIGHT, PURPLE, VERMILION
 
 Spec = dict[str, Any]
@@ -109,7 +111,6 @@ def _mark_lines(spec: Spec, series: Spec) -> None:
         "symbolSize": _SAMPLE_PX**2,
         "symbolStrokeWidth": 0,
         "clipHeight": _ROW_PX - 2,
-        "columns": 1 + (count - 1) // 6,
     }
     shapes = {
         "domain": [f"_{name}" for name in series["scale"]["domain"]],
@@ -161,9 +162,11 @@ def _covered(scene: Spec) -> Iterator[tuple[float, float, float, float]]:
         for item, after in zip(items, items[1:] + items[-1:], strict=True):
             x, y = item["x"], item["y"]
             if mark["marktype"] in ("line", "area"):
-                for share in range(16):
-                    at_x, at_y = x + (after["x"] - x) * share / 16, y + (after["y"] - y) * share / 16
-                    yield at_x, at_y, at_x, at_y + (item.get("height") or 0)
+                begin, end = (
+                    np.array([one["x"], one["y"], one.get("y2", one["y"])]) for one in (item, after)
+                )
+                for at_x, at_y, at_y2 in np.linspace(begin, end, 16):
+                    yield at_x, min(at_y, at_y2), at_x, max(at_y, at_y2)
             else:
                 right, bottom = (
                     item.get("x2", x + item.get("width", 0)),
@@ -172,44 +175,51 @@ def _covered(scene: Spec) -> Iterator[tuple[float, float, float, float]]:
                 yield min(x, right), min(y, bottom), max(x, right), max(y, bottom)
 
 
-def _move_legend(spec: Spec, corner: str) -> None:
+def _move_legend(spec: Spec, corner: str, more_columns: int = 0) -> None:
     for channel in _channels(spec, "color", "shape"):
         if channel.get("type") == "nominal" and channel.get("legend", {}) is not None:
-            own = channel.get("legend", {})
-            columns = (
-                own.get("columns", 1) if "clipHeight" in own else 1 + len(channel["scale"]["domain"]) // 5
-            )
+            own, entries = channel.get("legend", {}), len(channel["scale"]["domain"])
+            columns = 1 + (entries - 1) // 6 if "clipHeight" in own else 1 + entries // 5
             channel["legend"] = own | {
                 "orient": corner,
                 "offset": _GAP_PX,
                 "direction": "vertical",
-                "columns": columns,
+                "columns": columns + more_columns,
             }
 
 
 def _place_legend(spec: Spec, config: Spec) -> None:
-    """In a corner that has no data, or else in room that is made for it above the data."""
+    """In a corner that has no data, wider if it must be, or else in room that is made for it above the data."""
     import vl_convert
 
-    _move_legend(spec, _CORNERS[0])
-    scene = vl_convert.vegalite_to_scenegraph(spec | {"config": config}, allowed_base_urls=[])["scenegraph"]
-    legends, plot = list(_items(scene, "legend")), scene["items"][0]
-    if not legends:
-        return
-    width, height = (legends[0]["items"][0][side] + 2 * _GAP_PX for side in ("width", "height"))
-    boxes = list(_covered(scene))
-    for corner in _CORNERS:
-        left = plot["width"] - width if "right" in corner else 0
-        top = plot["height"] - height if "bottom" in corner else 0
-        if not any(
-            x2 >= left and x <= left + width and y2 >= top and y <= top + height for x, y, x2, y2 in boxes
-        ):
-            _move_legend(spec, corner)
+    room = (0, 0.0)
+    for more_columns in (0, 1):
+        _move_legend(spec, _CORNERS[0], more_columns)
+        scene = vl_convert.vegalite_to_scenegraph(spec | {"config": config}, allowed_base_urls=[])[
+            "scenegraph"
+        ]
+        legends, plot = list(_items(scene, "legend")), scene["items"][0]
+        if not legends:
             return
-    _move_legend(spec, "top-right")
+        width, height = (legends[0]["items"][0][side] + 2 * _GAP_PX for side in ("width", "height"))
+        if more_columns and width > plot["width"]:
+            break
+        room, boxes = (more_columns, height), list(_covered(scene))
+        for corner in _CORNERS:
+            left = plot["width"] - width if "right" in corner else 0
+            top = plot["height"] - height if "bottom" in corner else 0
+            if not any(
+                x2 >= left and x <= left + width and y2 >= top and y <= top + height for x, y, x2, y2 in boxes
+            ):
+                _move_legend(spec, corner, more_columns)
+                return
+    more_columns, height = room
+    _move_legend(spec, "top-right", more_columns)
     for axis in _channels(spec, "y"):
         end = "rangeMax" if axis.get("type") == "quantitative" else "rangeMin"
         axis["scale"] = (axis.get("scale") or {}) | {end: height}
+    for axis in _channels(spec, "x"):  # Vega would draw its grid as long as y's range, but from the top
+        axis["axis"] = (axis.get("axis") or {}) | {"grid": False}
     spec["height"] += max(0, height - 50)
 
 

@@ -87,15 +87,20 @@ def setting(value: Any) -> str:
 
 def outline(scenario: Scenario) -> str:
     """One line on a scenario, from its keys. Its description may be of other values than those in effect."""
-    data, federated = scenario.data, scenario.loop == "federated"
+    data, channel, federated = scenario.data, scenario.channel, scenario.loop == "federated"
     source = data.path.name if data.path else getattr(data, "source", None) or data.name
-    learning = f"Federated learning by {scenario.training.algorithm}" if federated else "Centralized learning"
+    method = scenario.training.algorithm if federated else scenario.allocation.policy
+    learning = f"{scenario.loop.capitalize()} learning" + f" ({method})" * bool(method)
     parts = [count(scenario.devices.count, device_noun(scenario))]
     if scenario.uses_relay:
         parts.append(count(scenario.uav_count, "mast" if scenario.relay.mast else "UAV"))
     if scenario.buffer:
         parts.append(f"a buffer of {count(scenario.buffer, 'update')}")
-    if band_hz := scenario.channel.total_bandwidth_hz:
+    if channel.access == "blocks" and scenario.allocation.blocks:
+        parts.append(count(scenario.allocation.blocks, "resource block"))
+    if channel.snr_db is not None:
+        parts.append(f"a mean SNR of {figure(channel.snr_db)} dB")
+    if band_hz := channel.total_bandwidth_hz:
         divisor, unit = scaled_unit(band_hz, "Hz")
         parts.append(f"a shared band of {figure(band_hz / divisor)} {unit}")
     if scenario.twin.deadline_s is not None:

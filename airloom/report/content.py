@@ -62,6 +62,9 @@ def of_run(run: Record) -> Content:
     facts = [f"{words.senders(run.sender_count(), scenario)} heard", f"{scenario.channel.uplink} uplink"]
     defaults = _settings(Scenario())
     changed = [[key, value] for key, value in _settings(scenario).items() if value != defaults[key]]
+    chosen, derived = (
+        [row for row in changed if (row[0] in scenario.derived) == was] for was in (False, True)
+    )
     made = [
         ["model_sha256", summary["model_sha256"] or "none"],
         ["wall time", f"{summary['wall_time_s']:.1f} s"],
@@ -82,7 +85,8 @@ def of_run(run: Record) -> Content:
         "details": _vehicles(run),
         "notes": [*_faults(run), *map(str, summary["notes"]), *drawn.notes],
         "lists": [
-            {"title": "Settings that differ from the defaults", "rows": changed},
+            {"title": "Settings that differ from the defaults", "rows": chosen},
+            {"title": "Values that the run worked out", "rows": derived},
             {"title": "Provenance", "rows": made},
         ],
     }

@@ -55,7 +55,12 @@ def devices(run: Record) -> Offers:
     rounds, tally, noun = run.rounds, run.devices(), device_noun(run.scenario)
     if not tally.turns.any():
         return
-    counts = {"Available": rounds["available"], "Selected": rounds["scheduled"], "Used": rounds["delivered"]}
+    counts = {
+        "Free" if run.scenario.buffer else "Available": rounds["available"],
+        "Selected": rounds["scheduled"],
+        # A round that finds the target met asks for no updates, so none of them failed.
+        "Used": np.where(rounds["status"] == b"stopped", np.nan, rounds["delivered"]),
+    }
     if any((values < run.scenario.devices.count).any() for values in counts.values()):
         yield "participation", _lines(run, counts, "Who took part", f"{noun.capitalize()}s")
         turns = {"Used": tally.used, "Not used": (tally.turns - tally.used).clip(0)}
@@ -94,7 +99,7 @@ def links(run: Record) -> Offers:
         spans = {name: blocks.statuses[status] for status, (name, _) in shown.items()}
         yield (
             "outcomes",
-            _per_round(run, spans, dict(shown.values()), "What came of the turns", "Turns a round"),
+            _per_round(run, spans, dict(shown.values()), "Delivered and failed uploads", "Turns a round"),
         )
     if blocks.retransmissions.any():
         spans, colours = {"Packets": blocks.retransmissions}, {"Packets": VERMILION}

@@ -11,10 +11,12 @@ from markdown_it import MarkdownIt
 
 import airloom
 from airloom import markup
+from airloom.report import content
+from airloom.report.record import Record
 from airloom.sweeps.figure import draw
 from airloom.sweeps.statistics import summarise
 from airloom.sweeps.table import results_table
-from tests.running import cli
+from tests.running import cli, run
 
 ODD = r"[a]_b_ *c* | <i>&amp; `d` $5 #1 100% \input{x} ~^"
 
@@ -84,6 +86,16 @@ def test_the_legend_is_inside_the_plot_covers_no_curve_and_tells_lines_apart_wit
     assert len(samples) == 3 and all(sample.count("M") > 1 for sample in samples)  # dashes and a marker
 
 
+def test_the_legend_covers_no_band():
+    means = means_of({"a": [0.9, 0.5, 0.1], "b": [0.1, 0.12, 0.1]}, 5)
+    means.loc[2, ["accuracy_high", "accuracy_se"]] = 0.9, 1  # only this band reaches the top right corner
+    spec = draw(means, "round", "accuracy", ["series"]).with_preset("ieee").spec
+    scene = vl_convert.vegalite_to_scenegraph(spec, allowed_base_urls=[])["scenegraph"]
+    [legend] = found(scene, "legend")[0]["items"]
+    bands = [item for mark in found(scene, "mark") if mark["marktype"] == "area" for item in mark["items"]]
+    assert legend["y"] + legend["height"] <= min(item["y2"] for item in bands)
+
+
 def test_every_chart_of_a_run_takes_the_preset(twin):
     for name in ("map", "energy", "timeline", "propulsion", "target_gap", "blocks_by_device"):
         svg = twin.charts[name].with_preset("ieee").render("svg").decode()
@@ -117,7 +129,16 @@ def test_describe_gives_the_values_in_effect_and_no_others(tmp_path):
     assert values["channel.noise_dbm_per_hz"] == "-174 dBm/Hz"
     assert (values["model.kind"], values["relay.association"]) == ("logistic", "strongest")
     assert not {"twin.epsilon", "training.mu", "mobility.road_length_m", "faults.dropout"} & values.keys()
+    assert not {"channel.bandwidth_hz", "faults.slowdown", "compression.method"} & values.keys()
+    assert "channel.bandwidth_hz" in airloom.describe("cell", {"channel.snr_db": 0})
     with pytest.raises(airloom.BadInput, match="no effect"):
         airloom.describe("cell", {"mobility.road_length_m": 5})
     with pytest.raises(airloom.BadInput, match="markdown or latex"):
         airloom.describe("cell", format="word")
+
+
+def test_the_report_tells_chosen_from_derived_values_and_shows_no_failure_in_a_twins_last_round(tmp_path):
+    twin = run(tmp_path, scenario="demo", hosts=1)
+    chosen, derived, _ = (dict(part["rows"]) for part in content.of_run(Record(twin.folder))["lists"])
+    assert "twin.deadline_s" in chosen and "model.kind" in derived.keys() - chosen.keys()
+    assert twin.table("rounds").status.iloc[-1] == "stopped" and "participation" not in twin.charts
