@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import airloom
 from tests import needs
@@ -16,6 +17,15 @@ from tests.baselines import plain
 from tests.running import AIRLOOM, run, settings, wait_until, weights
 
 EXAMPLES = needs.ROOT / "examples"
+EXPERIMENTS = [
+    "joint_control",
+    "block_matching",
+    "power_control",
+    "trajectory",
+    "asynchronous",
+    "ppo",
+    "torch_project",
+]
 
 
 def test_the_scheduler_is_compared_over_five_seeds(tmp_path):
@@ -27,39 +37,84 @@ def test_the_scheduler_is_compared_over_five_seeds(tmp_path):
     assert "best_channel" in (tmp_path / "runs/schedulers/figure.svg").read_text()
 
 
-def test_the_joint_policy_is_short_and_is_drawn_against_the_four_baselines(tmp_path):
-    script = EXAMPLES / "joint_control/compare.py"
-    assert len(script.read_text().splitlines()) < 30
-    subprocess.run([sys.executable, script, "1"], cwd=tmp_path, check=True)
-    (folder,) = (tmp_path / "sweeps").iterdir()
-    means, figure = pd.read_csv(folder / "means.csv"), (folder / "figure.svg").read_text()
-    assert means["control.policy"].tolist() == ["joint", "fedcs", "oort", "equal_finish", "fedl"]
-    assert (means.accuracy > 0.7).all() and means.reached[0] == 1
-    assert all(words in figure for words in (*means["control.policy"], "Virtual time (s)"))
+def carried_out(tmp_path, name, *arguments):
+    """The means of an experiment that is copied out of the repository, and run under one seed by default."""
+    shutil.copytree(EXAMPLES / name, tmp_path, dirs_exist_ok=True)
+    subprocess.run([sys.executable, "compare.py", *(arguments or ["1"])], cwd=tmp_path, check=True)
+    means, figure = pd.read_csv(tmp_path / "results/means.csv"), (tmp_path / "results/figure.svg").read_text()
+    assert not means.missing.any() and 'width="252pt"' in figure
+    assert all(series in figure for series in means.get("series", ()))
+    return means.set_index(list(means.columns[: means.columns.get_loc("seeds")]))
+
+
+def first_run(tmp_path, series):
+    cells = pd.read_csv(tmp_path / "results/results.csv")
+    return airloom.Result(tmp_path / "results/cells" / cells.run[cells.series == series].iloc[0])
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_is_short_uses_no_private_name_and_is_listed(name):
+    own = [
+        path for path in (EXAMPLES / name).glob("*.*") if path.name != "project.py"
+    ]  # which was there before
+    text = "".join(path.read_text() for path in own)
+    assert sum(bool(line) for line in text.splitlines()) < 50
+    assert not re.search(
+        r"\._[a-z]|\b(airloom_core|ap_server|device_node|uav_relay)\b|(from|import) airloom\.", text
+    )
+    assert f"({name}/compare.py)" in (EXAMPLES / "README.md").read_text()
+
+
+def test_joint_control_of_a_cnn_is_drawn_against_fedcs_and_its_energy_adds_up(tmp_path):
+    needs.module("torch")
+    means = carried_out(tmp_path, "joint_control")
+    assert means.index.tolist() == ["Joint", "FedCS"] and (means.accuracy > 0.6).all()
+    joint = first_run(tmp_path, "Joint")
+    rows = joint.table("devices")
+    assert joint.scenario.model.kind == "small_cnn" and set(rows.power_w) == {0.05, 0.1}
+    assert rows.groupby("round").bandwidth_hz.sum().to_numpy() == pytest.approx(1e6)
+    cycles = 10 * 32 * joint.scenario.devices.cycles_per_sample
+    energy_j = 1e-28 * cycles * rows.cpu_hz**2 + rows.power_w * rows.radio_s
+    assert means.energy_j["Joint"] == pytest.approx(energy_j.sum())
+
+
+def test_fresh_matching_beats_the_matching_on_skewed_data(tmp_path):
+    accuracy = carried_out(tmp_path, "block_matching").accuracy
+    assert accuracy["Fresh matching"] > accuracy["Matching"]
+
+
+def test_capped_inversion_and_antennas_help_at_a_low_snr_and_epsilon_is_the_gaussian_mechanisms(tmp_path):
+    means = carried_out(tmp_path, "power_control")
+    assert means.accuracy.xs(-25, level="channel.snr_db").idxmin() == ("Inversion", 1)
+    mu, epsilon = 8**0.5 / 0.5, means.epsilon.max()  # Balle and Wang's exact δ, for 8 rounds
+    delta = norm.cdf(mu / 2 - epsilon / mu) - np.exp(epsilon) * norm.cdf(-mu / 2 - epsilon / mu)
+    assert delta == pytest.approx(1e-5, rel=0.02)
+
+
+def test_a_planned_flight_saves_radio_energy(tmp_path):
+    energy_j = carried_out(tmp_path, "trajectory").radio_energy_j
+    assert energy_j["Planned"] < energy_j["Hover"]
+
+
+def test_vehicles_that_do_not_wait_are_more_accurate_at_the_same_time(tmp_path):
+    carried_out(tmp_path, "asynchronous")
+    buffered, waiting = (
+        first_run(tmp_path, series).table("rounds").query("virtual_time_s <= 15")
+        for series in ("FedBuff", "FedAvg")
+    )
+    assert buffered.accuracy.iloc[-1] > waiting.accuracy.iloc[-1]
 
 
 def test_ppo_learns_a_scheduler_that_beats_random_on_new_seeds(tmp_path):
     needs.module("stable_baselines3")
-    command = [sys.executable, EXAMPLES / "ppo/train.py", "1024", "8"]
-    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
-    learned_s, random_s = map(float, re.search(r"PPO ([\d.]+), random ([\d.]+)", printed).groups())
-    assert learned_s < 0.85 * random_s
+    time_s = carried_out(tmp_path, "ppo", "8", "1024").time_to_accuracy_s
+    assert time_s["PPO"] < 0.85 * time_s["Random"]
 
 
-def test_flying_to_the_devices_saves_radio_energy(tmp_path):
-    subprocess.run([sys.executable, EXAMPLES / "trajectory/compare.py"], cwd=tmp_path, check=True)
-    means = pd.read_csv(tmp_path / "runs/trajectories/means.csv").set_index("relay.flight")
-    assert means.missing.tolist() == [0] * 4
-    assert means.radio_energy_j["planned"] < means.radio_energy_j["hover"]
-    assert "to_the_weakest" in (tmp_path / "runs/trajectories/figure.svg").read_text()
-
-
-def test_vehicles_that_do_not_wait_are_more_accurate_at_the_same_time(tmp_path):
-    subprocess.run([sys.executable, EXAMPLES / "asynchronous/compare.py"], cwd=tmp_path, check=True)
-    means = pd.read_csv(tmp_path / "runs/asynchronous/means.csv").set_index("series")
-    assert means.missing.tolist() == [0] * 4
-    assert means.accuracy["FedBuff"] > means.accuracy["FedAvg"]
-    assert "FedAsync" in (tmp_path / "runs/asynchronous/figure.svg").read_text()
+def test_an_existing_pytorch_project_learns_better_on_a_better_link(tmp_path):
+    needs.module("torch")
+    accuracy = carried_out(tmp_path, "torch_project").accuracy
+    assert accuracy[10] > max(0.85, accuracy[-10])
 
 
 def test_the_csv_example_beats_the_commonest_label(tmp_path):

@@ -1,20 +1,24 @@
-"""Vehicles that do not wait for each other, against synchronous rounds, to a figure: python compare.py"""
+"""Vehicles that do not wait for each other, against synchronous rounds: python compare.py [SEEDS]"""
 
-from pathlib import Path
+import sys
+
+from hinge import hinge
 
 import airloom
 
 result = airloom.sweep(
     "vehicles-async",
-    set={"code_dir": str(Path(__file__).parent), "training.rounds": 1000, "training.stop_at_time_s": 15},
+    set={"training.rounds": 1000, "training.stop_at_time_s": 15},
     series={
-        "FedAvg": {"set": {"training.buffer": None}},
+        "FedBuff, hinge": {"set": {"training.staleness": hinge}},
         "FedBuff": {},
-        "FedBuff, hinge": {"set": {"training.staleness": "hinge:hinge"}},
         "FedAsync": {"set": {"training.algorithm": "fedasync", "training.buffer": 1}},
+        "FedAvg": {"set": {"training.buffer": None}},
     },
-    seeds=2,
+    seeds=int(sys.argv[1]) if sys.argv[1:] else 5,
     x="virtual_time_s",
-    out="runs/asynchronous",
+    preset="ieee",
+    out="results",
 )
-print(result)
+print(result.table())  # a run ends with the round that passes 15 s, so mind the column of times
+result.raise_if_failed()

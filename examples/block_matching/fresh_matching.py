@@ -1,6 +1,4 @@
-"""Loss-aware block matching that favours devices which were not heard for long: python fresh_matching.py"""
-
-from pathlib import Path
+"""Loss-aware block matching that favours devices which were not heard for long."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -21,15 +19,3 @@ class FreshMatching:
         rows, blocks = linear_sum_assignment(worth, maximize=True)
         useful = worth[rows, blocks] > 0
         return airloom.Orders(devices=seen.devices[rows[useful]], block=blocks[useful])
-
-
-if __name__ == "__main__":
-    result = airloom.sweep(
-        "resource-blocks",
-        set={"code_dir": str(Path(__file__).resolve().parent), "data.partition": "dirichlet"},
-        vary={"control.policy": ["fresh_matching:FreshMatching", "matching", "random_pairs"]},
-        seeds=3,
-        x="round",
-        out="runs/block-matching",
-    )
-    print(result)

@@ -1,16 +1,21 @@
-"""Two aggregating UAVs on four kinds of trajectory, to a figure: python compare.py"""
+"""Two aggregating UAVs on four kinds of trajectory: python compare.py [SEEDS]"""
 
-from pathlib import Path
+import sys
+
+from weakest import to_the_weakest
 
 import airloom
 
+flights = {"To the weakest": to_the_weakest, "Hover": "hover", "Follow": "follow", "Planned": "planned"}
 result = airloom.sweep(
     "uav-swarm",
-    set={"code_dir": str(Path(__file__).parent), "relay.count": 2, "training.rounds": 12},
-    vary={"relay.flight": ["hover", "follow", "planned", "weakest:to_the_weakest"]},
-    seeds=2,
+    set={"relay.count": 2, "training.rounds": 12, "devices.power_w": 1e-5},  # so that distance matters
+    series={name: {"set": {"relay.flight": flight}} for name, flight in flights.items()},
+    seeds=int(sys.argv[1]) if sys.argv[1:] else 5,
     x="round",
     y="radio_energy_j",
-    out="runs/trajectories",
+    preset="ieee",
+    out="results",
 )
-print(result)
+print(result.table(metrics=["radio_energy_j", "virtual_time_s", "accuracy"]))
+result.raise_if_failed()

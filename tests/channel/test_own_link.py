@@ -1,9 +1,6 @@
 """Users' links and transceivers work with everything else, and the examples do what they say."""
 
-import runpy
-
 import numpy as np
-import pandas as pd
 import pytest
 
 import airloom
@@ -67,16 +64,3 @@ def test_the_surface_lowers_the_error_of_a_sum(tmp_path):
     plain = surface(tmp_path / "without", {"training.rounds": 3, "channel.settings.element_gain_db": -200})
     assert helped.table("rounds").sum_error.mean() < plain.table("rounds").sum_error.mean() / 3
     assert len((SURFACE / "surface.py").read_text().splitlines()) < 80
-
-
-def test_the_power_control_example_ends_in_a_figure(tmp_path, monkeypatch):
-    example = ROOT / "examples/power_control"
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(example / "compare.py"), run_name="__main__")
-    means = pd.read_csv("runs/power-control/means.csv")
-    accuracy = (
-        means[means["channel.snr_db"] == -25].set_index(["channel.transceiver", "channel.antennas"]).accuracy
-    )
-    assert accuracy.idxmin() == ("inversion", 1)
-    assert "capped_inversion" in (tmp_path / "runs/power-control/figure.svg").read_text()
-    assert sum(len(path.read_text().splitlines()) for path in example.glob("*.py")) < 50

@@ -1,17 +1,12 @@
 """Resource blocks, the matching, the SNR gap and uploads in turn, against closed forms."""
 
-import subprocess
-import sys
-
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
 import airloom
 from airloom_core.channel.digital import outage
 from ap_server.control.matching import least_weight_matching, pair_weights
-from tests import needs
 from tests.control.test_orders import BITS, CELL, GAIN, NOISE_W_PER_HZ, ordered
 from tests.faults.helpers import play_and_strike, resume
 from tests.running import run
@@ -200,12 +195,3 @@ def test_moving_vehicles_in_turn_take_as_long_as_if_planned_one_at_a_time(tmp_pa
     singly = sent(run(tmp_path, changes | {"channel.uplink": "one_at_a_time:OneAtATime"}, hosts=1))
     assert set(together.status) == {"delivered", "cut_off"} and together.status.equals(singly.status)
     np.testing.assert_allclose(together.airtime_s, singly.airtime_s, rtol=1e-4, atol=1e-6)
-
-
-def test_the_example_beats_the_matching_on_skewed_data(tmp_path):
-    subprocess.run(
-        [sys.executable, needs.ROOT / "examples/block_matching/fresh_matching.py"], cwd=tmp_path, check=True
-    )
-    means = pd.read_csv(tmp_path / "runs/block-matching/means.csv").set_index("control.policy")
-    assert means.accuracy["fresh_matching:FreshMatching"] > means.accuracy["matching"]
-    assert "random_pairs" in (tmp_path / "runs/block-matching/figure.svg").read_text()
