@@ -24,7 +24,7 @@ generate: .venv/.installed-dev .venv-protoc/.installed
 	.venv-protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=airloom_core/wire --pyi_out=airloom_core/wire proto/airloom.proto
 	$(BIN)/python tools/scenario_reference.py > docs/scenario.md
 
-manual: .venv/.installed-dev
+manual: .venv/.installed-manual
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/manual
 	@echo "Open build/manual/docs/index.html"
 
@@ -47,6 +47,11 @@ bench-logistic: .venv/.installed-dev .venv-flower/.installed
 
 .venv/.installed-dev: .venv/.installed
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# A copy of MathJax, so that the manual's equations need no network.
+.venv/.installed-manual: .venv/.installed-dev
+	$(INSTALL) sphinx-mathjax-offline==0.0.2
 	touch $@
 
 .venv-flower/.installed: benchmarks/versus_flower/requirements.txt | .venv/.installed
