@@ -33,13 +33,14 @@ _FIRST_DRAWN_SEED = 2**32
 
 
 class Env(gymnasium.Env[Any, Any]):
-    """Each episode is a run of the scenario, and each step a round. It takes what `Episode` takes, and:
+    """A Gymnasium environment in which an episode is a run of the scenario, and a step is one round.
 
-    - `observe(seen)`, which gives a member of `observation_space` for an `Observation`;
-    - `act(action, seen)`, which gives the `Orders` for a member of `action_space`;
-    - `reward(seen, after)`, a number for the observations before and after a round.
+    It takes the same arguments as `Episode`. These further ones replace the default observation, action and reward.
 
-    The run folders are kept, in `out`, only if that is given.
+    :param observe: A function `observe(seen)` that turns an `Observation` into a member of `observation_space`.
+    :param act: A function `act(action, seen)` that turns a member of `action_space` into `Orders`.
+    :param reward: A function `reward(seen, after)` of the observations before and after a round.
+    :param out: A folder in which to keep the run folders. Without it, each is deleted at the next reset.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class Env(gymnasium.Env[Any, Any]):
 
     @property
     def episode(self) -> Episode:
-        """The present one, with its `observation`, and its `result` once it is done."""
+        """The current `Episode`, which has the full `observation`, and the `result` once it is done."""
         if self._runs.episode is None:
             raise gymnasium.error.ResetNeeded("there is no episode; call reset first")
         return self._runs.episode
@@ -91,7 +92,7 @@ class Env(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`seed` becomes the scenario's. Without it, a new one is drawn. `options` changes keys for this episode."""
+        """Start a new run under `seed`, or under a random seed. `options` changes keys for this episode only."""
         super().reset(seed=seed)
         if seed is None:
             seed = int(self.np_random.integers(_FIRST_DRAWN_SEED, 2**63))
@@ -106,6 +107,7 @@ class Env(gymnasium.Env[Any, Any]):
         return shown, {"seed": seen.seed}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Run one round, and return Gymnasium's `(observation, reward, terminated, truncated, info)`."""
         seen = self.episode.observation
         after = self.episode.step(self._act(action, seen))
         assert after.last
@@ -119,6 +121,7 @@ class Env(gymnasium.Env[Any, Any]):
         return self._observe(after), float(self._reward(seen, after)), self.episode.done, False, known
 
     def close(self) -> None:
+        """End the current episode and the environment's processes."""
         self._runs.close()
 
 

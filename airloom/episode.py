@@ -41,11 +41,13 @@ def load_episode(scenario: ScenarioLike | None, set: Mapping[str, Any] | None) -
 
 
 class Episode:
-    """Takes what `airloom.run` takes. Each `step` plays one round by your orders.
+    """A federated run that your own program drives, one round at each call of `step`.
 
-    It stands in for `control.policy`, and gives the result that the same decisions would give there. Like a policy,
-    it is not asked about a round in which no device is available. If a node dies, the rounds since the last
-    checkpoint are played again by the same orders, and you see nothing of it.
+    It takes the same arguments as `airloom.run`. Use it in a `with` statement, so that its processes are ended.
+
+    Your orders replace `control.policy`, and give the same result as they would there. Rounds in which no device is
+    available pass without a `step`. If a node dies, the episode replays the rounds since the last checkpoint with
+    the same orders, and your program does not notice.
     """
 
     def __init__(
@@ -68,9 +70,10 @@ class Episode:
         self._nodes = _Nodes(self._folder, self._how, idle_lines(loaded), _kept)
         self._close = weakref.finalize(self, self._nodes.end)
         self.observation: Observation = self._next_observation()
+        """The `Observation` of the round that the next `step` will run."""
 
     def step(self, orders: Orders) -> Observation:
-        """Play the round that `observation` shows, and give the next observation."""
+        """Run the round that `observation` describes with these orders, and return the next observation."""
         if self.done:
             raise BadInput("the episode has ended; start a new one")
         self._orders[self.observation.round, self.observation.decision] = packed = pack_orders(
@@ -89,7 +92,7 @@ class Episode:
         return self._result
 
     def close(self) -> None:
-        """End the nodes. A run that is not over is recorded as interrupted."""
+        """End the run's processes. A run that is not over is recorded as interrupted."""
         self.done = True
         self._close()
 

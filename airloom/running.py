@@ -73,9 +73,24 @@ def run(
     out: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
-    """Run a scenario with the dotted keys of `set` changed, into the new folder `out`.
+    """Run a scenario to its end, and return its `Result`.
 
-    `options` are those of `Options`. Raises `BadInput`, `Infeasible` or `RunFailed`.
+    :param scenario: The name of a bundled scenario, the path of a scenario file or of its folder, a dict of keys,
+        or a `Scenario`. The default is `demo`, unless `set` names your own data file or Flower client.
+    :param set: Keys to change, as in `{"channel.snr_db": 0}`. Where a key takes a `module:name`, you may pass the
+        function or class itself.
+    :param out: The new run folder. By default it is made under `runs/`.
+    :param options: How the run is carried out. None of these changes its result.
+
+        - `runtime`: `"local"` for processes, which is the default, or `"ray"`.
+        - `hosts`: the number of processes that run the devices. By default it is one for each core, up to 8.
+        - `realtime`: slow the run down, so that virtual time passes this many times as fast as wall time.
+        - `metrics_port`: serve Prometheus metrics on this port of 127.0.0.1.
+        - `dashboard`: serve a live report while the run is in progress.
+        - `report`, `progress`: pass False to write no `report.html`, or to show no progress line.
+    :raises BadInput: If the scenario, a file or an argument cannot be used.
+    :raises Infeasible: If a twin cannot meet its deadline.
+    :raises RunFailed: If the run started but could not finish.
     """
     how = Options.of(options)
     loaded = load(scenario, set)
@@ -90,7 +105,10 @@ def run(
 
 
 def resume(folder: str | PathLike[str], **options: Any) -> Result:
-    """Go on with a run from its last checkpoint, to the result that it would have had unbroken."""
+    """Continue the run in `folder` from its last checkpoint, and return its `Result`.
+
+    The result is the same as if the run had never been interrupted. `options` are those of `run`.
+    """
     how = Options.of(options)
     run_folder = RunFolder(Path(folder).resolve())
     scenario = run_folder.scenario()

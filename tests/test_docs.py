@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import airloom
+from airloom_core.scenario.keys import KEYS
 from tests import needs
 from tests.needs import ROOT
 
@@ -57,6 +59,24 @@ def test_links_lead_to_files_and_the_readme_lists_every_page():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text("utf-8")] == []
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs/api.rst").read_text("utf-8")
+    listed = re.findall(r"^\.\. (?:auto)?(?:class|function|exception):: (\w+)", page, re.MULTILINE)
+    assert set(listed) == {name for name in airloom.__all__ if not name.startswith("_")}
+
+
+def test_the_table_of_methods_names_test_files_that_exist():
+    named = re.findall(r"`(\w+/test_\w+\.py)`", (ROOT / "docs/methods.md").read_text("utf-8"))
+    assert named and [path for path in named if not (ROOT / "tests" / path).exists()] == []
+
+
+def test_the_system_model_numbers_its_equations_in_order_and_names_real_keys():
+    page = (ROOT / "docs/system-model.md").read_text("utf-8")
+    numbers = re.findall(r"\\qquad \((\d+)\)\n```", page)
+    assert numbers == [str(number + 1) for number in range(page.count("```math"))]
+    assert set(re.findall(r"`([a-z]+\.[a-z_0-9]+)[` ]", page)) <= set(KEYS)
 
 
 def test_the_scenario_reference_is_the_schemas():

@@ -38,15 +38,16 @@ def _federated_blocks(scenario: Any) -> int:
 
 
 class AllocationSettings(Pluggable):
-    """Who gets the resource blocks."""
+    """How resource blocks are allocated to devices and samples."""
 
     policy: Annotated[
         str | None,
         ALWAYS,
         Derived(lambda scenario: "importance" if CENTRALIZED.holds(scenario) else "weighted"),
     ] = None
-    """Federated: `weighted` (the default), `equal`, `largest`, `importance`, `greedy`. Centralized:
-    `importance` (the default), `equal`, `uncertainty`, `active`. Either: `module:name`."""
+    """In federated learning: `weighted` (the default, which is plain FedAvg), `equal`, `largest`, `importance` or
+    `greedy`. In centralized learning: `importance` (the default), `equal`, `uncertainty` or `active`. In both,
+    `module:name` names your own policy."""
     blocks: Annotated[
         int | None,
         other_than("channel.uplink", "aircomp"),
@@ -54,52 +55,61 @@ class AllocationSettings(Pluggable):
         Derived(lambda scenario: 4000 if CENTRALIZED.holds(scenario) else _federated_blocks(scenario)),
         Synonyms("resource_blocks"),
     ] = Field(default=None, ge=1, le=1_000_000)
-    """N: the blocks of a federated round (one per device when unset), or of a centralized run (4,000)."""
+    """The number N of blocks in a federated round, or in a whole centralized run. Unset, it is one for each device,
+    or 4,000 in a centralized run."""
     also_at: Annotated[list[Count], CENTRALIZED] = Field(default_factory=list)
-    """Centralized: smaller N whose results the run writes to budgets.csv as it passes them."""
+    """Smaller numbers of blocks. When a centralized run passes one of them, it writes its results so far to
+    `budgets.csv`."""
     combining: Annotated[
         Literal["mrc", "zf"],
         other_than("channel.uplink", "digital", "aircomp", "ideal").worded('channel.uplink = "analog"'),
     ] = "mrc"
-    """How copies are combined: by their SNR, or as a plain mean."""
+    """How the AP combines the copies of a payload. `mrc` weights each by its SNR, and `zf` takes their plain
+    mean."""
     threshold_db: Annotated[Decibels, CENTRALIZED, belongs_to("allocation.policy", "equal")] = 0.0
-    """Centralized `equal`: the SNR that every sample must reach."""
+    """Under `equal`, the SNR that every sample must reach."""
     high_db: Annotated[Decibels, CENTRALIZED, belongs_to("allocation.policy", "importance")] = 6.0
-    """Centralized `importance`: the SNR that a misclassified sample must reach."""
+    """Under `importance`, the SNR that a misclassified sample must reach."""
     low_db: Annotated[Decibels, CENTRALIZED, belongs_to("allocation.policy", "importance")] = 3.0
-    """Centralized `importance`: the SNR that any other must reach; -200 is none."""
+    """Under `importance`, the SNR that a correctly classified sample must reach. With -200, such a sample is never
+    retransmitted."""
     judge_again: Annotated[bool, CENTRALIZED, belongs_to("allocation.policy", "importance")] = False
-    """Centralized `importance`: judge after each copy, not just the first."""
+    """Under `importance`, whether the AP classifies a sample again after each copy, and not only after the first."""
     alignment: Annotated[float, CENTRALIZED, belongs_to("allocation.policy", "uncertainty")] = Field(
         default=0.7, gt=0.5, lt=1
     )
-    """Centralized `uncertainty`: the data-alignment probability p_c."""
+    """Under `uncertainty`, the required probability that noise leaves a sample on its side of the decision
+    boundary."""
     cap_db: Annotated[Decibels, CENTRALIZED, belongs_to("allocation.policy", "uncertainty")] = 6.0
-    """Centralized `uncertainty`: the highest SNR asked for."""
+    """Under `uncertainty`, the highest SNR that a sample must reach."""
     selection: Annotated[
         Literal["boundary", "gradient"], CHOOSES_SAMPLES, Implies("allocation.policy", "active")
     ] = "boundary"
-    """Centralized `active`: a device sends the sample nearest the boundary, or the one that best follows the
-    gradient of its own loss. `gradient` needs frequent broadcasts, so it has other defaults for them."""
+    """Under `active`, which sample a device sends. `boundary` is the one nearest to the decision boundary, and
+    `gradient` is the one best aligned with the gradient of the device's loss. `gradient` needs frequent broadcasts,
+    so it changes their defaults."""
     selection_margin: Annotated[
         float, CHOOSES_SAMPLES, one_of("model.kind", "svm"), belongs_to("allocation.selection", "gradient")
     ] = Field(default=1.4, gt=0, le=MOST)
-    """`gradient` with the SVM: a sample counts as pulling on the classifiers that score it below this."""
+    """Under `gradient` selection with the SVM, a sample is assumed to affect each pairwise classifier in which its
+    signed score is below this margin."""
     first_broadcast: Annotated[Count, _ACTIVE, _under_gradient(40)] = 100
-    """Centralized `active`: the block of the first model broadcast. Unset, it is 40 under `gradient`."""
+    """Under `active`, the number of blocks before the AP first broadcasts its model. Unset, it is 40 under
+    `gradient` selection."""
     broadcast_growth: Annotated[float, _ACTIVE, _under_gradient(1.02)] = Field(default=2.0, gt=1, le=MOST)
-    """Centralized `active`: each broadcast comes this many times later than the last. Unset, it is 1.02 under
-    `gradient`."""
+    """Under `active`, the factor by which the block number grows from one broadcast to the next. Unset, it is 1.02
+    under `gradient` selection."""
     broadcast_gap: Annotated[int, _ACTIVE, _under_gradient(40)] = Field(default=0, ge=0, le=MOST)
-    """Centralized `active`: and at least this many blocks later. Unset, it is 40 under `gradient`."""
+    """Under `active`, the least number of blocks between two broadcasts. Unset, it is 40 under `gradient`
+    selection."""
     charge_broadcasts: Annotated[bool, CHOOSES_SAMPLES, Implies("allocation.policy", "active")] = False
-    """Centralized `active`: broadcasts take blocks, out of the same N. So they do under a `digital` downlink."""
+    """Under `active`, whether broadcasts use blocks from the budget N. With a `digital` downlink, they always do."""
     broadcast_coding: Annotated[Literal["changes", "values"], CHARGES_BROADCASTS] = "changes"
-    """What a charged broadcast holds: the model's change, in as many bits as `broadcast_blocks` carry; or every
-    weight exactly, in as many blocks as their values fill."""
+    """What a charged broadcast holds. `changes` is the change of the model, quantised to fit in `broadcast_blocks`.
+    `values` is every weight exactly, in as many blocks as that needs."""
     broadcast_blocks: Annotated[
         int, CHARGES_BROADCASTS, one_of("allocation.broadcast_coding", "changes"), _under_gradient(2)
     ] = Field(default=4, ge=1, le=10_000)
-    """The blocks of one broadcast of changes. Unset, it is 2 under `gradient`."""
+    """The number of blocks in one broadcast of `changes`. Unset, it is 2 under `gradient` selection."""
     receiver_processing: Annotated[bool, CENTRALIZED] = False
-    """Centralized: trust noisy samples less, and smooth images."""
+    """Whether the AP gives noisy samples less weight in the SVM, and blurs images."""

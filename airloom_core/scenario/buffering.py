@@ -18,15 +18,15 @@ class BufferingKeys(Section):
         Derived(lambda scenario: 1 if scenario.training.algorithm == "fedasync" else None),
         Synonyms("buffer_size"),
     ] = Field(default=None, ge=1, le=MAX_DEVICES)
-    """Set, nobody waits: a round ends, and the AP steps, whenever this many updates have arrived (FedBuff). Unset,
-    it is 1 for `fedasync`."""
+    """Setting this makes training asynchronous (FedBuff). The AP updates the global model, which ends a round,
+    whenever this many updates have arrived. Unset, rounds are synchronous, except that it is 1 for `fedasync`."""
     staleness_exponent: Annotated[float, _BUFFERED, is_unset("training.staleness")] = Field(
         default=0.5, ge=0, le=100
     )
-    """a: an update is scaled by (1 + staleness)^−a."""
+    """The exponent a in the factor (1 + staleness)^−a by which an update is multiplied."""
     staleness: Annotated[str | None, _BUFFERED] = None
     """`module:name`: your own function from the staleness of an update to the factor that scales it."""
     mixing: Annotated[float, FEDERATED, belongs_to("training.algorithm", "fedasync")] = Field(
         default=0.6, gt=0, le=1
     )
-    """`fedasync`: α, how far the global model moves towards a fresh device's model."""
+    """The weight α with which `fedasync` mixes a device's model into the global model, at a staleness of 0."""

@@ -40,19 +40,20 @@ class Control(MatchingKeys, Pluggable):
     settings: Annotated[
         Settings, one_of("control.policy", *BASELINES).worded("a baseline or your own control.policy")
     ] = Field(default_factory=dict)
-    """Keyword arguments for your own class or function. An empty value, or None, removes one. For a baseline,
-    they are another way to write its keys below."""
+    """Keyword arguments for your own class or function. To remove one, set it to an empty value, or to None in
+    Python. For a built-in controller, they are another way to write its keys below."""
     policy: Annotated[str | None, FEDERATED, Synonyms("controller")] = None
-    """`fedcs`, `oort`, `equal_finish`, `fedl`; on resource blocks, `matching`, `random_blocks`, `random_pairs` or
-    `least_loss`; or `module:name`: a function from an `Observation` to `Orders`. What
-    its orders leave out is decided by `[scheduling]`, `[allocation]` and the other keys, as it is without one."""
+    """The controller: `fedcs`, `oort`, `equal_finish` or `fedl`. On resource blocks, also `matching`,
+    `random_blocks`, `random_pairs` or `least_loss`. `module:name` names your own function from an `Observation` to
+    `Orders`. Whatever the orders leave out is decided by `[scheduling]`, `[allocation]` and the other keys."""
     limit_s: Annotated[
         float | None,
         one_of("control.policy", "fedcs", "equal_finish"),
         Derived(lambda scenario: scenario.training.round_limit_s),
     ] = Field(default=None, ge=1e-12, le=1e9)
-    """`fedcs`, `equal_finish`: the time that the picked devices must fit in. Unset, it is `training.round_limit_s`.
-    Without either, `fedcs` allows what `scheduling.per_round` median devices need."""
+    """The time in which the devices that `fedcs` or `equal_finish` selects must finish. Unset, it is
+    `training.round_limit_s`. If that is unset too, `fedcs` allows the time that `scheduling.per_round` median
+    devices need."""
     candidates: Annotated[
         int | None,
         one_of("control.policy", "fedcs", "equal_finish", "fedl"),
@@ -60,30 +61,32 @@ class Control(MatchingKeys, Pluggable):
             lambda scenario: scenario.scheduling.per_round if scenario.control.policy == "fedl" else None
         ),
     ] = Field(default=None, ge=1, le=MAX_DEVICES)
-    """How many devices are drawn at random each round: `fedcs` and `equal_finish` pick among them, and `fedl` uses
-    them all. Unset, it is every available device, or for `fedl` a stated `scheduling.per_round`."""
+    """How many devices are drawn at random in each round. `fedcs` and `equal_finish` select among them, and `fedl`
+    uses them all. Unset, it is every available device, but for `fedl` it is `scheduling.per_round` if you set
+    that."""
     overcommit: Annotated[float, _OORT] = Field(default=1.3, ge=1, le=MAX_DEVICES)
-    """`oort`: it asks this many times as many devices as it keeps."""
+    """Oort selects this many times as many devices as it waits for."""
     penalty: Annotated[float, _OORT] = Field(default=2.0, ge=0, le=100)
-    """`oort`: the exponent of the penalty on slow devices."""
+    """The exponent of Oort's penalty on slow devices."""
     percentile: Annotated[float, _OORT] = Field(default=30.0, ge=0, le=100)
-    """`oort`: the percentile of the devices' durations that it prefers at first."""
+    """Oort's preferred round duration at the start, as a percentile of the devices' durations."""
     pacer_rounds: Annotated[Count, _OORT] = 20
-    """`oort`: the rounds after which that percentile may rise."""
+    """The number of rounds after which Oort may raise that percentile."""
     exploration: Annotated[Probability, _OORT] = 0.9
-    """`oort`: the share of untried devices in the first round."""
+    """The share of untried devices that Oort selects in the first round."""
     exploration_decay: Annotated[Probability, _OORT] = 0.98
-    """`oort`: the factor by which that share shrinks each round."""
+    """The factor by which Oort's share of untried devices shrinks in each round."""
     min_exploration: Annotated[Probability, _OORT] = 0.3
-    """`oort`: where it stops shrinking."""
+    """The lowest value of Oort's share of untried devices."""
     price_of_time_w: Annotated[float, _FEDL, Synonyms("price_of_time")] = Field(
         default=1.0, ge=1e-12, le=MOST
     )
-    """`fedl`: the joules that a second is worth, the paper's κ."""
+    """The weight κ of time in FEDL's objective, in joules for each second."""
     min_cpu_hz: Annotated[float, _FEDL] = Field(default=3e8, ge=1, le=1e18)
-    """`fedl`: the lowest CPU speed. A device that cannot reach it runs at its own most."""
+    """The lowest CPU frequency that FEDL may choose. A device whose maximum is lower runs at its maximum."""
     min_power_w: Annotated[float | None, _FEDL] = Field(default=None, ge=1e-15, le=1e6)
-    """`fedl`: the lowest transmit power, likewise. Unset, it is a fifth of each device's most."""
+    """The lowest transmit power that FEDL may choose. A device whose maximum is lower uses its maximum. Unset, it is
+    a fifth of each device's maximum."""
 
     @model_validator(mode="before")
     @classmethod

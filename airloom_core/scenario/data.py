@@ -20,7 +20,7 @@ _OWN_OR_SOURCE = _OWN | is_set("data.source")
 
 
 class Data(Pluggable):
-    """What is learned from, and how it is dealt out to devices."""
+    """The data set, and how it is divided among the devices."""
 
     name: Annotated[
         Literal["digits", "synthetic", "mnist", "fashion-mnist", "femnist", "cifar10"] | None,
@@ -32,7 +32,7 @@ class Data(Pluggable):
         ),
         Synonyms("dataset"),
     ] = None
-    """A named data set; `digits` when there is no `path` or `source` either."""
+    """A named data set. It is `digits` if none of `name`, `path` and `source` is set."""
     path: Annotated[UserPath | None, ALWAYS, Synonyms("file")] = None
     """Your own data: a table (text, `.xlsx` or Parquet), arrays (`.npz`, `.npy` or `.mat`), an IDX or LEAF
     JSON file, or a folder of IDX files, LEAF files or images."""
@@ -53,11 +53,12 @@ class Data(Pluggable):
     sheet: Annotated[str | None, _OWN, Synonyms("sheet_name")] = None
     """The sheet of an `.xlsx` file. It must be set where several sheets hold data."""
     task: Annotated[Literal["classification", "regression"] | None, _OWN_OR_SOURCE] = None
-    """Unset, labels are classes if they are text, or whole numbers with few distinct values."""
+    """Whether the labels are classes or numbers to predict. Unset, they are classes if they are text, or whole
+    numbers with few distinct values."""
     test_path: Annotated[UserPath | None, _OWN] = None
     """Test data, in the format of `path`."""
     test_label_path: Annotated[UserPath | None, is_set("data.test_path")] = None
-    """As `label_path`, for `test_path`."""
+    """An `.npy` file with the labels, when `test_path` is an `.npy` file of features alone."""
     unseen_labels: Annotated[Literal["refuse", "keep"], _OWN] = "refuse"
     """What happens when separate test data has a class that the training data lacks. With `keep`, its rows
     stay in the test set, where the model cannot be expected to get them right."""
@@ -66,47 +67,49 @@ class Data(Pluggable):
     )
     """The share of `path` held out for testing when there is no other test data."""
     validation: Annotated[int | None, ALWAYS, Derived()] = Field(default=None, ge=0, le=MOST)
-    """Rows held out from the end of the training set. Unset, it is none, or the last sixth when
-    `evaluation.split` is `validation` or a twin has a validation target."""
+    """The number of validation rows, which are taken from the end of the training set. Unset, there are none, unless
+    `evaluation.split` is `validation` or a twin has a validation target. Then it is the last sixth."""
     device_column: Annotated[str | None, _OWN] = None
-    """The column or array that says whose row it is, for the `natural` partition. It is not a feature."""
+    """The column or array that names the owner of each row, for the `natural` partition. It is not a feature."""
     ignore: Annotated[list[str], _OWN_OR_SOURCE] = Field(default_factory=list)
     """Columns that are not features."""
     decimal: Annotated[Literal[".", ","] | None, _OWN] = None
-    """The decimal mark, for a table that leaves it in doubt."""
+    """The decimal mark. It must be set if a table does not make it clear."""
     scaling: Annotated[Literal["auto", "standard", "none"], _OWN, Derived()] = "auto"
-    """For your own data. `standard` gives each feature mean 0 and variance 1 on the training rows. `auto`
-    does so too, but divides image bytes by 255 and keeps arrays that lie within 0..1. It becomes `none` for
-    a PyTorch module that looks the values up as ids."""
+    """How your own data is scaled. `standard` gives each feature mean 0 and variance 1 on the training rows. `auto`
+    does so too, but divides image bytes by 255 and keeps arrays whose values are all from 0 to 1. `auto` becomes
+    `none` for a PyTorch module that uses the values as indices of an embedding."""
     partition: Annotated[
         Literal["iid", "shards", "dirichlet", "classes", "natural"] | None,
         ALWAYS,
         Derived(lambda scenario: scenario.data.dealing),
     ] = None
-    """How training samples are dealt out. Unset, it is `natural` with a `device_column` or a `source` that has
-    a data set for each device, and otherwise `iid`."""
+    """How the training samples are divided among the devices. Unset, it is `iid`, but it is `natural` with a
+    `device_column` or with a `source` that has a data set for each device."""
     sizes: Annotated[Literal["equal", "random"] | list[Count], ALWAYS] = "equal"
-    """Samples of each device: `equal`, `random` (100 each and Dirichlet(1) shares of the rest), or a list of
-    counts, which may leave data unused. With `natural`, the owners decide."""
+    """The number of samples on each device. `random` gives each 100, and shares the rest in proportions from
+    Dirichlet(1). A list of counts may leave data unused. Under the `natural` partition, the owners' data decides the
+    sizes."""
     alpha: Annotated[
         float, belongs_to("data.partition", "dirichlet"), Synonyms("dirichlet_alpha", "concentration")
     ] = Field(default=0.5, ge=1e-6, le=1e9)
-    """Concentration of the `dirichlet` partition; smaller is less alike."""
+    """The concentration of the `dirichlet` partition. A smaller value makes the devices' classes differ more."""
     shards_per_device: Annotated[
         int, belongs_to("data.partition", "shards"), Synonyms("shards_per_client")
     ] = Field(default=2, ge=1, le=1000)
-    """`shards`: how many runs of the rows, sorted by label, a device holds."""
+    """Under `shards`, the rows are sorted by label and cut into pieces. Each device gets this many pieces."""
     classes_per_device: Annotated[
         Count, belongs_to("data.partition", "classes"), Synonyms("classes_per_client")
     ] = 3
-    """`classes`: device k holds this many classes, from class k on."""
+    """Under `classes`, device k holds this many consecutive classes, starting at class k."""
     spare_owners: Annotated[
         Literal["shared", "unused"] | None,
         one_of("data.partition", "natural"),
         Derived(lambda scenario: "unused" if scenario.data.name == "femnist" else "shared"),
     ] = None
-    """`natural` with more owners than devices: whether devices take several owners each, or one each and
-    the rest go unused. Unset, it is `unused` for `femnist` and `shared` for your own data."""
+    """What the `natural` partition does if there are more owners than devices. With `shared`, each device takes
+    several owners. With `unused`, each takes one and the other owners are left out. Unset, it is `unused` for
+    `femnist` and `shared` for your own data."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -15,13 +15,13 @@ _DIGITAL = (FEDERATED & one_of("channel.downlink", "digital"), Implies("channel.
 
 class DownlinkKeys(Section):
     downlink: Annotated[Literal["free", "digital", "analog"], COMPUTING] = "free"
-    """How the model reaches the devices. `free` takes no time and makes no error. `digital` takes time, and a device
-    that misses it works on its old model. `analog` takes time, and adds noise to each device's copy. In the
-    centralized loop, `digital` charges the broadcasts of `active`."""
+    """How the model reaches the devices. `free` takes no time and has no errors. `digital` takes time, and a device
+    that fails to decode it trains on its old model. `analog` takes time, and adds noise to each device's copy. In
+    centralized learning, `digital` makes the broadcasts of `active` use blocks."""
     downlink_power_w: Annotated[float, _COSTS, is_unset("channel.downlink_snr_db")] = Field(
         default=1.0, ge=1e-15, le=1e6
     )
-    """A station's transmit power. The mean gain is that of the uplink."""
+    """A station's transmit power. The downlink has the same mean gain as the uplink."""
     downlink_snr_db: Annotated[
         Decibels | None,
         (_COSTS | _CODED_BROADCASTS).worded(
@@ -30,15 +30,16 @@ class DownlinkKeys(Section):
         Implies("channel.downlink", "digital"),
         Derived(lambda scenario: 20.0 if _CODED_BROADCASTS.holds(scenario) else None),
     ] = None
-    """The mean SNR of the broadcast at every device, in place of that power and the gain. Unset, it is 20 in the
-    centralized loop."""
+    """The mean SNR of the broadcast at every device. It replaces `downlink_power_w` and the gain. Unset, it is 20 in
+    centralized learning."""
     downlink_margin_db: Annotated[
         Decibels | None,
         _DIGITAL,
         is_unset("channel.downlink_bits_per_s_per_hz"),
         Derived(lambda scenario: 0.0 if scenario.channel.fading == "none" else 10.0),
     ] = None
-    """`digital`: a station sends at the rate that its weakest device could take if it faded by this much. Unset, it
-    is 10 under fading and 0 without."""
+    """The fade margin of a `digital` broadcast. A station sends at the rate that its weakest device can still decode
+    in a fade of this depth. Unset, it is 10 with fading and 0 without."""
     downlink_bits_per_s_per_hz: Annotated[float | None, _DIGITAL] = Field(default=None, ge=1e-6, le=100)
-    """`digital`: a fixed rate in place of that rule."""
+    """A fixed spectral efficiency for a `digital` broadcast, in place of the one that follows from the fade
+    margin."""

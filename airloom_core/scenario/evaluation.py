@@ -22,7 +22,7 @@ class Evaluation(Section):
     """What is measured of the model, and on which rows."""
 
     split: Annotated[Literal["test", "validation"], ALWAYS] = "test"
-    """Tune on `validation`; report on `test`."""
+    """The held-out rows on which the model is evaluated. Tune on `validation`, and report on `test`."""
     metrics: Annotated[list[str], BeforeValidator(_listed), ALWAYS, Synonyms("scoring", "metric")] = Field(
         default_factory=list, max_length=100
     )

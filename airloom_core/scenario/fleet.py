@@ -41,31 +41,33 @@ class Devices(Section):
     count: Annotated[
         int, ALWAYS, Synonyms("clients", "num_clients", "n_clients", "num_devices", "num_users", "vehicles")
     ] = Field(default=10, ge=1, le=MAX_DEVICES)
-    """K. Unset, it is the length of a list or a `table` that has an entry for each device, if there is one."""
+    """The number of devices, K. If it is unset and a list or a `table` has an entry for each device, it is the
+    number of those entries."""
     external: Annotated[DeviceNumber, ALWAYS] = 0
-    """How many of them, counted from the last, are programs of your own that bring their own data."""
+    """How many of the devices are separate programs that bring their own data. They take the last device numbers."""
     power_w: Annotated[PerDevice, between(1e-15, 1e6), RADIO, Synonyms("tx_power", "transmit_power")] = 0.1
-    """Transmit power; under a controller or in a twin, the most."""
+    """The transmit power. With a controller or in a twin, it is the maximum."""
     cpu_hz: Annotated[PerDevice, between(1, 1e18), COMPUTING, Synonyms("cpu_frequency", "cpu_freq")] = 2e9
-    """Processor speed; under a controller or in a twin, the most."""
+    """The CPU frequency. With a controller or in a twin, it is the maximum."""
     cycles_per_sample: Annotated[
         PerDevice | None, between(1e-9, 1e15), COMPUTING, Derived(even_if_idle=True)
     ] = None
-    """C: cycles for one sample in one step. Unset, it follows from the operations of the model, and is
-    7,000 for logistic regression on MNIST."""
+    """The CPU cycles for one sample in one step. Unset, it follows from the operations of the model, and is 7,000
+    for logistic regression on MNIST."""
     kappa: Annotated[PerDevice, between(1e-50, 1e-6), COMPUTING] = 1e-28
-    """κ: a cycle costs κ·f² joules."""
+    """The effective capacitance κ of the CPU. At the frequency f, a cycle costs κ·f² joules."""
     battery_j: Annotated[PerDevice | None, between(1e-15, 1e15), COMPUTING | RADIO, Synonyms("battery")] = (
         None
     )
-    """The energy that a device starts with. It stops for good when that is spent. Unset, it never does."""
+    """The energy that a device starts with. When that is spent, the device leaves the run. Unset, the energy is
+    unlimited."""
     table: Annotated[UserPath | None, ALWAYS] = None
-    """A table with a row for each device. Its columns are any of the five keys above, which they replace,
-    and `x_m` and `y_m`, which park the devices. A column `device` may number the rows."""
+    """A file with a row for each device. Its columns are any of the five keys above, which they replace, and a fixed
+    position in `x_m` and `y_m`. A column `device` may number the rows."""
     online_s: Annotated[float | None, ALWAYS] = Field(default=None, ge=1e-6, le=1e9)
-    """Devices come and go: the mean time that one stays online."""
+    """The mean time that a device stays online between two offline periods. Unset, devices are always online."""
     offline_s: Annotated[float | None, ALWAYS] = Field(default=None, ge=1e-6, le=1e9)
-    """The time that it then stays away."""
+    """The length of each offline period."""
 
     @model_validator(mode="after")
     def _fits_the_count(self) -> Self:
@@ -81,23 +83,24 @@ class Faults(Section):
     """Emulated faults, drawn from the seed."""
 
     dropout: Annotated[Probability, ALWAYS] = 0.0
-    """Chance that a device which was given blocks in a round stays silent."""
+    """The probability that a selected device sends nothing in a round."""
     stragglers: Annotated[Probability, FEDERATED] = 0.0
-    """Chance that a device computes slowly in a round; see `training.round_limit_s`."""
+    """The probability that a device computes slowly in a round. `training.round_limit_s` limits how long the AP
+    waits for it."""
     slowdown: Annotated[float, above_zero("faults.stragglers") | TWIN] = Field(default=10.0, ge=1, le=MOST)
     """How many times longer a straggler computes."""
     uav_outage: Annotated[Probability, UAV] = 0.0
-    """Chance that the UAV is out for a round, when its devices fall back to the base station."""
+    """The probability that a UAV is out of service for a round. Its devices then send to the base station."""
     uav_outage_rounds: Annotated[tuple[RoundNumber, RoundNumber] | None, UAV] = None
-    """The first and last round of a certain outage."""
+    """The first and the last round of a UAV outage that always happens."""
     garbage_devices: Annotated[list[DeviceNumber], ALWAYS] = Field(default_factory=list)
-    """Devices that send garbage."""
+    """The numbers of the devices that send corrupt payloads."""
     garbage: Annotated[Literal["nan", "shape", "noise"], is_set("faults.garbage_devices")] = "nan"
-    """What they send: NaN or a wrong shape, which the AP rejects, or large noise, which it cannot tell."""
+    """What the `garbage_devices` send. The AP rejects NaN and a wrong shape, but it cannot detect large noise."""
 
 
 class Recovery(Section):
-    """Real faults. These keys never change a result."""
+    """Recovery from real faults, such as a crashed process. These keys never change a result."""
 
     checkpoint_every_s: Annotated[float, ALWAYS] = Field(default=10.0, ge=0, le=MOST)
     """Wall time between checkpoints."""

@@ -56,7 +56,7 @@ def _optimizer_table(value: Any) -> Any:
 
 
 class ModelSettings(Pluggable):
-    """What is trained."""
+    """The model that is trained."""
 
     kind: Annotated[
         str | None, ALWAYS, Derived(lambda scenario: "svm" if CENTRALIZED.holds(scenario) else None)
@@ -77,7 +77,7 @@ class ModelSettings(Pluggable):
     ] = Field(default_factory=lambda: [64])
     """Widths of the hidden layers of `mlp`."""
     c: Annotated[float, belongs_to("model.kind", "svm")] = Field(default=1.0, ge=1e-12, le=MOST)
-    """Penalty of `svm` on margin violations."""
+    """The penalty C of `svm` on margin violations."""
 
 
 class Training(BufferingKeys, Pluggable):
@@ -91,7 +91,8 @@ class Training(BufferingKeys, Pluggable):
         Derived(lambda scenario: None if scenario.is_twin else 30),
         Synonyms("num_rounds", "n_rounds", "global_rounds", "communication_rounds"),
     ] = None
-    """Federated rounds: 30 when unset. A twin's controller decides by itself, up to this if it is set."""
+    """The number of federated rounds. Unset, it is 30. In a twin, the controller decides when to stop, and this is
+    an upper limit if you set it."""
     local_steps: Annotated[
         int,
         _ANY_STEPS,
@@ -100,21 +101,21 @@ class Training(BufferingKeys, Pluggable):
         _STEPS_NOT_BY_FORMULA,
         Synonyms("steps", "local_iterations"),
     ] = Field(default=10, ge=1, le=MAX_LOCAL_STEPS)
-    """Gradient steps of a device in a round, or of the AP after each sample in the centralized loop. A twin's
-    controller decides by itself."""
+    """The gradient steps of a device in a round. In centralized learning, they are the AP's steps after each sample.
+    In a twin, the controller chooses the number."""
     local_epochs: Annotated[int | None, _OUR_STEPS, Synonyms("epochs", "local_ep", "num_epochs")] = Field(
         default=None, ge=1, le=MAX_LOCAL_STEPS
     )
-    """Passes of a device over its shard in a round, in place of `local_steps`. Each pass is shuffled anew, and its
-    last batch may be short."""
+    """The passes of a device over its data in a round, in place of `local_steps`. The data is shuffled for each
+    pass, and the last batch may be smaller."""
     batch_size: Annotated[int, _ANY_STEPS, Synonyms("batch", "bs", "local_bs", "minibatch_size")] = Field(
         default=32, ge=0, le=MOST
     )
-    """Samples in a step; 0 is the whole shard."""
+    """The number of samples in a step. With 0, a step uses all of the device's data."""
     learning_rate: Annotated[
         float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("lr", "step_size", "client_lr", "local_lr")
     ] = Field(default=0.1, ge=1e-30, le=1e30)
-    """Size of a local step."""
+    """The learning rate of the local steps."""
     learning_rate_decay: Annotated[float, _STEPS, Synonyms("lr_decay")] = Field(default=1.0, gt=0, le=1)
     """The factor by which `learning_rate` shrinks after each round."""
     optimizer: Annotated[
@@ -133,15 +134,15 @@ class Training(BufferingKeys, Pluggable):
     l2: Annotated[float, _ANY_STEPS, _NO_OWN_LOOP, Synonyms("weight_decay", "wd", "l2_penalty")] = Field(
         default=0.0, ge=0, le=MOST
     )
-    """λ in the penalty λ‖w‖²/2 on every parameter, the bias too."""
+    """The weight λ of the penalty λ‖w‖²/2, which applies to every parameter, including biases."""
     eval_every: Annotated[
         int | None,
         ALWAYS,
         Derived(lambda scenario: 250 if CENTRALIZED.holds(scenario) else 1),
         Synonyms("eval_interval", "evaluate_every"),
     ] = Field(default=None, ge=0, le=MOST)
-    """Rounds between evaluations (1 when unset), or blocks in the centralized loop (250); 0 evaluates the
-    last only. The last is always evaluated."""
+    """The number of rounds between evaluations, or of blocks in centralized learning. Unset, it is 1 round or 250
+    blocks. The final model is always evaluated, and with 0 it is the only one."""
     round_limit_s: Annotated[float | None, FEDERATED, Synonyms("round_timeout")] = Field(
         default=None, ge=1e-12, le=1e9
     )
@@ -154,7 +155,7 @@ class Training(BufferingKeys, Pluggable):
     stop_at_time_s: Annotated[float | None, is_unset("twin.deadline_s")] = Field(default=None, gt=0, le=MOST)
     """End the run with the first round that reaches this virtual time."""
     converged_after: Annotated[Count | None, CENTRALIZED] = None
-    """Centralized: stop once this many samples in a row have left the model unchanged."""
+    """A centralized run stops once this many consecutive samples have left the model unchanged."""
     xi: Annotated[float, FEDERATED, belongs_to("training.algorithm", "surrogate")] = Field(
         default=1.0, gt=0, le=MOST
     )
@@ -169,13 +170,14 @@ class Training(BufferingKeys, Pluggable):
         Derived(lambda scenario: _SERVER_RATES.get(scenario.training.algorithm)),
         Synonyms("server_lr", "global_lr"),
     ] = Field(default=None, gt=0, le=1e30)
-    """`fedavgm`, `scaffold` (1 when unset) and `fedadam` (0.01): size of the AP's step."""
+    """The learning rate of the AP's step. Unset, it is 1 for `fedavgm` and `scaffold`, and 0.01 for `fedadam`."""
     momentum: Annotated[
         float,
         one_of("training.algorithm", "fedavgm", "fedadam"),
         Synonyms("server_momentum", "beta1", "beta_1"),
     ] = Field(default=0.9, ge=0, lt=1)
-    """Momentum at the AP, not in local steps: β of `fedavgm`, and β₁ of `fedadam`."""
+    """The momentum at the AP, which is β of `fedavgm` and β₁ of `fedadam`. For momentum in local steps, use
+    `optimizer`."""
     beta2: Annotated[float, FEDERATED, belongs_to("training.algorithm", "fedadam"), Synonyms("beta_2")] = (
         Field(default=0.99, ge=0, lt=1)
     )
@@ -187,8 +189,8 @@ class Training(BufferingKeys, Pluggable):
     forgetting: Annotated[
         float | None, FEDERATED, belongs_to("training.algorithm", "scaffold"), Derived(lambda scenario: 0.0)
     ] = Field(default=None, ge=0, le=1)
-    """`scaffold`: the share of the control variates that fades each round. Unset, it is 0, as in the paper.
-    Above 0, it limits the errors that noise or compression leaves in them."""
+    """`scaffold`: the fraction by which the control variates shrink in each round. Unset, it is 0, as in the paper.
+    A value above 0 limits the errors that noise or compression leaves in them."""
 
 
 class Scheduling(Pluggable):
@@ -211,7 +213,8 @@ class Scheduling(Pluggable):
         ),
         Synonyms("clients_per_round", "devices_per_round"),
     ] = Field(default=None, ge=1, le=MAX_DEVICES)
-    """How many a scheduler picks; half of the devices when unset."""
+    """How many devices a scheduler selects in each round. Unset, it is half of the devices. In asynchronous
+    training, it is how many devices work at the same time."""
     window: Annotated[float, FEDERATED, belongs_to("scheduling.policy", "proportional_fair")] = Field(
         default=20.0, gt=1, le=MOST
     )
@@ -219,14 +222,15 @@ class Scheduling(Pluggable):
 
 
 class Aggregation(Pluggable):
-    """How a round's updates become one."""
+    """How the AP combines the updates of a round."""
 
     rule: Annotated[str, ALWAYS, Synonyms("aggregator")] = "mean"
     """`mean`, `median`, `trimmed_mean` or `module:name`."""
     trim: Annotated[float, FEDERATED, belongs_to("aggregation.rule", "trimmed_mean")] = Field(
         default=0.1, ge=0, lt=0.5
     )
-    """`trimmed_mean`: the share dropped at each end, rounded up to whole devices."""
+    """`trimmed_mean`: the share of the highest values that is dropped, and likewise of the lowest. It is rounded up
+    to whole devices."""
 
 
 class Compression(Pluggable):
@@ -247,4 +251,4 @@ class Compression(Pluggable):
         other_than("compression.method", "none"),
         Derived(lambda scenario: {"top_k": True, "quantise": False}.get(scenario.compression.method)),
     ] = None
-    """Add what was left out to the next update. Unset, it is on for `top_k` alone."""
+    """Whether a device adds its compression error to its next update. Unset, it is on only for `top_k`."""

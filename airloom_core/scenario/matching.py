@@ -13,6 +13,8 @@ _MATCHES = one_of("control.policy", *MATCHINGS), Implies("control.policy", "matc
 
 class MatchingKeys(Section):
     max_delay_s: Annotated[float | None, *_MATCHES] = Field(default=None, gt=0, le=MOST)
-    """`matching` and its baselines: a device gets a block only if it can compute and send once in this time."""
+    """Under `matching` and its baselines, a device gets a block only if it can compute and transmit once within this
+    time."""
     max_energy_j: Annotated[float | None, *_MATCHES] = Field(default=None, gt=0, le=MOST)
-    """`matching` and its baselines: the most that a device may spend on computing and on sending once."""
+    """Under `matching` and its baselines, the most energy that a device may spend on computing and on one
+    transmission."""

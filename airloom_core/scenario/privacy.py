@@ -17,8 +17,8 @@ class Privacy(Section):
     clip: Annotated[float | None, FEDERATED, Synonyms("clipping_norm", "l2_norm_clip", "clip_norm")] = Field(
         default=None, ge=1e-9, le=1e9
     )
-    """A device scales a longer update down to this L2 norm."""
+    """The largest L2 norm of an update. A device scales a larger update down to this norm."""
     noise_multiplier: Annotated[float, _CLIPPED] = Field(default=0.0, ge=0, le=1e6)
-    """A device adds Gaussian noise to each value, whose standard deviation is this times `clip`."""
+    """The standard deviation of the Gaussian noise that a device adds to each value, divided by `clip`."""
     delta: Annotated[float, _CLIPPED, Synonyms("target_delta")] = Field(default=1e-5, ge=1e-30, lt=1)
     """The δ at which `epsilon` is reported."""

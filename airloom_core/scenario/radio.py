@@ -47,9 +47,9 @@ class Channel(DownlinkKeys, ReceiverKeys, DigitalKeys, Pluggable):
     """`digital`, `analog`, `aircomp`, `ideal` or `module:name`. `ideal` delivers every value exactly, in no time
     and at no cost."""
     access: Annotated[Literal["fdma", "tdma", "blocks"], FEDERATED, DIGITAL, Derived(usual_access)] = "fdma"
-    """How a digital band is shared: side by side on a part each, in turn on all of it, or as
-    `allocation.blocks` resource blocks, on which uploads meet interference and can be lost. Unset, it is
-    `tdma` under `fedcs` and `fedl`, except in a twin."""
+    """How devices share the digital uplink. Under `fdma`, each has a part of the band. Under `tdma`, they use the
+    whole band one after another. Under `blocks`, each uses one of `allocation.blocks` resource blocks, where uploads
+    meet interference and can be lost. Unset, it is `tdma` under `fedcs` and `fedl`, except in a twin."""
     fading: Annotated[
         Literal["none", "rayleigh", "rician"],
         RADIO,
@@ -57,53 +57,54 @@ class Channel(DownlinkKeys, ReceiverKeys, DigitalKeys, Pluggable):
     ] = "rayleigh"
     """Small-scale fading, with unit mean power. Unset, it is `none` with a `trace`, which has its own fades."""
     snr_db: Annotated[Decibels | None, RADIO, is_unset("channel.trace")] = None
-    """Mean SNR of every first hop at full power. Unset, it follows from the geometry."""
+    """The mean SNR from every device to its station, at full power on `bandwidth_hz`. Unset, it follows from the
+    geometry."""
     trace: Annotated[UserPath | None, ALWAYS] = None
-    """A CSV file of measured SNR in dB, which replaces `snr_db` over time."""
+    """A table of measured SNR over time, which replaces `snr_db`."""
     trace_column: Annotated[str | None, is_set("channel.trace")] = None
-    """The SNR column of `trace`; found by its name when unset."""
+    """The SNR column of `trace`. Unset, it is found by its name."""
     trace_time_column: Annotated[str | None, is_set("channel.trace")] = None
-    """The time column of `trace`; found by its name when unset."""
+    """The time column of `trace`. Unset, it is found by its name."""
     trace_unit: Annotated[Literal["db", "linear"] | None, is_set("channel.trace")] = None
-    """Whether the SNR of `trace` is in dB or a plain ratio. It must be set where the file leaves it in doubt."""
+    """Whether the SNR of `trace` is in dB or a linear ratio. It must be set if the file does not make that clear."""
     trace_time_unit: Annotated[
         Literal["s", "ms", "us", "ns", "min", "h", "days"] | None, is_set("channel.trace")
     ] = None
     """The unit of the times of `trace`, where they are numbers. Unset, it follows from the column's name."""
     trace_device_column: Annotated[str | None, is_set("channel.trace")] = None
-    """The column of `trace` that says whose measurement a row is; found by its name when unset."""
+    """The column of `trace` that says which device a row belongs to. Unset, it is found by its name."""
     rician_k_db: Annotated[Decibels, RADIO, belongs_to("channel.fading", "rician"), Synonyms("k_factor")] = (
         6.0
     )
-    """Line-of-sight power over scattered power, for `rician`."""
+    """The Rician K-factor, which is the line-of-sight power divided by the scattered power."""
     doppler_hz: Annotated[float | None, _FADING] = Field(default=None, gt=0, le=MOST)
-    """Largest Doppler shift. Set, fades are correlated in time; unset, they are independent."""
+    """The largest Doppler shift. If it is set, fades are correlated in time. Otherwise they are independent."""
     estimate_error: Annotated[float, _FADING] = Field(default=0.0, ge=0, lt=1)
-    """Share of the scattered power that the receiver's channel estimate misses."""
+    """The power of the error in the receiver's channel estimate, as a share of the scattered power."""
     bandwidth_hz: Annotated[Hertz, RADIO] = 1e6
-    """The band of one device, B."""
+    """The bandwidth of one device, unless `total_bandwidth_hz` is set. A given SNR refers to this bandwidth."""
     total_bandwidth_hz: Annotated[Hertz | None, RADIO] = None
-    """The band that a round's devices share. Unset, it is `bandwidth_hz` for each scheduled device on the
-    digital uplink, and `bandwidth_hz` on the others."""
+    """The bandwidth that all devices of a round share. Unset, it is `bandwidth_hz` times the number of selected
+    devices on the digital uplink, and `bandwidth_hz` on the other uplinks."""
     noise_dbm_per_hz: Annotated[
         float,
         RADIO,
         (is_unset("channel.snr_db") & is_unset("channel.trace")) | TWIN | CONTROLLED | RESOURCE_BLOCKS,
         Synonyms("n0", "noise_density", "noise_psd"),
     ] = Field(default=-174.0, ge=-300, le=0)
-    """Noise density at the receivers."""
+    """The noise power density at the receivers."""
     coherence_s: Annotated[
         float, DIGITAL, other_than("channel.fading", "none"), Synonyms("coherence_time")
     ] = Field(default=0.01, ge=1e-5, le=MOST)
-    """How long a fade lasts on the digital uplink."""
+    """The coherence time, which is how long a fade lasts on the digital uplink."""
     packet_bits: Annotated[Count, DIGITAL, above_zero("channel.packet_error_rate")] = 12_000
     """Size of a digital packet."""
     packet_error_rate: Annotated[float, DIGITAL, Synonyms("per", "bler")] = Field(default=0.0, ge=0, le=0.999)
-    """Chance that a digital packet fails and is sent again."""
+    """The probability that a digital packet fails and is retransmitted."""
     propagation_s: Annotated[Seconds | None, NOT_IDEAL] = None
     """Propagation delay. Unset, it is distance over the speed of light, or 0 where the SNR is given."""
     jitter_s: Annotated[Seconds, NOT_IDEAL] = 0.0
-    """Each delivery is later by a uniform draw up to this."""
+    """The largest jitter. Each upload is delayed by a uniformly random time from 0 to this value."""
 
     @model_validator(mode="after")
     def _adds_no_fading_to_a_trace(self) -> Self:

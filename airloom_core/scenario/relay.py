@@ -37,25 +37,28 @@ class Relay(Pluggable):
         UAV,
         Derived(lambda scenario: "given" if scenario.relayed_devices else "strongest"),
     ] = None
-    """`given`: the devices of `devices` or `share` join their strongest UAV, and the others the base station.
-    `strongest`: every device joins its strongest station. Unset, it is `given` if any device is named."""
+    """How devices are associated with stations. Under `given`, the devices of `devices` or `share` use their
+    strongest UAV, and the others use the base station. Under `strongest`, every device uses its strongest station.
+    Unset, it is `given` if `devices` or `share` names any device."""
     devices: Annotated[list[DeviceNumber], _NO_TWIN, other_than("relay.association", "strongest")] = Field(
         default_factory=list
     )
-    """Devices that go through a UAV."""
+    """The numbers of the devices that send through a UAV."""
     share: Annotated[Probability, _NO_TWIN] = 0.0
-    """In place of `devices`: the share of the devices, counted from the last, that do."""
+    """The share of the devices that send through a UAV, in place of `devices`. They are the ones with the highest
+    numbers."""
     mode: Annotated[Literal["forward", "aggregate"], FEDERATED, UAV] = "forward"
     """Whether a UAV forwards each upload, or averages its devices' updates and sends one model on."""
     edge_rounds: Annotated[Count, FEDERATED, UAV, belongs_to("relay.mode", "aggregate")] = 1
-    """`aggregate`: the rounds in which each station averages by itself, before the AP averages the stations."""
+    """The number of rounds in which each station averages only its own devices, before the AP averages the stations'
+    models."""
     flight: Annotated[str, FEDERATED, _FLIES, Synonyms("trajectory")] = "hover"
-    """`hover`, `waypoints`, `follow`, `planned` or `module:name`."""
+    """How the UAVs choose their destinations: `hover`, `waypoints`, `follow`, `planned` or `module:name`."""
     waypoints_m: Annotated[
         list[Point] | list[list[Point]] | None, FEDERATED, _FLIES, belongs_to("relay.flight", "waypoints")
     ] = None
-    """`waypoints`: a list of [x, y], or one such list for each UAV. A list that ends where it began
-    is flown for ever."""
+    """A list of [x, y] to fly through, or one such list for each UAV. If the last waypoint equals the first, the
+    route repeats until the run ends."""
     max_speed_m_per_s: Annotated[
         float, FEDERATED, _FLIES, other_than("relay.flight", "hover") | CONTROLLED
     ] = Field(default=20.0, ge=1e-3, le=1e3)
@@ -63,20 +66,24 @@ class Relay(Pluggable):
     mast: Annotated[bool, UAV] = False
     """Whether the relays stand on masts. Such an edge server does not move, and spends nothing on propulsion."""
     hover_power_w: Annotated[float | None, _FLIES] = Field(default=None, ge=0, le=1e9)
-    """Power to hover; the power at every speed is scaled with it. Unset, it is the rotary-wing model's 168.48 W."""
+    """The propulsion power when hovering. The power at every other speed is scaled by the same factor. Unset, it is
+    the rotary-wing model's 168.48 W."""
     battery_j: Annotated[float | None, FEDERATED, _FLIES] = Field(default=None, ge=1e-6, le=1e15)
-    """What each UAV has for propulsion. It is out for good when that is spent."""
+    """The energy that each UAV has for propulsion. When that is spent, the UAV is out of service for the rest of the
+    run."""
     delay_s: Annotated[Seconds, UAV, NOT_IDEAL] = 0.0005
-    """Time that the second hop adds, δ_t, beside any airtime."""
+    """The delay from a UAV to the base station, in addition to any airtime on the backhaul."""
     backhaul: Annotated[Literal["ideal", "radio"], _RADIO_BACKHAUL] = "ideal"
-    """The second hop. `radio` is a digital link with path loss, which a UAV's payloads take in turn."""
+    """The link from a UAV to the base station. `ideal` only adds `delay_s`. `radio` is a digital link with path
+    loss, on which a UAV sends its payloads one after another."""
     backhaul_bandwidth_hz: Annotated[float, _RADIO_BACKHAUL, belongs_to("relay.backhaul", "radio")] = Field(
         default=1e7, ge=1, le=1e15
     )
-    """`radio`: the band of each UAV."""
+    """The bandwidth of each UAV's `radio` backhaul."""
     backhaul_power_w: Annotated[float, _RADIO_BACKHAUL, belongs_to("relay.backhaul", "radio")] = Field(
         default=1.0, ge=1e-15, le=1e6
     )
-    """`radio`: a UAV's transmit power."""
+    """A UAV's transmit power on the `radio` backhaul."""
     backhaul_snr_db: Annotated[Decibels | None, UAV, other_than("channel.uplink", "digital", "ideal")] = None
-    """SNR of the second hop for analog values, which adds its inverse to their variance; unset is ideal."""
+    """The SNR at which a UAV forwards analog values. Its inverse is added to their noise variance. Unset, forwarding
+    adds no noise."""

@@ -35,18 +35,19 @@ class Scenario(Section):
     format_version: Annotated[Literal[2], ALWAYS] = 2
     """The version of this format. A file that states 1 keeps the defaults of that version."""
     description: Annotated[str, ALWAYS] = ""
-    """A line about the scenario, shown in lists and reports."""
+    """A line of text about the scenario, which is shown in lists and reports."""
     seed: Annotated[int, ALWAYS, Synonyms("random_seed", "random_state")] = Field(default=0, ge=0, lt=2**63)
-    """Keys every random draw."""
+    """The seed of every random draw in the run."""
     loop: Annotated[Literal["federated", "centralized"], ALWAYS] = "federated"
-    """Whether models or samples go up."""
+    """In `federated` learning, devices upload model updates. In `centralized` learning, they upload samples and the
+    AP trains."""
     code_dir: Annotated[UserPath | None, ALWAYS] = None
-    """Where `module:name` looks first; the scenario's folder when unset."""
+    """The folder in which a `module:name` is looked for first. Unset, it is the scenario's folder."""
     code_sha256: Annotated[dict[str, str], ALWAYS] = Field(default_factory=dict)
-    """Filled in on loading: the SHA-256 of each module of your own. The run folder's `code/` has the files."""
+    """Airloom fills this in with the SHA-256 of each module of your own. The run folder's `code/` has the files."""
     derived: Annotated[dict[str, Any], ALWAYS] = Field(default_factory=dict)
-    """Filled in by a run: the keys that were unset, with the values that they took. A new run from the same
-    file works them out again, unless you have edited them."""
+    """Airloom fills this in with the keys that were unset, and the values that they took in the run. A new run from
+    the same file works them out again, unless you have edited them."""
 
     data: Data = Field(default_factory=Data)
     devices: Devices = Field(default_factory=Devices)

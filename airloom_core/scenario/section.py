@@ -64,7 +64,8 @@ class Pluggable(Section):
     """A table that can name a user's class or function as `module:name`."""
 
     settings: Annotated[Settings, _OWN_CODE] = Field(default_factory=dict)
-    """Keyword arguments for your own class or function. An empty value, or None, removes one."""
+    """Keyword arguments for your own class or function. To remove one, set it to an empty value, or to None in
+    Python."""
 
     def own_names(self) -> dict[str, str]:
         """The keys whose value is a `module:name`."""

@@ -44,20 +44,23 @@ class Twin(Pluggable):
     """Building a digital twin with the least energy within a deadline."""
 
     deadline_s: Annotated[float | None, ALWAYS] = Field(default=None, ge=1e-12, le=1e6)
-    """The time allowed, τ. Setting it turns the energy controller on."""
+    """The deadline τ of the whole run, in virtual time. Setting it makes the run a twin, whose controller minimises
+    energy."""
     control: Annotated[str, TWIN, Synonyms("controller")] = "adaptive"
-    """`static`, `dynamic`, `adaptive` or `module:name`."""
+    """The twin's controller: `static`, `dynamic`, `adaptive` or `module:name`."""
     method: Annotated[
         Literal["optimal", "alternating", "bs_only", "uav_only", "fixed_eta", "max_power"], TWIN
     ] = "optimal"
-    """How plans are found. `alternating` and `fixed_eta` choose local steps, so `adaptive` ignores them."""
+    """The optimiser's method for each plan. `adaptive` ignores `alternating` and `fixed_eta`, because it chooses the
+    local steps itself."""
     a: Annotated[float, TWIN] = Field(default=NOMINAL_A, ge=1e-3, le=1e9)
-    """The formula's global rounds are a/(1−η). `adaptive` takes it as a first guess, and no less than the default."""
+    """The constant in the planning formula for the number of rounds, a/(1−η), where η is the local accuracy.
+    `adaptive` uses it as a first guess, but never less than the default."""
     v: Annotated[float, TWIN] = Field(default=7.832, ge=1e-3, le=1e6)
-    """The formula's local steps are v·log₂(1/η)."""
+    """The constant in the planning formula for the number of local steps, v·log₂(1/η)."""
     epsilon: Annotated[float, TWIN, _PROVABLE] = Field(default=0.01, gt=0, lt=1)
-    """The target ε₀ for (F − F*)/(F₀ − F*). Proving it needs `surrogate`, `training.l2` and a linear or
-    logistic model."""
+    """The target for the relative training loss (F − F*)/(F₀ − F*), where F₀ is the initial loss and F* is the
+    least. Proving that it is met needs `surrogate`, `training.l2` and a linear or logistic model."""
     target_accuracy: Annotated[float | None, TWIN] = Field(default=None, gt=0, lt=1)
     """A validation accuracy to reach, in place of `epsilon`."""
     target_loss: Annotated[float | None, TWIN] = Field(default=None, ge=1e-30, le=1e30)
@@ -67,17 +70,18 @@ class Twin(Pluggable):
     max_local_steps: Annotated[int, TWIN, one_of("twin.control", "adaptive")] = Field(
         default=200, ge=1, le=1_000_000
     )
-    """`adaptive`: the most local steps in a round. It trusts at least `training.local_steps` at first."""
+    """The most local steps that `adaptive` may choose in a round. At the start, it allows itself at least
+    `training.local_steps`."""
     max_price: Annotated[float | None, TWIN, one_of("twin.control", "adaptive")] = Field(
         default=None, gt=0, le=1e9
     )
-    """`adaptive`: the most energy that it plans to spend on a target, as a multiple of the formula's. Unset, it
-    is 20 for `epsilon`, and 2.5 for a validation target."""
+    """The most energy that `adaptive` plans to spend on reaching the target, as a multiple of the energy of the
+    planning formula. Unset, it is 20 for `epsilon`, and 2.5 for a validation target."""
     max_relayed: Annotated[DeviceNumber | None, TWIN] = None
-    """The most vehicles through all UAVs together in a round; no cap when unset."""
+    """The most vehicles that may send through all UAVs together in a round. Unset, there is no limit."""
     reserve: Annotated[float | None, TWIN] = Field(default=None, ge=0, lt=1)
-    """The share of the deadline that plans leave free. Unset, it is 0 where airtime is certain, and otherwise
-    2% or five coherence times."""
+    """The share of the deadline that plans keep as a safety margin. Unset, it is 0 if airtimes are not random, and
+    otherwise 2% or five coherence times."""
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

@@ -42,8 +42,9 @@ class Mobility(Section):
     """Where devices are, and how they move."""
 
     kind: Annotated[Literal["roads", "disc", "waypoint"], _DRAWN] = "roads"
-    """`roads`: on two crossing roads. `disc`: parked uniformly in a disc around the base station. `waypoint`: going
-    from one random place in that disc to the next."""
+    """Under `roads`, devices drive on two crossing roads. Under `disc`, they are stationary and uniformly
+    distributed in a disc around the base station. Under `waypoint`, they move from one random point in that disc to
+    the next."""
     radius_m: Annotated[
         float,
         _DRAWN,
@@ -53,13 +54,13 @@ class Mobility(Section):
     ] = Field(default=500.0, ge=1, le=1e7)
     """The disc's radius."""
     positions_m: Annotated[list[Point] | None, GEOMETRY, is_unset("mobility.trace")] = None
-    """An [x, y] for each device, which parks it there."""
+    """A fixed position [x, y] for each device."""
     speed_km_per_h: Annotated[
         float, _DRAWN, one_of("mobility.kind", "roads", "waypoint"), Synonyms("velocity", "speed_kmh")
     ] = Field(default=40.0, ge=0, le=2000)
-    """Speed on the roads or between waypoints; 0 parks every vehicle where it starts."""
+    """The speed on the roads or between waypoints. With 0, every device stays where it starts."""
     road_length_m: Annotated[float, _ROADS] = Field(default=800.0, ge=1, le=1e6)
-    """How far each road runs from the crossing, each way."""
+    """How far each road extends from the crossing, in each direction."""
     crossing_m: Annotated[Point, _ROADS] = (200.0, 172.0)
     """Where the roads cross, as [x, y]."""
     headings_deg: Annotated[tuple[Degrees, Degrees], _ROADS] = (45.0, 153.43)
@@ -67,29 +68,30 @@ class Mobility(Section):
     trace: Annotated[UserPath | None, ALWAYS] = None
     """SUMO floating-car data to replay in place of the roads: XML, plain or gzipped."""
     coordinates: Annotated[Literal["metres", "lonlat"] | None, is_set("mobility.trace")] = None
-    """What x and y in `trace` are; found from the file when unset."""
+    """Whether x and y in `trace` are metres, or longitude and latitude. Unset, it is found from the file."""
 
 
 class Geometry(Pluggable):
     """Where the base station and the UAV are, and the path loss to each."""
 
     bs_m: Annotated[Point | None, GEOMETRY | _BACKHAUL, Derived()] = None
-    """The base station's [x, y]. Unset, it is [0, -500], or [-200, -720] from a trace's centre."""
+    """The base station's position [x, y]. Unset, it is [0, -500]. With a mobility trace, it is the trace's centre
+    plus [-200, -720]."""
     bs_height_m: Annotated[
         float | None,
         GEOMETRY,
         Derived(lambda scenario: 25.0 if scenario.geometry.bs_path_loss == "uma" else 0.0),
     ] = Field(default=None, ge=0, le=1e4)
-    """Height of its antenna. Unset, it is 25 for `uma` and otherwise 0."""
+    """The height of the base station's antenna. Unset, it is 25 for `uma` and otherwise 0."""
     uav_m: Annotated[
         Point | Annotated[list[Point], Field(min_length=1, max_length=64)] | None,
         FEDERATED | GEOMETRY,
         UAV,
         Derived(),
     ] = None
-    """Where each UAV starts: an [x, y], or a list of them. Unset, one UAV is at [200, 220] over the roads, or at the
-    centre of a trace or of given places, and several stand in a ring around that. In a disc they stand in a ring
-    half way to its edge."""
+    """Where each UAV starts, as an [x, y] or a list of them. Unset, one UAV starts at [200, 220] over the roads, or
+    at the centre of a trace or of given positions. Several UAVs start on a circle around that point. In a disc, they
+    start on a circle of half its radius."""
     uav_height_m: Annotated[float, GEOMETRY | _BACKHAUL, UAV, Synonyms("altitude", "uav_altitude")] = Field(
         default=100.0, gt=0, le=1e7
     )
@@ -117,7 +119,8 @@ class Geometry(Pluggable):
     device_height_m: Annotated[float, _path_loss("uma")] = Field(default=1.5, ge=1.5, le=13)
     """`uma`: height of a device's antenna. The other models put it on the ground."""
     shadowing_db: Annotated[float, GEOMETRY] = Field(default=0.0, ge=0, le=30)
-    """Standard deviation of log-normal shadowing on both links; 0 is none."""
+    """The standard deviation of log-normal shadowing, on the links to all stations. With 0, there is no
+    shadowing."""
     shadowing_distance_m: Annotated[float, GEOMETRY, above_zero("geometry.shadowing_db")] = Field(
         default=50.0, ge=0.1, le=MOST
     )
