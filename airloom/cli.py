@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import signal
 import sys
 
@@ -34,3 +35,5 @@ def main() -> None:
     except AirloomError as error:
         print(f"error: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # Python would search all loaded libraries for garbage before it exits

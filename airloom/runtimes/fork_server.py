@@ -64,8 +64,7 @@ def main(descriptor: int) -> NoReturn:
 
 def _load(request: bytes) -> None:
     if request == LOAD_NODES:
-        import_module("airloom.runtimes.node")
-        import_module("airloom_core.scenario.schema").Scenario()  # this builds the validators
+        import_module("airloom.runtimes.node").preload()
     elif request == LOAD_ACCOUNTANT:
         import_module("dp_accounting")
     elif request == LOAD_PYTORCH:  # nothing may be computed here: its threads and CUDA do not survive a fork
@@ -73,6 +72,7 @@ def _load(request: bytes) -> None:
             import_module("torch")
     else:
         import_module("numba.core.registry").cpu_target.target_context.refresh()
+    import_module("threadpoolctl").threadpool_info()  # it remembers the libraries that it has looked at
     gc.freeze()  # a collection would touch, and so copy, every shared page
 
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -20,7 +21,9 @@ from airloom.runtimes.runtime import Event, NodeSpec
 from airloom_core.errors import AirloomError
 from airloom_core.events import Emit
 from airloom_core.formats.folder import RunFolder
+from airloom_core.formats.summary import versions
 from airloom_core.metrics import Registry, snapshot
+from airloom_core.scenario.schema import Scenario
 from airloom_core.user_calls import naming_slow_calls
 from airloom_core.wire.client import Caller, stay_joined
 from airloom_core.wire.credentials import Credentials
@@ -29,6 +32,21 @@ from device_node.host import Host
 from uav_relay.relay import RelayNode
 
 _METRICS_EVERY_S = 0.5
+_IMPORTED_ON_FIRST_USE = (
+    "encodings.idna",
+    "encodings.utf_8_sig",
+    "grpc._channel",
+    "grpc._server",
+    "numpy.ma",
+)
+
+
+def preload() -> None:
+    """Do what every node would do when it starts. The fork server calls this, so that it is done once for all."""
+    for module in _IMPORTED_ON_FIRST_USE:
+        import_module(module)
+    Scenario()  # this builds the validators
+    versions()
 
 
 def run_node(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:

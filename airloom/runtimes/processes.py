@@ -21,7 +21,7 @@ from airloom.runtimes.environment import NODE_DEFAULTS, ONE_THREAD
 
 _lock = threading.RLock()
 _sockets: WeakSet[socket.socket] = WeakSet()
-_server: "_Server | None" = None
+_server: "_ForkServer | None" = None
 
 
 def may_fork() -> bool:
@@ -40,10 +40,10 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     return pair
 
 
-class _Server:
+class _ForkServer:
     def __init__(self) -> None:
         self.socket, theirs = _socket_pair()
-        self._loaded: set[bytes] = set()
+        self.loaded: set[bytes] = set()
         self._unacknowledged = 0
         with theirs:
             self.process = subprocess.Popen(
@@ -56,8 +56,8 @@ class _Server:
             )
 
     def load(self, request: bytes) -> None:
-        if request not in self._loaded:
-            self._loaded.add(request)
+        if request not in self.loaded:
+            self.loaded.add(request)
             with suppress(ConnectionError):
                 self.socket.sendall(request)
 
@@ -78,10 +78,10 @@ class _Server:
         self.socket.close()
 
 
-def _running_server() -> _Server:
+def _running_server() -> _ForkServer:
     global _server
     if _server is None or _server.process.poll() is not None:
-        _server = _Server()
+        _server = _ForkServer()
     return _server
 
 
