@@ -2,18 +2,22 @@
 ARG PYTHON_IMAGE=python:3.11-slim-bookworm
 FROM ${PYTHON_IMAGE}
 
+# All settings that can come first do so, as without BuildKit each step takes longer once the image is large.
+ENTRYPOINT ["airloom"]
+CMD ["--help"]
 # Bytecode and compiled kernels go to a cache when first needed, and not into the image.
+# As for local processes, gRPC is quiet, and freed frames stay in the heap.
 ENV PATH=/usr/local/lib/airloom/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     PYTHONPYCACHEPREFIX=/var/tmp/airloom/bytecode \
     NUMBA_CACHE_DIR=/var/tmp/airloom/numba \
-    XDG_CACHE_HOME=/var/tmp/airloom
-# As for local processes: gRPC is quiet, and freed frames stay in the heap.
-ENV GRPC_VERBOSITY=NONE MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864
-ARG INSTALL="pip install --no-cache-dir --no-compile --disable-pip-version-check --quiet"
+    XDG_CACHE_HOME=/var/tmp/airloom \
+    GRPC_VERBOSITY=NONE \
+    MALLOC_MMAP_THRESHOLD_=33554432 \
+    MALLOC_TRIM_THRESHOLD_=67108864
+ARG INSTALL="pip install --no-cache-dir --no-compile --disable-pip-version-check --quiet" PACKAGES=""
 
 # The dependencies have a layer of their own. Ray is left out: no node imports it.
-ARG PACKAGES=""
 COPY pyproject.toml constraints.txt /usr/src/airloom/
 RUN cd /usr/src/airloom \
  && python3 -m venv /usr/local/lib/airloom \
@@ -31,5 +35,3 @@ RUN $INSTALL --no-deps /usr/src/airloom \
  && rm -r /var/tmp/airloom
 
 USER 65534:65534
-ENTRYPOINT ["airloom"]
-CMD ["--help"]
