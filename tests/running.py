@@ -1,10 +1,14 @@
 """Short ways for tests to run scenarios and read what they leave."""
 
 import csv
+import itertools
+import os
+import socket
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +17,7 @@ import airloom
 
 PLUGINS = Path(__file__).parent / "plugins"
 AIRLOOM = [sys.executable, "-m", "airloom"]
+_PORTS = itertools.count(20_000 + os.getpid() % 97 * 100)
 
 
 def run(tmp_path, changes=None, scenario=None, **options):
@@ -50,6 +55,16 @@ def settings(changes):
 def cli(*arguments, cwd=None, timeout=120):
     command = [*AIRLOOM, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=timeout, check=False)
+
+
+def free_port():
+    """A port that nothing else takes before the test does.
+
+    It lies below those that the system hands out, and each of pytest's workers counts from a place of its own.
+    """
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def wait_until(condition, timeout_s=60):

@@ -8,8 +8,7 @@ import sys
 import uuid
 
 from tests import needs
-from tests.metrics.prometheus import free_port
-from tests.running import wait_until
+from tests.running import free_port, wait_until
 
 UP = needs.ROOT / "deploy/up.py"
 USER = (1234, 1234) if os.geteuid() == 0 else (os.getuid(), os.getgid())

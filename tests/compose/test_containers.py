@@ -16,8 +16,6 @@ from tests.compose.project import USER, docker
 from tests.metrics.prometheus import final
 from tests.running import PLUGINS, rows, settings
 
-pytestmark = pytest.mark.xdist_group("containers")  # one image serves them all
-
 UAVS = 2
 NODES = "ap", "device", "relay"
 SCENARIO = """
@@ -86,7 +84,7 @@ def test_the_plain_command_gives_the_local_model_and_its_final_values_are_scrape
         return len(unprivileged) == nodes
 
     nodes = 3 + UAVS
-    up.wait_until(lambda: "ap is at" in up.output)
+    up.wait_until(lambda: "The run folder is" in up.output)  # the build, with its own containers, is over
     up.wait_until(all_have_dropped_privileges)
     up.wait_until(lambda: up.output.count("exited with code 0") == 1 + nodes)
     assert f"Grafana is at http://127.0.0.1:{project.port}" in up.output

@@ -6,8 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.metrics.prometheus import free_port
-from tests.running import AIRLOOM, cli, run
+from tests.running import AIRLOOM, cli, free_port, run
 
 
 @pytest.fixture

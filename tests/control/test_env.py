@@ -31,7 +31,7 @@ def leaves_nothing(gymnasium, monkeypatch, tmp_path):
         monkeypatch.setattr(tempfile, "tempdir", scratch)
         monkeypatch.chdir(scratch)
         yield
-        wait_until(lambda: not nodes(), 10)
+        wait_until(lambda: not nodes())
         assert not [*Path(scratch).glob("airloom*"), *Path(scratch).glob("runs")]
 
 

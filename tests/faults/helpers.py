@@ -18,7 +18,7 @@ from airloom.runtimes.local import LocalRuntime
 from airloom.runtimes.runtime import NodeSpec
 from airloom_core.errors import RunFailed
 from benchmarks.kills import rounds_played, strike
-from tests.running import PLUGINS
+from tests.running import PLUGINS, free_port
 
 QUIET = {"progress": False, "report": False, "hosts": 2}
 
@@ -52,8 +52,7 @@ def play_and_strike(tmp_path, changes, victim, unbroken, scenario=None, number=s
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 class Site:

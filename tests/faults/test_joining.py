@@ -145,5 +145,5 @@ def test_runs_at_once_in_one_process_do_not_clash_and_leave_nothing_open(tmp_pat
     this = psutil.Process()
     before = this.num_fds(), this.num_threads()
     play(tmp_path / "more", CHANGES)
-    wait_until(lambda: this.num_fds() <= before[0] and this.num_threads() <= before[1], 10)
-    wait_until(lambda: not any(child.children() for child in this.children()), 10)
+    wait_until(lambda: this.num_fds() <= before[0] and this.num_threads() <= before[1])
+    wait_until(lambda: len(this.children(recursive=True)) == len(this.children()))

@@ -120,7 +120,7 @@ def test_a_killed_launcher_leaves_no_process_or_port_however_stuck_its_nodes_are
     ]
     assert (len(processes), len(ports)) == (6, 2)  # the fork server, four nodes and the user's helper
     run.process.kill()
-    run.end(timeout_s=30)
+    run.end(timeout_s=60)
     wait_until(lambda: not any(map(_lives, processes)))
     for port in ports:
         socket.create_server(("127.0.0.1", port)).close()

@@ -54,8 +54,5 @@ def test_a_large_model_arrives_intact_in_bounded_memory(tmp_path, megabytes, dev
 
 
 def test_a_device_may_remember_far_more_than_a_model(tmp_path):
-    play(
-        tmp_path,
-        {"training.algorithm": "faults_plugins:Hoarding", "training.rounds": 2, "recovery.wait_s": 10},
-    )
+    play(tmp_path, {"training.algorithm": "faults_plugins:Hoarding", "training.rounds": 2})
     assert (tmp_path / "checkpoint.npz").stat().st_size > 12e6

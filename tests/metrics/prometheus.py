@@ -1,7 +1,6 @@
 """Asking a Prometheus, or a node's metrics port."""
 
 import json
-import socket
 import urllib.parse
 import urllib.request
 
@@ -23,8 +22,3 @@ def final(url, selector, by="role", combine="sum"):
     """The last values that were scraped, by one label."""
     answer = api(url, "query", query=f"{combine} by ({by}) (last_over_time({selector}[1h]))")
     return {series["metric"][by]: float(series["value"][1]) for series in answer["result"]}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

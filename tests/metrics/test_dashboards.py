@@ -14,10 +14,8 @@ import pytest
 
 import airloom
 from tests import needs
-from tests.metrics.prometheus import api, final, free_port, get
-from tests.running import AIRLOOM, column, rows, settings, wait_until
-
-pytestmark = pytest.mark.xdist_group("scraped")
+from tests.metrics.prometheus import api, final, get
+from tests.running import AIRLOOM, column, free_port, rows, settings, wait_until
 
 DEPLOY = needs.ROOT / "deploy"
 DASHBOARDS = sorted((DEPLOY / "grafana/dashboards").glob("*.json"))

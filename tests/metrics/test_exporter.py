@@ -9,8 +9,8 @@ import pytest
 from airloom import exporter
 from airloom_core.errors import BadInput
 from airloom_core.wire.credentials import Credentials
-from tests.metrics.prometheus import free_port, get
-from tests.running import wait_until
+from tests.metrics.prometheus import get
+from tests.running import free_port, wait_until
 
 
 def rounds(value):

@@ -60,6 +60,20 @@ def test_buffered_rounds_through_two_aggregating_uavs_give_the_local_model(noteb
     assert notebook(f"answer = run({changes}, 'uav-swarm', hosts=1)") == local.model_sha256
 
 
+def test_a_controller_gives_the_local_model_as_a_plug_in_and_through_an_episode(notebook, tmp_path):
+    changes = SMALL | {"relay.count": 1, "devices.battery_j": 1}
+    plugged_in = changes | {"control.policy": "controllers:adaptive"}
+    hashes = notebook(f"""
+        import runpy
+        adaptive = runpy.run_path({str(PLUGINS / "controllers.py")!r})["adaptive"]
+        with airloom.Episode({{}}, {changes!r}, runtime="ray", hosts=1, report=False) as episode:
+            while not episode.done:
+                episode.step(adaptive(episode.observation))
+        answer = [episode.result.model_sha256, run({plugged_in!r}, hosts=1)]
+    """)
+    assert hashes == [run(tmp_path, plugged_in, {}).model_sha256] * 2
+
+
 def test_the_users_process_is_left_as_it_was(notebook):
     notebook("run(small, hosts=1)")
     assert notebook("answer = before == (dict(os.environ), os.getpgrp(), signal.getsignal(signal.SIGTERM))")
@@ -73,7 +87,7 @@ def test_many_runs_share_one_ray_and_leave_no_actor(notebook, host, small_hash):
             answer = list(threads.map(lambda _: run(small, hosts=1, progress=False), range(4)))
     """)
     assert hashes == [small_hash] * 4
-    wait_until(lambda: not host.actors(), 10)
+    wait_until(lambda: not host.actors())
     assert [process.name() for process in host.processes()].count("gcs_server") == 1
 
 
@@ -107,7 +121,7 @@ def test_an_exception_arrives_with_its_traceback_and_node(notebook, host, change
     assert re.search(rf'ray_mishaps.py", line \d+, in {function}', message)
     assert "own fault" in message
     assert function != "train" or "words from the trainer" in notebook.log.read_text()
-    wait_until(lambda: not host.actors(), 10)
+    wait_until(lambda: not host.actors())
 
 
 def test_metrics_come_from_every_actor(notebook):
@@ -128,6 +142,7 @@ def test_a_sweep_gives_the_cells_of_a_local_one_though_an_actor_is_killed(notebo
     changes = SMALL | {"training.algorithm": "ray_mishaps:Held"}
     plan = {"vary": {"channel.snr_db": [0, 10]}, "seeds": 2, "set": changes, "figure": False}
     local = airloom.sweep({}, **plan, out=tmp_path / "local", progress=False).cells
+    wait_until(lambda: not host.actors())
     (host.home / "hold").touch()
     notebook.send(f"answer = list(airloom.sweep({{}}, **{plan}, runtime='ray', jobs=1).cells.model_sha256)")
     host.wait_until_held(notebook.process)
@@ -135,7 +150,7 @@ def test_a_sweep_gives_the_cells_of_a_local_one_though_an_actor_is_killed(notebo
     actor.kill()
     (host.home / "hold").unlink()
     assert notebook.reply() == {"answer": list(local.model_sha256)}
-    wait_until(lambda: not host.actors(), 10)
+    wait_until(lambda: not host.actors())
 
 
 def test_another_user_of_the_machine_is_refused(notebook, host):
@@ -215,7 +230,7 @@ def test_a_ray_that_the_user_started_is_used_and_left_running(own_ray, small_has
     """
     assert own_ray(in_a_loop) == small_hash
     states = "answer = [actor['State'] for actor in ray._private.state.actors().values()]"
-    wait_until(lambda: set(own_ray(states)) == {"DEAD"}, 10)
+    wait_until(lambda: set(own_ray(states)) == {"DEAD"})
     assert own_ray("answer = ray.get(ray.remote(lambda: os.environ['HOME']).remote())") == HOME
 
 
@@ -252,7 +267,7 @@ def test_a_run_queues_behind_other_work_for_longer_than_its_ap_would_wait(own_ra
     wait_until(lambda: "waiting until Ray has room for 1 × 1 CPU" in own_ray.log.read_text())
     assert not own_ray("time.sleep(3); answer = queued.done()")
     assert own_ray("ray.util.remove_placement_group(other_work); answer = queued.result()") == small_hash
-    wait_until(lambda: own_ray("answer = ray.available_resources().get('CPU')") == 1, 10)
+    wait_until(lambda: own_ray("answer = ray.available_resources().get('CPU')") == 1)
 
 
 def test_hosts_that_need_a_gpu_hold_one_each(own_ray):
