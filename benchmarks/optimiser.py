@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -33,6 +34,9 @@ from ap_server.energy.routes import taken
 from ap_server.energy.search import steps_range
 
 Result = TypeVar("Result")
+
+TIMED_SEEDS = range(1000, 1030)
+"""The fleets that are timed. None of them was used to tune the optimiser."""
 
 SHARE_HZ = 1e5
 """A shared band is this wide for each vehicle: narrow enough that its division matters."""
@@ -178,32 +182,32 @@ class SharedSlsqp(Slsqp):
 
 
 def against_slsqp(shared: bool) -> None:
+    """Finite differences make SLSQP so slow that they are timed once, on five fleets."""
     print(
-        "K=10, medians over 5 fleets\nproblem     SLSQP gradients  Airloom ms  SLSQP ms   ratio  worst excess"
+        "K=10, medians over fleets\n"
+        "problem     SLSQP gradients  fleets  Airloom ms  SLSQP ms   ratio  worst ratio  worst excess"
     )
-    for continuous in (False, True):
-        for gradients in (False, True):
-            rows = []
-            for problem in (fleet(10, seed, shared) for seed in range(5)):
-                peer = (SharedSlsqp if shared else Slsqp)(
-                    problem, solve(problem, continuous=continuous).via_uav
-                )
-                ours_ms, ours_j = cpu_ms(partial(airloom_j, problem, continuous), 21)
-                peer_ms, peer_j = cpu_ms(
-                    partial(peer.continuous_j if continuous else peer.integer_j, gradients), 1
-                )
-                rows.append((ours_ms, peer_ms, peer_ms / ours_ms, peer_j / ours_j - 1))
-            ours_ms, peer_ms, ratio, _ = np.median(rows, axis=0)
-            print(
-                f"{'continuous' if continuous else 'integer':12}{'exact' if gradients else 'differences':15}"
-                f"{ours_ms:12.2f}{peer_ms:10.1f}{ratio:8.1f}{max(row[3] for row in rows):14.1e}"
-            )
+    for continuous, gradients in product((False, True), repeat=2):
+        rows = []
+        for seed in TIMED_SEEDS if gradients else TIMED_SEEDS[:5]:
+            problem = fleet(10, seed, shared)
+            peer = (SharedSlsqp if shared else Slsqp)(problem, solve(problem, continuous=continuous).via_uav)
+            solver = peer.continuous_j if continuous else peer.integer_j
+            ours_ms, ours_j = cpu_ms(partial(airloom_j, problem, continuous), 21)
+            peer_ms, peer_j = cpu_ms(partial(solver, gradients), 5 if gradients and continuous else 1)
+            rows.append((ours_ms, peer_ms, peer_ms / ours_ms, peer_j / ours_j - 1))
+        ours_ms, peer_ms, ratio, _ = np.median(rows, axis=0)
+        print(
+            f"{'continuous' if continuous else 'integer':12}{'exact' if gradients else 'differences':15}"
+            f"{len(rows):8}{ours_ms:12.2f}{peer_ms:10.1f}{ratio:8.1f}"
+            f"{min(row[2] for row in rows):13.1f}{max(row[3] for row in rows):14.1e}"
+        )
 
 
 def growth(shared: bool) -> None:
     print("\n      K  integer ms  µs/vehicle  continuous ms  µs/vehicle")
     for count in (10, 100, 1000, 10_000, *([] if shared else [100_000])):
-        problem, repeats = fleet(count, 0, shared), max(1, min(21, 10_000 // count))
+        problem, repeats = fleet(count, TIMED_SEEDS[0], shared), max(1, min(21, 10_000 // count))
         whole, relaxed = (cpu_ms(partial(airloom_j, problem, kind), repeats)[0] for kind in (False, True))
         print(
             f"{count:7}{whole:12.1f}{1e3 * whole / count:12.1f}{relaxed:15.1f}{1e3 * relaxed / count:12.1f}"

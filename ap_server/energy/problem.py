@@ -45,12 +45,19 @@ def checked(key: str, value: ArrayLike) -> FloatArray:
         raise BadInput(f"{key}: give one number, or a list with one number for each vehicle")
     low, high = _RANGES.get(key, (SMALLEST, LARGEST))
     inside = (values >= low) & (values <= high)
-    if not inside.all():
+    if np.count_nonzero(inside) < values.size:  # several times quicker than `all` on a short array
         first = int(inside.argmin())
         where = key + "".join(f"[{index}]" for index in np.unravel_index(first, values.shape))
         wrong = values.flat[first]
         hint = " (a linear value, not decibels)" if wrong < 0 and key.startswith(("gain", "noise")) else ""
         raise BadInput(f"{where}: {wrong:g} is out of range; give a number from {low:g} to {high:g}{hint}")
+    return values
+
+
+def _frozen(values: FloatArray, vehicles: int) -> FloatArray:
+    """`values` with an entry for each vehicle. It is read-only, because what follows from it is cached."""
+    values = values if values.ndim else np.full(vehicles, values)
+    values.setflags(write=False)
     return values
 
 
@@ -100,7 +107,7 @@ class Problem:
                 "the first is each vehicle's own band, and the second is one band that all share"
             )
         given = {key: checked(key, getattr(self, key)) for key in keys}
-        uavs, delays = (len(np.atleast_2d(given[key])) for key in BY_UAV)
+        uavs, delays = (len(given[key]) if given[key].ndim == 2 else 1 for key in BY_UAV)
         if delays not in (1, uavs):
             raise BadInput(
                 f"relay_delay_s: {delays} rows, but gain_uav has {uavs}; give one row for each UAV"
@@ -114,8 +121,7 @@ class Problem:
                     "give one number for each vehicle, or a single number for all"
                 )
         for key, values in given.items():
-            value = float(values) if key in _SINGLE else np.broadcast_to(values, (*values.shape[:-1], count))
-            object.__setattr__(self, key, value)
+            object.__setattr__(self, key, float(values) if key in _SINGLE else _frozen(values, count))
         cap: Any = self.max_relayed
         if cap is not None:
             if np.ndim(cap) or not 0 <= cap < math.inf or cap != int(cap):
@@ -193,8 +199,9 @@ class Problem:
     @cached_property
     def delay_s(self) -> FloatArray:
         """By route: the time that a round takes beside computing and airtime."""
-        relayed_s = np.broadcast_to(self.latency_s + self.relay_delay_s, self.gains[1:].shape)
-        return np.vstack([self.latency_s, relayed_s])
+        delay_s = np.full(self.gains.shape, self.latency_s)
+        delay_s[1:] += self.relay_delay_s
+        return delay_s
 
     @cached_property
     def least_airtime_s(self) -> FloatArray:

@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
+from ap_server.energy.band.continuous import cheapest_continuous
 from ap_server.energy.band.in_turn import InTurn
 from ap_server.energy.band.sharing import TOLERANCE, BandSolver, Solution
 from ap_server.energy.deadline import shortest_with_room, too_short
 from ap_server.energy.results import Plan, priced_round, repeated
 from ap_server.energy.routes import cheapest_routes, taken
 from ap_server.energy.search import Floor, bounded_search
-
-_NUDGE = 1e-6
 
 
 def shared_plan(band: BandSolver, continuous: bool, steps: float | None = None) -> Plan:
@@ -32,7 +31,10 @@ def shared_plan(band: BandSolver, continuous: bool, steps: float | None = None) 
             least_j = rounds * found.energy_j
         return rounds * found.energy_j
 
-    if steps is None:
+    if continuous and steps is None and not isinstance(band, InTurn):
+        best = cheapest_continuous(band)
+        bound_j, least_j, _, best_steps = best
+    elif steps is None:
         unsearched_j = bounded_search(
             problem, continuous, energy_j, lambda floor, cutoff_j: _bound_j(band, floor, cutoff_j), TOLERANCE
         )[2]
@@ -65,15 +67,10 @@ def _bound_j(band: BandSolver, floor: Floor, cutoff_j: float) -> float:
     )
     if isinstance(band, InTurn) or ends.min() <= 0:
         return rounds * corner.bound_j
-    # At one price, a vehicle's cost on a route is convex in the logarithms of (total steps, rounds). So its
-    # tangent plane at the corner lies below it, and the best choice among planes is least at an end of a line.
+    # At one price, each option's cost lies above its tangent plane at the corner, and the best choice among
+    # planes is least at an end of a line.
     price = band.price * rounds
-    less = math.exp(-_NUDGE)
-    corner_j, *nudged_j = (
-        n * band.priced_j(total / n, problem.deadline_s / n, n, price / n)
-        for total, n in ((total_steps, rounds), (total_steps * less, rounds), (total_steps, rounds * less))
-    )
-    slopes_j = np.subtract(corner_j, nudged_j, out=np.zeros((2, *corner_j.shape)), where=corner_j < math.inf)
-    planes_j = corner_j[:, None] + np.einsum("ed,drk->rek", np.log(ends), slopes_j.clip(0) / _NUDGE)
+    planes = band.tangent_planes(total_steps / rounds, rounds, price)
+    planes_j = planes[0][:, None] + np.einsum("ed,drk->rek", np.log(ends), planes[1:])
     ends_j = taken(planes_j, cheapest_routes(planes_j, problem.max_relayed)).sum(axis=-1)
     return max(rounds * corner.bound_j, float(ends_j.min()) - price * band.total_hz)

@@ -25,6 +25,7 @@ from ap_server.energy import (
     solve,
 )
 from ap_server.energy.band import sharing
+from ap_server.energy.plan import plan_with
 from tests.energy.band_reference import (
     assert_within_limits,
     checked_j,
@@ -78,6 +79,59 @@ def test_routes_that_no_price_proves_match_slsqp(monkeypatch, seed, round_s):
 def test_a_plan_matches_slsqp_over_all_steps_and_routes(seed):
     problem = random_problem(seed, most_vehicles=2)
     assert checked_j(problem) == pytest.approx(slsqp_j(problem), rel=1e-6)
+
+
+def scanned_j(problem, plan):
+    """The least energy over local steps near the plan's and far from them, each solved on its own."""
+    near = plan.local_steps * np.exp([-0.03, -1e-3, -1e-5, 1e-5, 1e-3, 0.03])
+    energies_j = []
+    for steps in (*near, *(problem.v * np.geomspace(1e-3, 50, 80))):
+        rounds = float(problem.rounds(steps, continuous=True))
+        found = sharing.BandSolver(problem).cheapest(steps, problem.deadline_s / rounds, rounds)
+        energies_j.append(rounds * found.energy_j)
+    return min(energies_j)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_local_steps_beat_the_continuous_plan(seed):
+    problem = random_problem(seed, most_vehicles=10)
+    if checked_j(problem, continuous=True) == math.inf:
+        assert checked_j(problem) == math.inf
+        return
+    plan = solve(problem, continuous=True)
+    assert plan.gap == 0
+    assert plan.energy_j <= scanned_j(problem, plan) * (1 + 1e-8)
+    assert plan.energy_j == pytest.approx(plan_with(problem, plan.local_steps, True).energy_j, rel=1e-8)
+
+
+def test_the_continuous_plan_branches_on_routes_that_no_price_proves(monkeypatch):
+    problems = [alike(5, total_bandwidth_hz=band_hz) for band_hz in np.geomspace(2e5, 1e6, 40)]
+    proved = [solve(problem, continuous=True) for problem in problems]
+    with monkeypatch.context() as patch:
+        patch.setattr(sharing, "_MOST_BRANCHES", 1)
+        hurried = [solve(problem, continuous=True) for problem in problems]
+    assert not any(plan.gap for plan in proved) and any(plan.gap for plan in hurried)
+    for problem, exact, plan in zip(problems, proved, hurried, strict=True):
+        assert plan.lower_bound_j <= exact.energy_j * (1 + 1e-8)
+        if plan.gap:
+            assert exact.energy_j <= scanned_j(problem, exact) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("flat_out", [False, True])
+@pytest.mark.parametrize("seed", range(20))
+def test_the_slopes_of_the_tangent_planes_match_finite_differences(seed, flat_out):
+    problem = random_problem(seed, most_vehicles=10)
+    plan = solve(replace(problem, battery_j=None))
+    band, nudge = sharing.BandSolver(problem, flat_out), math.exp(-1e-6)
+    steps, rounds = float(plan.local_steps), float(plan.rounds)
+    for price in (*(plan.energy_j / band.total_hz * np.array([1e-3, 1, 1e3])), math.inf):
+        cost, *slopes = band.tangent_planes(steps, rounds, price)
+        fits = cost < math.inf
+        fewer_steps = band.tangent_planes(steps * nudge, rounds, price)[0]
+        fewer_rounds = band.tangent_planes(steps / nudge, rounds * nudge, price)[0]
+        for slope, nudged in zip(slopes, (fewer_steps, fewer_rounds), strict=True):
+            expected = (1 - nudged[fits] / cost[fits]) / 1e-6
+            np.testing.assert_allclose(slope[fits] / cost[fits], expected, rtol=5e-3, atol=1e-4)
 
 
 def test_the_figure_meets_its_checks(tmp_path):

@@ -63,7 +63,7 @@ class InTurn(BandSolver):
             def order(share: float, room: Callable[[float], float] = room) -> tuple[float, float]:
                 if (lacking := -room(share)) > 0:
                     return lacking, abs(share - fitting)
-                found.append(self._cheapest(math.inf))
+                found.append(self.branch_on_routes(self.fill))
                 return 0, found[-1].energy_j
 
             if room(fitting := self._roomiest(room)) >= 0:

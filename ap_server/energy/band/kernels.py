@@ -21,9 +21,11 @@ OPTION = np.dtype(
         (name, np.float64)
         for names in (
             "kappa f_max_hz p_max_w nats noise_w_per_hz delay_s",  # given once
+            "step_cycles extra_cycles battery_j",  # given once, for the search over the local steps
             "cycles window_s allowance_j",  # given for each round
             "least_compute_s longest_airtime_s highest_u",  # the limits that follow
             "narrow_hz narrow_j narrow_cpu_hz narrow_airtime_s",  # the choice that needs least band
+            "highest_price",  # above this price the battery holds the vehicle to that choice
             "band_hz energy_j cpu_hz airtime_s",  # the choice at the last price
             "free_log_u capped_log_u",  # the last roots, from which the next search starts
         )
@@ -38,11 +40,14 @@ CHEAPEST, FLAT_OUT, IN_TURN = range(3)
 _SPARE = 1e-11  # share of a band or battery left unused, so that rounding never passes the limit
 _DUAL_TOLERANCE = 1e-10
 _LOG_PRICE_LIMIT = 600.0
+_PRICE_SLOPE = 0.4  # a typical elasticity of band and energy with the price
 
 compiled = njit(cache=True, error_model="numpy")
+inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""For functions that only compiled code may call. They compile sooner, and are cached within their callers."""
 
 
-@compiled
+@inner
 def _saving(u: float, snr: float) -> float:
     """g(u), by its series where the plain formula would cancel."""
     if u < 1e-2:
@@ -50,7 +55,7 @@ def _saving(u: float, snr: float) -> float:
     return u * (snr + 1) - snr
 
 
-@compiled
+@inner
 def _try(option: Any, mode: int, price: float, u: float, full_power: bool) -> tuple[float, float]:
     """Make the choice that `u` implies. Returns an error that is 0 at the best u, and its slope in ln u."""
     snr = math.expm1(u)
@@ -85,7 +90,7 @@ def _try(option: Any, mode: int, price: float, u: float, full_power: bool) -> tu
     return error, slope
 
 
-@compiled
+@inner
 def _settle(option: Any, mode: int, price: float, log_u: float, full_power: bool) -> tuple[float, bool]:
     """Newton's method within a bracket. Returns ln u, and whether the root lies past the highest u."""
     ceiling, low, high = math.log(option.highest_u), -math.inf, math.inf
@@ -106,7 +111,7 @@ def _settle(option: Any, mode: int, price: float, log_u: float, full_power: bool
     return log_u, False
 
 
-@compiled
+@inner
 def _respond(option: Any, mode: int, price: float) -> None:
     """Make the best choice at a price, whatever the battery holds."""
     if mode != FLAT_OUT:
@@ -118,18 +123,18 @@ def _respond(option: Any, mode: int, price: float) -> None:
     option.capped_log_u = _settle(option, mode, price, option.capped_log_u, True)[0]
 
 
-@compiled
-def _new_search() -> FloatArray:
-    """The bracket's ends, the last point and its error, and the longest step."""
-    return np.array([-math.inf, math.inf, math.nan, math.nan, 2.0])
+@inner
+def new_search(slope: float) -> FloatArray:
+    """The bracket's ends, the last point and its error, the longest step, and a guess at the error's slope."""
+    return np.array((-math.inf, math.inf, math.nan, math.nan, 2.0, slope))
 
 
-@compiled
-def _advance(search: FloatArray, x: float, error: float) -> tuple[float, bool]:
+@inner
+def advance(search: FloatArray, x: float, error: float) -> tuple[float, bool]:
     """The next x of a secant search for the root of a rising error, and whether it fell back on bisection."""
     search[0 if error < 0 else 1] = x
     low, high, last_x, last_error, longest = search[0], search[1], search[2], search[3], search[4]
-    slope = 0.4 if math.isnan(last_x) else (error - last_error) / (x - last_x)
+    slope = search[5] if math.isnan(last_x) else (error - last_error) / (x - last_x)
     step = abs(error) / slope
     if not 0 < step < longest:
         step, search[4] = longest, 2 * longest
@@ -140,7 +145,7 @@ def _advance(search: FloatArray, x: float, error: float) -> tuple[float, bool]:
     return x, False
 
 
-@compiled
+@inner
 def _highest_u(log_ratio: float) -> float:
     """The u at which ln((eᵘ−1)/u) is `log_ratio`. That is convex, so Newton's method descends to it."""
     u = 2 * log_ratio
@@ -155,7 +160,7 @@ def _highest_u(log_ratio: float) -> float:
     return u
 
 
-@compiled
+@inner
 def _find_narrowest(option: Any, mode: int, total_hz: float) -> bool:
     """Make the choice that needs least band within the time, the power and the battery, if there is one."""
     # Computing is left a sliver of its own: its time is a difference, which must not round to nothing.
@@ -182,21 +187,23 @@ def _find_narrowest(option: Any, mode: int, total_hz: float) -> bool:
     if least_j + least_radio_j >= option.allowance_j:
         return False
     # Energy rises with the price and the band falls, so a battery is a highest price that the vehicle heeds.
-    search, log_price = _new_search(), math.log(option.allowance_j / option.band_hz)
+    search, log_price = new_search(_PRICE_SLOPE), math.log(option.allowance_j / option.band_hz)
     for _ in range(200):
-        _respond(option, mode, math.exp(log_price))
+        option.highest_price = math.exp(log_price)
+        _respond(option, mode, option.highest_price)
         error = math.log(option.energy_j / option.allowance_j) + _SPARE
         if abs(error) < _SPARE / 2:
             return True
-        log_price = _advance(search, log_price, error)[0]
+        log_price = advance(search, log_price, error)[0]
         if not search[0] < log_price < search[1]:
             break
-    _respond(option, mode, math.exp(max(search[0], -_LOG_PRICE_LIMIT)))
+    option.highest_price = math.exp(max(search[0], -_LOG_PRICE_LIMIT))
+    _respond(option, mode, option.highest_price)
     return bool(option.energy_j <= option.allowance_j)
 
 
-@compiled
-def _choose(cost: FloatArray, places: int, station: IntArray) -> float:
+@inner
+def choose_routes(cost: FloatArray, places: int, station: IntArray) -> float:
     """Fill in the stations of least total cost, with at most `places` vehicles relayed. Returns the total."""
     stations, vehicles = cost.shape
     loss, relayed, total = np.zeros(vehicles), 0, 0.0
@@ -216,19 +223,29 @@ def _choose(cost: FloatArray, places: int, station: IntArray) -> float:
     return total
 
 
+@inner
+def prepare_option(
+    option: Any, mode: int, total_hz: float, cycles: float, round_s: float, allowance_j: float
+) -> None:
+    """Set up a round, and find the option's narrowest choice. Its band is infinite if there is none."""
+    option.cycles = cycles
+    option.allowance_j = allowance_j
+    option.window_s = round_s - option.delay_s
+    option.highest_price = math.inf
+    option.narrow_hz = option.band_hz if _find_narrowest(option, mode, total_hz) else math.inf
+    option.narrow_j = option.energy_j
+    option.narrow_cpu_hz = option.cpu_hz
+    option.narrow_airtime_s = option.airtime_s
+
+
 @compiled
 def prepare(
     options: Array, mode: int, total_hz: float, cycles: FloatArray, round_s: float, allowance_j: FloatArray
 ) -> None:
-    """Set up a round, and find each option's narrowest choice. Its band is infinite if there is none."""
+    """Set up a round for every option."""
     for route in range(options.shape[0]):
         for k in range(options.shape[1]):
-            option = options[route, k]
-            option.cycles, option.allowance_j = cycles[k], allowance_j[k]
-            option.window_s = round_s - option.delay_s
-            option.narrow_hz = option.band_hz if _find_narrowest(option, mode, total_hz) else math.inf
-            option.narrow_j, option.narrow_cpu_hz = option.energy_j, option.cpu_hz
-            option.narrow_airtime_s = option.airtime_s
+            prepare_option(options[route, k], mode, total_hz, cycles[k], round_s, allowance_j[k])
 
 
 @compiled
@@ -238,7 +255,39 @@ def least_band_hz(options: Array, allowed: BoolArray, places: int, station: IntA
     for route in range(options.shape[0]):
         for k in range(options.shape[1]):
             band_hz[route, k] = options[route, k].narrow_hz if allowed[route, k] else math.inf
-    return _choose(band_hz, places, station)
+    return choose_routes(band_hz, places, station)
+
+
+@inner
+def _choose_at(option: Any, mode: int, price: float) -> None:
+    """Make the best choice that the battery allows at a price, which may be infinite."""
+    if price < math.inf:
+        _respond(option, mode, price)
+    if not (price < math.inf and option.band_hz > option.narrow_hz):
+        option.band_hz, option.energy_j = option.narrow_hz, option.narrow_j
+        option.cpu_hz, option.airtime_s = option.narrow_cpu_hz, option.narrow_airtime_s
+
+
+@inner
+def _marginal_costs(option: Any, mode: int, weight: float, price: float) -> tuple[float, float]:
+    """What one more cycle, and one more upload in the same time, add to weight · energy + price · band.
+
+    By the envelope theorem both follow from the multipliers of the option's present choice.
+    """
+    weight = max(weight, price / option.highest_price)  # a battery at its limit makes energy dearer
+    u = option.nats / (option.band_hz * option.airtime_s)
+    snr = math.expm1(u)
+    radio_j = option.noise_w_per_hz * option.nats * snr / u
+    cycle_j = weight * option.kappa * option.cpu_hz**2
+    second_w = 2 * cycle_j * option.cpu_hz if mode == CHEAPEST else 0.0
+    at_top_speed = mode == CHEAPEST and option.cpu_hz >= option.f_max_hz
+    if at_top_speed or option.airtime_s > option.longest_airtime_s * (1 - 1e-9):
+        # Computing cannot be hurried, so the radio alone sets what a second is worth.
+        radio_weight = price / (option.noise_w_per_hz * _saving(u, snr) * option.airtime_s)
+        sending_j = price * option.band_hz + (radio_weight - weight) * radio_j
+        second_w = max(second_w, sending_j / option.airtime_s)
+    upload_j = weight * radio_j + second_w * (option.airtime_s + option.delay_s)
+    return cycle_j + second_w / option.cpu_hz, upload_j
 
 
 @compiled
@@ -249,16 +298,46 @@ def priced_j(options: Array, allowed: BoolArray, mode: int, price: float) -> Flo
         for k in range(options.shape[1]):
             option, cost[route, k] = options[route, k], math.inf
             if allowed[route, k] and option.narrow_hz < math.inf:
-                if price < math.inf:
-                    _respond(option, mode, price)
-                if not (price < math.inf and option.band_hz > option.narrow_hz):
-                    option.band_hz, option.energy_j = option.narrow_hz, option.narrow_j
-                    option.cpu_hz, option.airtime_s = option.narrow_cpu_hz, option.narrow_airtime_s
+                _choose_at(option, mode, price)
                 cost[route, k] = option.energy_j + price * option.band_hz
     return cost
 
 
+@inner
+def tangent_plane(
+    option: Any, mode: int, steps: float, rounds: float, price: float
+) -> tuple[float, float, float]:
+    """A prepared option's cost over all n rounds, and the slopes of that cost in ln(n·i) and ln n.
+
+    The cost is the least energy + price · band, or the least band if the price is infinite. It is the value of a
+    geometric program, so it is convex in those two logarithms and lies above this plane. It rises with both.
+    """
+    if not option.narrow_hz < math.inf:
+        return math.inf, 0.0, 0.0
+    _choose_at(option, mode, price / rounds)
+    weight, price = (1.0, price) if price < math.inf else (0.0, 1.0)
+    cycle_j, upload_j = _marginal_costs(option, mode, weight, price / rounds)
+    cost = weight * rounds * option.energy_j + price * option.band_hz
+    by_total = rounds * cycle_j * steps * option.step_cycles
+    return cost, by_total, rounds * (upload_j + cycle_j * option.extra_cycles)
+
+
 @compiled
+def tangent_planes(
+    options: Array, allowed: BoolArray, mode: int, steps: float, rounds: float, price: float
+) -> FloatArray:
+    """`tangent_plane` for every option: shape (3, stations, K)."""
+    planes = np.zeros((3, *options.shape))
+    for route in range(options.shape[0]):
+        for k in range(options.shape[1]):
+            planes[0, route, k] = math.inf
+            if allowed[route, k]:
+                plane = tangent_plane(options[route, k], mode, steps, rounds, price)
+                planes[0, route, k], planes[1, route, k], planes[2, route, k] = plane
+    return planes
+
+
+@inner
 def _totals(options: Array, station: IntArray) -> tuple[float, float]:
     energy_j = band_hz = 0.0
     for k in range(len(station)):
@@ -282,11 +361,11 @@ def fill_band(
     least_hz = least_band_hz(options, allowed, places, narrow)
     if not least_hz <= total_hz:
         return math.inf, price, math.inf, narrow, narrow
-    search, log_price, bound_j = _new_search(), math.log(price), 0.0
+    search, log_price, bound_j = new_search(_PRICE_SLOPE), math.log(price), 0.0
     wide_j = wide_hz = narrow_j = narrow_hz = math.nan
     for _ in range(200 if least_hz < total_hz * (1 - 2 * _SPARE) else 0):
         tried = math.exp(log_price)
-        _choose(priced_j(options, allowed, mode, tried), places, station)
+        choose_routes(priced_j(options, allowed, mode, tried), places, station)
         energy_j, band_hz = _totals(options, station)
         if energy_j + tried * (band_hz - total_hz) > bound_j:
             bound_j, price = energy_j + tried * (band_hz - total_hz), tried
@@ -299,7 +378,7 @@ def fill_band(
             wide, wide_j, wide_hz = station.copy(), energy_j, band_hz
         else:
             narrow, narrow_j, narrow_hz = station.copy(), energy_j, band_hz
-        log_price, stalled = _advance(search, log_price, error)
+        log_price, stalled = advance(search, log_price, error)
         if stalled and search[1] - search[0] < 1 and (wide != narrow).any():
             # The bound is concave in the price, with a corner at a jump. Its two tangents cross near there.
             crossing = (narrow_j - wide_j) / (wide_hz - narrow_hz)

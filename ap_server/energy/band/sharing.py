@@ -6,6 +6,7 @@ route at that price, the routes are proved optimal too. If not, branch and bound
 
 import heapq
 import math
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -38,6 +39,17 @@ class Solution(NamedTuple):
     bound_j: float
     energy_j: float = math.inf
     choice: Choice | None = None
+    steps: float = math.nan
+    """The local steps, where they were chosen too."""
+
+
+class Filled(NamedTuple):
+    """What one price achieves. Routes are in doubt where the stations just above and below that price differ."""
+
+    found: Solution
+    price: float
+    narrow: IntArray
+    wide: IntArray
 
 
 class BandSolver:
@@ -53,6 +65,9 @@ class BandSolver:
         self.options = options = np.zeros(self.usable.shape, kernels.OPTION)
         for name in ("kappa", "f_max_hz", "p_max_w", "delay_s"):
             options[name] = getattr(problem, name)
+        options["step_cycles"] = problem.cycles_per_step
+        options["extra_cycles"] = problem.extra_cycles
+        options["battery_j"] = math.inf if problem.battery_j is None else problem.battery_j
         options["nats"] = problem.payload_bits * LN2
         options["noise_w_per_hz"] = np.where(
             self.usable, problem.noise_over_gain_w / problem.own_band_hz, np.inf
@@ -80,40 +95,57 @@ class BandSolver:
     def cheapest(self, steps: float, round_s: float, rounds: float, cutoff_j: float = math.inf) -> Solution:
         """The round of least energy, with batteries that must last for `rounds` such rounds."""
         self.prepare(steps, round_s, rounds)
-        return self._cheapest(cutoff_j)
+        return self.branch_on_routes(self.fill, cutoff_j)
 
-    def _cheapest(self, cutoff_j: float) -> Solution:
+    def fill(self, allowed: BoolArray, cutoff_j: float) -> Filled:
+        """What one price achieves in the prepared round, on the allowed routes."""
+        bound_j, price, energy_j, narrow, wide = kernels.fill_band(
+            self.options, allowed, self.mode, self.places, self.total_hz, self.price, cutoff_j
+        )
+        choice = None
+        if energy_j < cutoff_j:
+            choice = self.choice(self.options[narrow, np.arange(len(narrow))], narrow)
+        if narrow is wide or (narrow == wide).all():
+            bound_j = energy_j if energy_j < math.inf else bound_j
+        return Filled(Solution(bound_j, energy_j, choice), price, narrow, wide)
+
+    def branch_on_routes(
+        self, fill: Callable[[BoolArray, float], Filled], cutoff_j: float = math.inf
+    ) -> Solution:
+        """The best that `fill` finds below the cutoff, as the routes of the vehicles in doubt are decided."""
         best = Solution(math.inf)
         order = count()
+        settled_j = math.inf  # the least bound of the branches in which no route is in doubt
 
-        def fill(allowed: BoolArray) -> tuple[float, float, IntArray, IntArray]:
+        def tried(allowed: BoolArray) -> Filled:
             nonlocal best, cutoff_j
-            bound_j, price, energy_j, narrow, wide = kernels.fill_band(
-                self.options, allowed, self.mode, self.places, self.total_hz, self.price, cutoff_j
-            )
-            if energy_j < cutoff_j:
-                best = Solution(energy_j, energy_j, self._choice(narrow))
-                cutoff_j = energy_j
-            return bound_j, price, narrow, wide
+            filled = fill(allowed, cutoff_j)
+            if filled.found.energy_j < cutoff_j:
+                best = filled.found
+                cutoff_j = best.energy_j
+            return filled
 
         branches = [(0.0, next(order), self.usable)]
         for branch in range(min(_MOST_BRANCHES, 1 + _BRANCHES_TIMES_VEHICLES // self.problem.vehicles)):
             allowed = heapq.heappop(branches)[2]
-            bound_j, price, narrow, wide = fill(allowed)
+            found, price, narrow, wide = tried(allowed)
             if not branch:
                 self.price = price
-            if narrow is not wide and len(in_doubt := np.flatnonzero(narrow != wide)):
+            if narrow is not wide and len(in_doubt := (narrow != wide).nonzero()[0]):
                 for station in self._between(allowed, price, narrow, wide):
-                    fill(np.arange(len(allowed))[:, None] == station)
+                    tried(np.arange(len(allowed))[:, None] == station)
                 k = in_doubt[0]
                 without, only = allowed.copy(), allowed.copy()
                 without[narrow[k], k] = False
                 only[:, k] = np.arange(len(allowed)) == narrow[k]
                 for part in (without, only):
-                    heapq.heappush(branches, (bound_j, next(order), part))
+                    heapq.heappush(branches, (found.bound_j, next(order), part))
+            else:
+                settled_j = min(settled_j, found.bound_j)
             if not branches or branches[0][0] >= cutoff_j * (1 - TOLERANCE):
-                return best._replace(bound_j=cutoff_j)
-        return best._replace(bound_j=branches[0][0])
+                break
+        bound_j = min(settled_j, branches[0][0]) if branches else settled_j
+        return best._replace(bound_j=bound_j if bound_j < cutoff_j * (1 - TOLERANCE) else cutoff_j)
 
     def _between(self, allowed: BoolArray, price: float, narrow: IntArray, wide: IntArray) -> list[IntArray]:
         """The two mixtures of `narrow` and `wide` stations that come closest to filling the band.
@@ -132,14 +164,13 @@ class BandSolver:
         last = int(np.clip((used_hz <= self.total_hz).sum(), 1, turn.max()))
         return [np.where(turn <= moved, wide, narrow) for moved in (last - 1, last)]
 
-    def _choice(self, station: IntArray) -> Choice:
-        chosen: Array = self.options[station, np.arange(len(station))]
+    def choice(self, chosen: Array, station: IntArray) -> Choice:
         snr = np.expm1(chosen["nats"] / (chosen["band_hz"] * chosen["airtime_s"]))
         band_hz = np.full(len(station), self.total_hz) if self.mode == kernels.IN_TURN else chosen["band_hz"]
         power_w = np.minimum(chosen["noise_w_per_hz"] * band_hz * snr, chosen["p_max_w"])
         return Choice(chosen["cpu_hz"], power_w, station, band_hz)
 
-    def priced_j(self, steps: float, round_s: float, rounds: float, price: float) -> FloatArray:
-        """By route: each vehicle's least energy plus the price of its band, infinite where it does not fit."""
-        self.prepare(steps, round_s, rounds)
-        return np.asarray(kernels.priced_j(self.options, self.usable, self.mode, price))
+    def tangent_planes(self, steps: float, rounds: float, price: float) -> FloatArray:
+        """`kernels.tangent_planes` for the plan with these local steps and rounds, at a price for all rounds."""
+        self.prepare(steps, self.problem.deadline_s / rounds, rounds)
+        return np.asarray(kernels.tangent_planes(self.options, self.usable, self.mode, steps, rounds, price))
