@@ -79,7 +79,7 @@ def _print_table(plan: "Plan", title: str) -> None:
     )
     if plan.gap:
         typer.echo(
-            f"Not proved optimal: the lower bound is {plan.lower_bound_j:.6g} J, a gap of {plan.gap:.2g}.\n"
+            f"Not proved optimal: the lower bound is {plan.lower_bound_j:.9g} J, a gap of {plan.gap:.2g}.\n"
         )
     Console().print(table)
     if count > MAX_ROWS:

@@ -43,11 +43,9 @@ _LOG_PRICE_LIMIT = 600.0
 _PRICE_SLOPE = 0.4  # a typical elasticity of band and energy with the price
 
 compiled = njit(cache=True, error_model="numpy")
-inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-"""For functions that only compiled code may call. They compile sooner, and are cached within their callers."""
 
 
-@inner
+@compiled
 def _saving(u: float, snr: float) -> float:
     """g(u), by its series where the plain formula would cancel."""
     if u < 1e-2:
@@ -55,7 +53,7 @@ def _saving(u: float, snr: float) -> float:
     return u * (snr + 1) - snr
 
 
-@inner
+@compiled
 def _try(option: Any, mode: int, price: float, u: float, full_power: bool) -> tuple[float, float]:
     """Make the choice that `u` implies. Returns an error that is 0 at the best u, and its slope in ln u."""
     snr = math.expm1(u)
@@ -90,7 +88,7 @@ def _try(option: Any, mode: int, price: float, u: float, full_power: bool) -> tu
     return error, slope
 
 
-@inner
+@compiled
 def _settle(option: Any, mode: int, price: float, log_u: float, full_power: bool) -> tuple[float, bool]:
     """Newton's method within a bracket. Returns ln u, and whether the root lies past the highest u."""
     ceiling, low, high = math.log(option.highest_u), -math.inf, math.inf
@@ -111,7 +109,7 @@ def _settle(option: Any, mode: int, price: float, log_u: float, full_power: bool
     return log_u, False
 
 
-@inner
+@compiled
 def _respond(option: Any, mode: int, price: float) -> None:
     """Make the best choice at a price, whatever the battery holds."""
     if mode != FLAT_OUT:
@@ -123,13 +121,13 @@ def _respond(option: Any, mode: int, price: float) -> None:
     option.capped_log_u = _settle(option, mode, price, option.capped_log_u, True)[0]
 
 
-@inner
+@compiled
 def new_search(slope: float) -> FloatArray:
     """The bracket's ends, the last point and its error, the longest step, and a guess at the error's slope."""
     return np.array((-math.inf, math.inf, math.nan, math.nan, 2.0, slope))
 
 
-@inner
+@compiled
 def advance(search: FloatArray, x: float, error: float) -> tuple[float, bool]:
     """The next x of a secant search for the root of a rising error, and whether it fell back on bisection."""
     search[0 if error < 0 else 1] = x
@@ -145,7 +143,7 @@ def advance(search: FloatArray, x: float, error: float) -> tuple[float, bool]:
     return x, False
 
 
-@inner
+@compiled
 def _highest_u(log_ratio: float) -> float:
     """The u at which ln((eᵘ−1)/u) is `log_ratio`. That is convex, so Newton's method descends to it."""
     u = 2 * log_ratio
@@ -160,7 +158,7 @@ def _highest_u(log_ratio: float) -> float:
     return u
 
 
-@inner
+@compiled
 def _find_narrowest(option: Any, mode: int, total_hz: float) -> bool:
     """Make the choice that needs least band within the time, the power and the battery, if there is one."""
     # Computing is left a sliver of its own: its time is a difference, which must not round to nothing.
@@ -202,7 +200,7 @@ def _find_narrowest(option: Any, mode: int, total_hz: float) -> bool:
     return bool(option.energy_j <= option.allowance_j)
 
 
-@inner
+@compiled
 def choose_routes(cost: FloatArray, places: int, station: IntArray) -> float:
     """Fill in the stations of least total cost, with at most `places` vehicles relayed. Returns the total."""
     stations, vehicles = cost.shape
@@ -223,7 +221,7 @@ def choose_routes(cost: FloatArray, places: int, station: IntArray) -> float:
     return total
 
 
-@inner
+@compiled
 def prepare_option(
     option: Any, mode: int, total_hz: float, cycles: float, round_s: float, allowance_j: float
 ) -> None:
@@ -258,7 +256,7 @@ def least_band_hz(options: Array, allowed: BoolArray, places: int, station: IntA
     return choose_routes(band_hz, places, station)
 
 
-@inner
+@compiled
 def _choose_at(option: Any, mode: int, price: float) -> None:
     """Make the best choice that the battery allows at a price, which may be infinite."""
     if price < math.inf:
@@ -268,7 +266,7 @@ def _choose_at(option: Any, mode: int, price: float) -> None:
         option.cpu_hz, option.airtime_s = option.narrow_cpu_hz, option.narrow_airtime_s
 
 
-@inner
+@compiled
 def _marginal_costs(option: Any, mode: int, weight: float, price: float) -> tuple[float, float]:
     """What one more cycle, and one more upload in the same time, add to weight · energy + price · band.
 
@@ -303,14 +301,14 @@ def priced_j(options: Array, allowed: BoolArray, mode: int, price: float) -> Flo
     return cost
 
 
-@inner
+@compiled
 def tangent_plane(
     option: Any, mode: int, steps: float, rounds: float, price: float
 ) -> tuple[float, float, float]:
     """A prepared option's cost over all n rounds, and the slopes of that cost in ln(n·i) and ln n.
 
     The cost is the least energy + price · band, or the least band if the price is infinite. It is the value of a
-    geometric program, so it is convex in those two logarithms and lies above this plane. It rises with both.
+    geometric program, so it is convex in those two logarithms and that of the price, and rises with all three.
     """
     if not option.narrow_hz < math.inf:
         return math.inf, 0.0, 0.0
@@ -337,7 +335,7 @@ def tangent_planes(
     return planes
 
 
-@inner
+@compiled
 def _totals(options: Array, station: IntArray) -> tuple[float, float]:
     energy_j = band_hz = 0.0
     for k in range(len(station)):
