@@ -19,7 +19,7 @@ from ap_server.engine.roster import relay_names
 MOST_RESTARTS = 5
 """How often one node may be restarted without the run getting any further in between."""
 
-_GOODBYE_S = 1.0
+_SELF_EXIT_WAIT_S = 1.0
 _WAKE: Event = {"kind": "wake", "node": ""}
 
 
@@ -65,7 +65,7 @@ class Launch:
                     self._handle(event)
                 if self._ap.name in self._nodes:
                     self._raise_if_stopped()
-            self._await_exits(set(self._nodes), _GOODBYE_S, self._watch)
+            self._await_exits(set(self._nodes), _SELF_EXIT_WAIT_S, self._watch)
         except BaseException as error:
             self._end_nodes()
             if self._listened:
@@ -102,14 +102,16 @@ class Launch:
             self._restarts.clear()
         elif event["kind"] == "joined":
             self._joined = set(self._nodes)
-        elif event["kind"] == "missing":  # frozen or cut off, unless its exit is on the way
+        elif event["kind"] == "missing":
+            # A node that the AP has lost may be frozen or cut off. Its exit then leads to a restart.
             for lost in self._joined.intersection(event["names"], self._nodes):
                 self._joined.remove(lost)
                 self._nodes[lost].kill()
         elif event["kind"] == "exit":
             self._nodes.pop(name).kill()
             if event["status"] and self._furthest_round and name != self._ap.name:
-                cause = event["message"]  # a failure, even if bad input caused it: the run had started well
+                # Once a round has been played, even an error about bad input counts as a failed run.
+                cause = event["message"]
                 raise RunFailed(cause if name in cause.partition("\n")[0] else f"{name} failed: {cause}")
             raise_if_failed(event)
             if event["status"] is None:

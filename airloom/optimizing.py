@@ -100,7 +100,8 @@ def _problem(table: Any) -> Problem:
     values: dict[str, Any] = {
         "a": twin.a,
         "v": twin.v,
-        "cycles_per_sample": 7000.0,  # the slides' value, as a problem names no model
+        # A problem names no model to count cycles from, so this is the value in Pham's slides (2023).
+        "cycles_per_sample": 7000.0,
         "kappa": devices.kappa,
         "f_max_hz": devices.cpu_hz,
         "p_max_w": devices.power_w,

@@ -110,7 +110,8 @@ class TrainedModel:
         with own_code.importing(scenario):
             if self._model is None:
                 parts, settings = self.encoding.parts, scenario.model
-                given = features[: 2 if parts or settings.input_shape else 0]  # rows must not choose the form
+                # The user's rows serve as examples only where the input's form is already fixed.
+                given = features[: 2 if parts or settings.input_shape else 0]
                 plain = np.repeat(np.array([[1], [0], [1]], np.float32), features.shape[1], axis=1)
                 examples = Samples(np.concatenate([given, plain])[:3], np.zeros(3, np.int64))
                 # A module that has been trained is not refused for mixing rows.

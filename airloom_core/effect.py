@@ -73,7 +73,8 @@ def _own_arguments(scenario: Scenario) -> set[str]:
                 target = plugins.find(key, value, {})
                 names = list(inspect.signature(target).parameters)
                 if not inspect.isclass(target) and key not in ("model.kind", "data.source"):
-                    names = names[1:]  # the first is what the loop passes
+                    # A function's first parameter takes what Airloom calls it with, and is not a setting.
+                    names = names[1:]
                 received |= {f"{table}.{name}" for name in (*names, "settings")}
     return received
 

@@ -23,7 +23,7 @@ class Feature(Enum):
     ANY_TIME = "an uplink on which a device can send whenever it is ready (digital by fdma or tdma, or ideal)"
     OWN_BANDS = "digital uploads on a band each, whose airtime depends on their own power alone"
     RESOURCE_BLOCKS = 'resource blocks (channel.access = "blocks")'
-    # There unless a component removes them.
+    # A run has these unless a component removes them.
     SAME_MODEL = "every device to work from the present global model"
     SYNCHRONOUS_ROUNDS = "rounds that wait for all of their devices"
     DENSE_UPDATES = "updates with a value for every weight, and not with most values 0"

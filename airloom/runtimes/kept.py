@@ -8,7 +8,7 @@ from airloom.runtimes.local import LocalRuntime
 from airloom.runtimes.processes import Process
 from airloom.runtimes.runtime import STOP_GRACE_S, Event, Node, NodeSpec
 
-_PATIENCE_S = 0.5
+_SELF_EXIT_WAIT_S = 0.5
 
 
 class KeptRuntime(LocalRuntime):
@@ -37,7 +37,7 @@ class _KeptNode:
         self._events = events
         self._lock = threading.Lock()
         self._idle = threading.Event()
-        self._sound = True
+        self._is_reusable = True
         grace_s = STOP_GRACE_S if spec.role == "ap" else 0
         self.process = Process(
             spec.name, "airloom.runtimes.node:run_nodes_in_turn", None, self._pass_on, grace_s
@@ -47,7 +47,7 @@ class _KeptNode:
     def begin(self, spec: NodeSpec, events: SimpleQueue[Event]) -> bool:
         """Run the next node here, unless the last one failed or the process has died."""
         with self._lock:
-            if usable := self._sound and self._idle.is_set():
+            if usable := self._is_reusable and self._idle.is_set():
                 self._events = events
                 self._idle.clear()
                 self.process.send(asdict(spec))
@@ -57,7 +57,7 @@ class _KeptNode:
         with self._lock:
             was_idle = self._idle.is_set()
             if event["kind"] in ("ended", "exit"):
-                self._sound = event["kind"] == "ended" and not event["status"]
+                self._is_reusable = event["kind"] == "ended" and not event["status"]
                 self._idle.set()
                 event = event | {"kind": "exit"}
             if not was_idle:
@@ -68,5 +68,5 @@ class _KeptNode:
 
     def kill(self) -> None:
         """A node that ends by itself within a moment keeps its process."""
-        if not self._idle.wait(_PATIENCE_S):
+        if not self._idle.wait(_SELF_EXIT_WAIT_S):
             self.process.kill()

@@ -46,7 +46,8 @@ def text_bytes(path: Path) -> bytes:
     """The whole of a text file, unpacked."""
     with opened(path) as file:
         size = path.stat().st_size
-        if isinstance(file, gzip.GzipFile):  # measured first, so that a bomb costs no memory
+        # A small file may unpack to a huge one, so its size is measured before anything is kept in memory.
+        if isinstance(file, gzip.GzipFile):
             most = max(MAX_EXPANSION * size, _ALWAYS_UNPACKED)
             size = file.seek(min(most, MAX_TEXT_BYTES) + 1)
             check(path, "unpacked bytes or more", size, most, "if the file is sound, unpack it first")

@@ -89,7 +89,8 @@ class _Hasher(pickle.Pickler):
         return self._hash.hexdigest()
 
     def reducer_override(self, value: Any) -> Any:
-        if value is list:  # it stands in for every constructor
+        # Every other value is reduced to a list of its contents, so `list` itself must be pickled as usual.
+        if value is list:
             return NotImplemented
         return list, (), None, iter(self._contents(value))
 
@@ -108,7 +109,8 @@ class _Hasher(pickle.Pickler):
             return [*name, cells, value.__defaults__, value.__kwdefaults__, vars(value)]
         if isinstance(value, MethodType | BuiltinMethodType):
             return [getattr(value, "__func__", value.__name__), value.__self__]
-        if isinstance(value, GeneratorType):  # its progress is hidden, so having started counts as a change
+        # Python does not show how far a generator has got, so one that has started counts as changed.
+        if isinstance(value, GeneratorType):
             return [inspect.getgeneratorstate(value), inspect.getgeneratorlocals(value)]
         if isinstance(value, staticmethod | classmethod):
             return [value.__func__]

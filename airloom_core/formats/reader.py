@@ -140,7 +140,8 @@ def read_frame(folder: Path, name: str) -> "DataFrame":
 
     path = folder / f"{name}.csv"
     words = dict.fromkeys(("status", "payload", "route"), "category")
-    is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)  # and it deprecates the option
+    # From version 3.1, pandas reads numbers exactly by default, and deprecates `float_precision`.
+    is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
     try:
         table = pandas.read_csv(
             path,

@@ -129,7 +129,7 @@ def _functions(member: object) -> Iterator[FunctionType]:
         if isinstance(item, FunctionType) and item not in seen:
             seen.add(item)
             yield item
-            with suppress(ValueError):  # a cell that is still empty
+            with suppress(ValueError):  # a variable of the closure has no value yet
                 waiting += [cell.cell_contents for cell in item.__closure__ or ()]
 
 

@@ -105,7 +105,7 @@ def _snr_unit(table: Table, column: str, values: FloatArray) -> str:
     if said & _LINEAR_WORDS:
         return "linear"
     if any(word.endswith("db") for word in said) or (values < 0).any() or (values > MAX_SNR_DB).any():
-        return "db"  # the last is refused, with its line
+        return "db"  # a value above MAX_SNR_DB is refused later, with its line number
     if "sinr" in said or (values > _HIGHEST_LIKELY_DB).any():  # ns-3 writes `sinr` as a ratio
         raise BadInput(
             f"{table.source}: column {column} has no unit and no negative value, so it may be in dB or a "

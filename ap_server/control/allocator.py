@@ -48,7 +48,8 @@ class Allocator:
         owners, weights = self._allocate(round, orders.devices, _analog_only, _analog_only, shares_band=True)
         blocks = np.bincount(owners[owners != NOBODY], minlength=len(weights))[orders.devices]
         equal_hz = self._context.link.total_bandwidth_hz(scheduled) / scheduled
-        sizes_are_known = not self._context.scenario.flower.client  # a client says its own with its update
+        # A Flower client reports the size of its data only with its update.
+        sizes_are_known = not self._context.scenario.flower.client
         weight = weights[orders.devices] if orders.weight is None and sizes_are_known else orders.weight
         orders = replace(
             orders, bandwidth_hz=equal_hz * (blocks * scheduled / max(blocks.sum(), 1)), weight=weight

@@ -12,7 +12,7 @@ from airloom_core.learning.svm.model import Svm
 from airloom_core.learning.svm.teaching import Teacher
 from ap_server.importance import blocks, samples
 from ap_server.importance.turns import Active, Opening
-from ap_server.loops.centralized.learner import Learner
+from ap_server.loops.centralized.svm_learner import SvmLearner
 
 SIZES = st.lists(st.integers(1, 60_000), min_size=1, max_size=12)
 
@@ -89,7 +89,7 @@ def test_the_samples_that_a_device_finds_useful_improve_a_weak_model_most():
 
 def test_receiver_processing_is_an_svc_on_blurred_images_with_less_trust_in_noisy_ones():
     data, snrs = digits(), np.random.default_rng(0).uniform(0.5, 20, 300)
-    learner, train = Learner(Shape.of(data), 1.0, True), data.train.take(slice(300))
+    learner, train = SvmLearner(Shape.of(data), 1.0, True), data.train.take(slice(300))
     for values, label, snr in zip(train.features(), train.labels, snrs, strict=True):
         learner.add(values, label, snr)
 

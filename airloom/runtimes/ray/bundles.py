@@ -16,6 +16,7 @@ import xxhash
 from platformdirs import user_cache_path
 
 from airloom_core.datasets import idx, images, leaf
+from airloom_core.files.hashing import hash_file
 from airloom_core.formats.folder import RunFolder
 from airloom_core.own_code import COPY
 from airloom_core.scenario.section import Section
@@ -81,8 +82,9 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 
 @functools.lru_cache(maxsize=1 << 17)
-def _digest(path: Path, changed_ns: int) -> list[int]:
-    return [xxhash.xxh3_128_intdigest(block) for block in _blocks(path)]
+def _digest(path: Path, changed_ns: int) -> str:
+    """`changed_ns` is part of the cache's key, so that a file is hashed again once it has changed."""
+    return hash_file(path, xxhash.xxh3_128()).hexdigest()
 
 
 def pack(base: Path, files: Iterable[Path] | None = None) -> Packed:

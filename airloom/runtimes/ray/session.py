@@ -146,7 +146,7 @@ class _Run(_Session):
             self.busy.discard(spec.name)
 
     def _await_turn(self, ap: Handle, on_event: OnEvent) -> bool:
-        """Wait for room, and say where the nodes are. The AP's patience with its hosts begins only afterwards."""
+        """Wait for room, and say where the nodes are. The AP's `recovery.wait_s` begins only afterwards."""
         if self._group and not self._group.wait(2):
             each = ", ".join(f"{amount:g} {name}" for name, amount in self._group.bundle_specs[0].items())
             text = f"waiting until Ray has room for {self._group.bundle_count} × {each}; see `ray status`"

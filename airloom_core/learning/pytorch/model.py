@@ -91,7 +91,7 @@ class TorchModel(Model):
         self._study_evaluation(convolves)
         self.weights.release()
         self._trim_heap()
-        if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+        if not isinstance(module, torch.jit.ScriptModule):  # a scripted module takes no hooks
             module.register_forward_pre_hook(_count_rows, with_kwargs=True)
 
     def use_own_loop(self, training: Training) -> None:

@@ -29,7 +29,7 @@ class Stepper:
                     slope = self._with_terms(place, torch.zeros_like(parameter) if slope is None else slope)
                 if slope is None:
                     continue
-                if self._optimizer:  # which may write to it
+                if self._optimizer:  # an optimizer may write to the gradient, so it gets a copy
                     parameter.grad = slope if slope.is_sparse else torch.empty_like(parameter).copy_(slope)
                 else:
                     parameter.add_(slope, alpha=-work.learning_rate)

@@ -119,7 +119,7 @@ def newton(
                 residuals[other] -= step * row[other]
         if blocking >= 0:
             if not length and blocking == count - 1:
-                return  # the newcomer cannot move
+                return  # the variable that was freed last cannot move
             _remove(factor, free[:count], blocking)
             count -= 1
             continue

@@ -39,11 +39,12 @@ def in_turn(broadcast_s: FloatArray, compute_s: FloatArray, upload_s: FloatArray
     """The paper's greedy selection, in the order of the uploads. The broadcast waits for the slowest kept device."""
     kept = []
     left = np.arange(len(upload_s))
-    slowest_s = elapsed_s = 0.0  # the second is the paper's Θ
+    slowest_s = 0.0
+    elapsed_s = 0.0  # the paper's Θ
     while left.size:
         added_s = upload_s[left] + np.maximum(compute_s[left] - elapsed_s, 0)
         ends_s = np.maximum(broadcast_s[left], slowest_s) + elapsed_s + added_s
-        if ends_s[best := ends_s.argmin()] >= limit_s:  # and so would every other
+        if ends_s[best := ends_s.argmin()] >= limit_s:  # even the quickest device would end too late
             break
         kept.append(left[best])
         slowest_s = max(slowest_s, broadcast_s[left[best]])

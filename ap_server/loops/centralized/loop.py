@@ -24,8 +24,8 @@ from ap_server.loops.centralized.budgets import Budgets
 from ap_server.loops.centralized.descent import DescentLearner
 from ap_server.loops.centralized.foresight import can_foresee, certain_blocks, next_in_turn
 from ap_server.loops.centralized.gallery import Gallery
-from ap_server.loops.centralized.learner import Learner
 from ap_server.loops.centralized.radio import Copy, SampleRadio, Wanted
+from ap_server.loops.centralized.svm_learner import SvmLearner
 from ap_server.loops.loop import Loop
 
 _KEY = "allocation.policy"
@@ -53,9 +53,9 @@ class CentralizedLoop(Loop):
         shape = Shape.of(context.dataset)
         self._budget = scenario.allocation.blocks or _DEFAULT_BLOCKS
         self._policy = build_sample_policy(scenario)
-        self._learner: Learner | DescentLearner
+        self._learner: SvmLearner | DescentLearner
         if isinstance(self.model, Svm):
-            self._learner = Learner(shape, scenario.model.c, scenario.allocation.receiver_processing)
+            self._learner = SvmLearner(shape, scenario.model.c, scenario.allocation.receiver_processing)
         else:
             self._learner = DescentLearner(context)
         self._broadcasts = Broadcasts(context)

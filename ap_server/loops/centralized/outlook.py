@@ -14,7 +14,7 @@ _BLOCKS = 128
 _MOST_DEVICES = 100
 
 
-def is_worth_it(context: Context) -> bool:
+def can_look_ahead(context: Context) -> bool:
     """Whether a block's channel does not depend on its time, and devices are few."""
     return context.air.ignores_time and len(context.samples) <= _MOST_DEVICES and is_built_in(context.link)
 

@@ -21,7 +21,7 @@ from ap_server.engine.context import Context
 from ap_server.engine.endings import mark_unsent, stop_devices
 from ap_server.engine.meter import COMPUTING, Computing, Costs, computing_j, meter, radio_j
 from ap_server.engine.timeline import drain_batteries, rows_of
-from ap_server.loops.centralized.outlook import Outlook, carry, is_worth_it
+from ap_server.loops.centralized.outlook import Outlook, can_look_ahead, carry
 
 
 class Wanted(NamedTuple):
@@ -78,7 +78,7 @@ class SampleRadio:
             gain = self._world.at(self._start_s).gain[self.station, self._everyone]
             self.available: BoolArray = (gain > 0) & (self._world.batteries.devices_j > 0)
             self._plain = self._new_transfers(self._everyone)
-            if is_worth_it(context) and not (self._outlook and self._outlook.is_for(self.station)):
+            if can_look_ahead(context) and not (self._outlook and self._outlook.is_for(self.station)):
                 self._outlook = Outlook(context, self._plain)
 
     def close_round(self, last: RoundRow, important: bool | None) -> list[Row]:

@@ -19,7 +19,7 @@ def blur_matrix(size: int) -> Float32Array:
     return np.asarray(density, np.float32)
 
 
-class Learner:
+class SvmLearner:
     """`weights` always apply to features as they are: any blur is folded into them."""
 
     def __init__(self, shape: Shape, c: float, receiver_processing: bool) -> None:
