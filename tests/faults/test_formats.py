@@ -34,11 +34,14 @@ ENERGY_OF_SELECTION = ("compute_energy_j", "energy_j", "virtual_time_s", "start_
 
 
 def assert_same_as_unbroken(folder, unbroken, but):
-    """To the bit on the libraries and the kind of CPU that stored the run, and else to rounding."""
+    """To the bit on the libraries and the kind of CPU that stored the run, and else to rounding.
+
+    The SVM's compiled kernels round differently on each model of CPU, and a run does not record the model.
+    """
     then = summary(unbroken)
-    if then["processor"] == processor() and all(
-        then["versions"][n] == versions()[n] for n in NUMERIC_LIBRARIES
-    ):
+    same_libraries = all(then["versions"][name] == versions()[name] for name in NUMERIC_LIBRARIES)
+    is_svm = airloom.Result(folder).scenario.loop == "centralized"
+    if then["processor"] == processor() and same_libraries and not is_svm:
         assert summary(folder)["model_sha256"] == then["model_sha256"]
     with np.load(folder / "model.npz") as ours, np.load(unbroken / "model.npz") as theirs:
         np.testing.assert_allclose(ours["weights"], theirs["weights"], atol=1e-4)
