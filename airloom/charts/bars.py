@@ -8,7 +8,7 @@ import numpy as np
 from airloom.charts.chart import Chart, Spec
 from airloom.charts.curves import COMPUTING, PLANNED, RADIO
 from airloom.charts.parts import PLAIN, SQUARES, WHOLE, Size, by_series, framed, number, packed
-from airloom.charts.theme import BLUE
+from airloom.charts.theme import BLUE, FILL_OPACITY
 from airloom.charts.words import capitalised, count, scaled_unit
 from airloom_core.arrays import Array
 
@@ -62,7 +62,9 @@ def by_device(
         ],
     }
     height = {"y": number("top", label, axis={"format": PLAIN}), "y2": {"field": "base"}}
-    layers = [packed(bars) | {"mark": {"type": "rect", "opacity": 0.85}, "encoding": encoding | height}]
+    layers = [
+        packed(bars) | {"mark": {"type": "rect", "opacity": FILL_OPACITY}, "encoding": encoding | height}
+    ]
     if marks:
         level = encoding | {"y": number("amount", label)}
         layers.append(packed(marks) | {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": level})
@@ -90,7 +92,7 @@ def staleness(uploads: Mapping[int, int], size: Size) -> Chart:
         "y2": {"datum": 0},
         "tooltip": [number("uploads", "Updates")],
     }
-    spec = packed([bins]) | {"mark": {"type": "rect", "opacity": 0.85}, "encoding": encoding}
+    spec = packed([bins]) | {"mark": {"type": "rect", "opacity": FILL_OPACITY}, "encoding": encoding}
     return framed(spec, "Staleness of the updates that arrived", size)
 
 
@@ -151,7 +153,7 @@ def energy_by_run(names: Sequence[str], summaries: Sequence[Mapping[str, Any]], 
         "color": by_series(COMPUTING | RADIO | (PLANNED if planned else {}), SQUARES),
         "tooltip": [{"field": "run"}, {"field": "series"}, number("amount", unit, format=",.5~g")],
     }
-    bar = {"type": "bar", "opacity": 0.85, "height": {"band": 0.7}}
+    bar = {"type": "bar", "opacity": FILL_OPACITY, "height": {"band": 0.7}}
     layers = [
         packed(spent) | {"mark": bar, "encoding": {"x2": {"field": "base"}}},
         packed([runs | {"series": "Planned", "amount": plan, "top": plan}])

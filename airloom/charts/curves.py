@@ -18,7 +18,7 @@ from airloom.charts.parts import (
     packed,
     thinned,
 )
-from airloom.charts.theme import BLACK, BLUE, COLOURS, DASHES, GREEN, ORANGE, VERMILION
+from airloom.charts.theme import BLACK, BLUE, COLOURS, DASHES, FILL_OPACITY, GREEN, ORANGE, VERMILION
 from airloom.charts.words import scaled_unit
 from airloom_core.arrays import Array
 
@@ -34,7 +34,7 @@ AXES = {
 """What learning is drawn against: the column, its title and its unit."""
 
 CONTROL = {
-    "target_gap": ("Distance from the target", "Ratio; 1 or less meets it", ""),
+    "target_gap": ("Distance from the target", "Target gap (met at 1 or less)", ""),
     "deadline_slack_s": ("Time to spare before the deadline", "Slack", "s"),
     "local_steps": ("Local steps", "Steps a round", ""),
 }
@@ -110,7 +110,7 @@ def _areas(x_values: Array, layers: Mapping[str, Array], x: Spec, y: Spec, colou
         for order, (name, values) in enumerate(layers.items())
     ]
     encoding = {"x": x, "y": y, "color": colour, "order": {"field": "order"}}
-    return packed(rows) | {"mark": {"type": "area", "opacity": 0.85}, "encoding": encoding}
+    return packed(rows) | {"mark": {"type": "area", "opacity": FILL_OPACITY}, "encoding": encoding}
 
 
 def energy(rounds: Array, size: Size) -> Chart:

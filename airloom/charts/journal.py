@@ -4,6 +4,7 @@ The figure is laid out 378 pixels wide and saved 3.5 inches wide, so the theme's
 """
 
 import copy
+import itertools
 import math
 import textwrap
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from airloom.charts.theme import BLACK, BLUE, DASHES, GREEN, LIGHT, PURPLE, VERMILION
+from airloom.charts.theme import BLACK, BLUE, DASHES, FILL_OPACITY, GREEN, LIGHT, PURPLE, VERMILION
 
 Spec = dict[str, Any]
 
@@ -20,6 +21,8 @@ _WIDTH, _HEIGHT, _MAP_WIDTH = 378, 284, 315
 _LINE_COLOURS = [BLACK, VERMILION, BLUE, GREEN, PURPLE, "#8C6D00"]
 _FILLS = ["#004488", "#DDAA33", "#BB5566", "#DDDDDD", "#111111", "#6699CC", "#665500", "#F2C4CE", "#777777"]
 """Neighbours differ in lightness, so that areas stay apart in grey."""
+_LOOK_ALIKE = {BLACK: "#111111", LIGHT: "#DDDDDD"}
+"""The colours that areas keep, each with the fill that could not be told from it."""
 _MARKERS_ON_A_LINE = 9
 _SAMPLE_PX, _MARKER_PX, _ROW_PX, _GAP_PX = 30, 4.2, 14, 6
 _CORNERS = ("bottom-right", "top-right", "top-left", "bottom-left")
@@ -90,12 +93,10 @@ def _cycle(styles: list[Any], count: int) -> list[Any]:
 def _recolour(spec: Spec, palette: list[str]) -> None:
     for colour in _channels(spec, "color"):
         if names := (colour.get("scale") or {}).get("domain") if colour.get("type") == "nominal" else None:
-            own = colour["scale"].get("range") or palette
-            shades = [
-                was if was in (BLACK, LIGHT) and palette is _FILLS else shade
-                for was, shade in zip(_cycle(own, len(names)), _cycle(palette, len(names)), strict=True)
-            ]
-            colour["scale"] = colour["scale"] | {"range": shades}
+            own = _cycle(colour["scale"].get("range") or palette, len(names))
+            kept = {was: _LOOK_ALIKE[was] for was in own if was in _LOOK_ALIKE and palette is _FILLS}
+            free = itertools.cycle([shade for shade in palette if shade not in kept.values()])
+            colour["scale"] = colour["scale"] | {"range": [was if was in kept else next(free) for was in own]}
 
 
 def _mark_lines(spec: Spec, series: Spec) -> None:
@@ -245,6 +246,9 @@ def _panel(spec: Spec, config: Spec, height: int) -> Spec:
     series = next((one for one in dashed if "domain" in one.get("scale", {})), None)
     has_areas = not series and any(_mark(view) in ("area", "rect", "bar") for view, _ in views)
     _recolour(spec, _FILLS if has_areas else _LINE_COLOURS)
+    for view, _ in views:  # in grey, a fill must be exactly as dark as its entry in the legend
+        if has_areas and isinstance(mark := view.get("mark"), dict) and mark.get("opacity") == FILL_OPACITY:
+            view["mark"] = mark | {"opacity": 1}
     if series:
         _mark_lines(spec, series)
     if all("domain" in (one.get("scale") or {}) for one in _channels(spec, "color", "shape")):

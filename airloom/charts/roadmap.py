@@ -96,8 +96,10 @@ def _stations(shape: str, colour: str | Spec, zoom: float) -> list[Spec]:
     ]
 
 
-def _uavs(frames: Sequence[MapFrame], bs_m: Sequence[float], styles: Sequence[_Style], zoom: float) -> Spec:
-    """Each UAV's path so far, its backhaul and its sign."""
+def _uavs(
+    frames: Sequence[MapFrame], bs_m: Sequence[float], styles: Sequence[_Style], zoom: float
+) -> tuple[Spec, Spec]:
+    """Each UAV's path so far, its backhaul and its sign; and its name."""
     paths_m = np.stack([frame.uav_m for frame in frames], axis=1).round(1)
     rows = [
         {"label": f"UAV {uav}" if len(styles) > 1 else "UAV", "colour": style.colour, "x": x_m, "y": y_m}
@@ -116,16 +118,17 @@ def _uavs(frames: Sequence[MapFrame], bs_m: Sequence[float], styles: Sequence[_S
         "mark": {"type": "rule", "stroke": colour, "strokeDash": [5, 4], "strokeWidth": 1.5},
         "encoding": {"x2": {"datum": bs_m[0]}, "y2": {"datum": bs_m[1]}},
     }
-    now = {
-        "transform": [{"filter": "datum.step == frame"}],
-        "layer": [backhaul, *_stations(_DRONE, colour, zoom)],
-    }
+    ring, sign, *name = _stations(_DRONE, colour, zoom)
+    now = {"transform": [{"filter": "datum.step == frame"}]}
     steps = [
         {"calculate": "sequence(length(datum.x))", "as": "step"},
         {"flatten": ["step", "x", "y"]},
         {"filter": "datum.step <= frame"},
     ]
-    return packed(rows) | {"transform": steps, "layer": [path, now]}
+    data = packed(rows) | {"transform": steps}
+    return data | {"layer": [path, now | {"layer": [backhaul, ring, sign]}]}, data | {
+        "layer": [now | {"layer": name}]
+    }
 
 
 def _handovers(frames: Sequence[MapFrame]) -> dict[str, Array]:
@@ -216,10 +219,11 @@ def roadmap(
         mark = {"type": "point", "size": 45, "opacity": 0.55, "aria": False}
         layers.append(crosses | {"mark": mark, "encoding": {"color": colour, "shape": shape}})
     zoom = 1.0 if uavs < 2 else 0.7 if uavs <= len(_UAV_COLOURS) else 0.45
-    if uavs:  # they go under the devices, most of which are near them
-        layers.append(_uavs(frames, bs_m, styles[2:], zoom))
     digits = 0 if np.ptp(axes["x"]["scale"]["domain"]) > 300 else 2
     layers.append(_devices(frames, bs_m, styles, digits) | {"layer": [links, points]})
+    if uavs:  # they go under the devices, most of which are near them, and their names above
+        signs, names = _uavs(frames, bs_m, styles[2:], zoom)
+        layers[-1:] = signs, layers[-1], names
     mast = {"x": bs_m[0], "y": bs_m[1], "label": "BS"}
     layers.append({"data": {"values": [mast]}, "layer": _stations(_MAST, BLUE, max(zoom, 0.7))})
     slider = {"input": "range", "min": 0, "max": len(frames) - 1, "step": 1, "name": "Time"}

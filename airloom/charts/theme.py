@@ -7,6 +7,7 @@ BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PURPLE, SKY, BLACK, YELLOW = "#CC79A7", "#56B4E9", "#000000", "#F0E442"
 COLOURS = [BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK, YELLOW]
 INK, GREY, LIGHT, FAINT = "#1B2430", "#667080", "#D5DAE1", "#E6E9EE"
+FILL_OPACITY = 0.85
 
 # Seven of each beside eight colours: 56 series pass before a pair comes again.
 DASHES = [[1, 0], [7, 3], [2, 2], [8, 3, 2, 3], [12, 4], [4, 4], [8, 2, 2, 2, 2, 2]]

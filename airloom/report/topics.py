@@ -77,7 +77,7 @@ def devices(run: Record) -> Offers:
             yield "staleness_histogram", partial(bars.staleness, uploads)
     if run.has("epsilon"):
         title = f"Privacy spent, at δ = {run.scenario.privacy.delta:g}"
-        yield "epsilon", _lines(run, {"": rounds["epsilon"]}, title, "Largest ε")
+        yield "epsilon", _lines(run, {"": rounds["epsilon"]}, title, "Largest privacy loss ε")
 
 
 def _batteries(run: Record) -> Drawing:

@@ -96,7 +96,7 @@ def draw(
     up = {
         "type": "quantitative",
         "title": y_title or title_of(y),
-        "scale": {"type": "log"} if log_y else {"zero": False},
+        "scale": ({"type": "log"} if log_y else {"zero": False}) | ({"padding": 22} if short else {}),
     }
     legend = None if list(lines) in ([], ["series"]) else ", ".join(map(title_of, lines))
     by_line = {
@@ -132,12 +132,12 @@ def draw(
         ]
     if short:
         layers += _lower_bounds(up, {"color": by_line} if lines else {})
-        shared["x"]["title"] = [shared["x"]["title"], "△ lower bound, with how many runs reached the target"]
     spec = {"data": data, "encoding": shared, "layer": layers, "width": 380, "height": 250}
     if numeric:
         spec["resolve"] = {"legend": dict.fromkeys(("color", "strokeDash", "shape"), "independent")}
     about = [subtitle] if isinstance(subtitle, str) else list(subtitle)
     about += [f"{'Bands' if numeric else 'Bars'}: {spread}"] if spread else []
+    about += ["Triangles: lower bounds, with how many runs reached the target"] if short else []
     # Vega-Lite draws no subtitle under an empty title.
     heading = {"text": title or " ", "subtitle": about} if about else title
     return Chart(spec | ({"title": heading} if heading else {}))

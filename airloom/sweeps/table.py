@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from airloom import markup
+from airloom.charts.words import figure
 from airloom.sweeps.figure import text_of, title_of
 
 
 def results_table(means: pd.DataFrame, settings: Sequence[str], metrics: Sequence[str], format: str) -> str:
     counts = {"Seeds": "seeds"} | ({"Reached": "reached"} if "reached" in means else {})
-    head = [*map(title_of, settings), *counts, *map(title_of, metrics)]
+    head = [*map(title_of, settings), *counts]
+    head += [title_of(metric).replace("the target accuracy", "target") for metric in metrics]
     rows = [
         [
             *("–" if pd.isna(row[key]) else text_of(row[key]) for key in settings),
@@ -36,10 +38,10 @@ def _mean(row: Mapping[Any, Any], metric: str) -> str:
     """To two significant digits of its interval."""
     if pd.isna(row[metric]):
         bound = row.get(f"{metric}_at_least")
-        return "–" if pd.isna(bound) or row["reached"] == row["seeds"] else f"> {bound:.4g}"
+        return "–" if pd.isna(bound) or row["reached"] == row["seeds"] else f"> {figure(bound)}"
     scale = 100 if metric == "accuracy" else 1
     mean, reach = scale * row[metric], scale * (row[f"{metric}_high"] - row[metric])
     if not 1e-9 * abs(mean) < reach < math.inf:
-        return f"{mean:.4g}" if abs(mean) < 1e3 else f"{mean:,.0f}"
-    decimals = 2 if metric == "accuracy" else max(0, 1 - math.floor(math.log10(reach)))
-    return f"{mean:,.{decimals}f} ± {reach:,.{decimals}f}"
+        return figure(mean)
+    decimals = 2 if metric == "accuracy" else 1 - math.floor(math.log10(reach))
+    return " ± ".join(f"{round(value, decimals):,.{max(0, decimals)}f}" for value in (mean, reach))

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 import airloom
 from airloom import markup
+from airloom.charts.activity import STRETCH, activity
 from airloom.report import content
 from airloom.report.record import Record
 from airloom.sweeps.figure import draw
@@ -96,6 +97,16 @@ def test_the_legend_covers_no_band():
     assert legend["y"] + legend["height"] <= min(item["y2"] for item in bands)
 
 
+def test_the_activities_of_a_timeline_differ_in_grey():
+    names = ("Waits", "Receives", "Computes", "Sends", "Sends in vain")
+    stretches = {name: np.array([(0, start, start + 1)], STRETCH) for start, name in enumerate(names)}
+    spec = activity(stretches, np.array([5.0]), "device", "", 600).with_preset("ieee").spec
+    colours = [
+        list(bytes.fromhex(colour[1:])) for colour in spec["layer"][0]["encoding"]["color"]["scale"]["range"]
+    ]
+    assert np.diff(np.sort(np.dot(colours, [0.299, 0.587, 0.114]))).min() > 30
+
+
 def test_every_chart_of_a_run_takes_the_preset(twin):
     for name in ("map", "energy", "timeline", "propulsion", "target_gap", "blocks_by_device"):
         svg = twin.charts[name].with_preset("ieee").render("svg").decode()
@@ -118,6 +129,17 @@ def test_a_users_text_stays_text_in_tables():
 def test_the_table_of_results_has_students_interval_and_counts_missing_runs():
     means = means_of({"a_b": [0.5]}, 3).assign(seeds=3, missing=1)
     assert r"a\_b & 3 of 4 & 51.00 $\pm$ 2.48 \\" in results_table(means, ["series"], ["accuracy"], "latex")
+
+
+def test_large_means_and_bounds_are_written_alike_and_a_figure_explains_a_bound():
+    name = "bits_to_accuracy"
+    means = pandas.DataFrame({"series": ["a", "b"], "seeds": 3, "missing": 0, "reached": [3, 2]})
+    columns = {"": 1_490_667, "_low": 952_868, "_high": 2_028_466}
+    means = means.assign(**{name + end: [value, np.nan] for end, value in columns.items()})
+    means[f"{name}_at_least"] = 1_490_667, 2_302_000
+    table = results_table(means, ["series"], [name], "markdown")
+    assert "1,490,000 ± 540,000" in table and "> 2,302,000" in table
+    assert b"Triangles: lower bounds" in draw(means, "series", name, []).with_preset("ieee").render("svg")
 
 
 def test_describe_gives_the_values_in_effect_and_no_others(tmp_path):
