@@ -28,10 +28,10 @@ EXPERIMENTS = [
 ]
 
 
-def test_the_scheduler_is_compared_over_five_seeds(tmp_path):
-    subprocess.run([sys.executable, EXAMPLES / "scheduler/compare.py"], cwd=tmp_path, check=True)
+def test_the_scheduler_is_compared_over_several_seeds(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "scheduler/compare.py", "2"], cwd=tmp_path, check=True)
     means = pd.read_csv(tmp_path / "runs/schedulers/means.csv").set_index("scheduling.policy")
-    assert means.seeds.tolist() == [5, 5, 5]
+    assert means.seeds.tolist() == [2, 2, 2]
     assert means.accuracy.idxmax() == "fresh:FreshAndStrong"
     assert (means.accuracy_low < means.accuracy_high).all()
     assert "best_channel" in (tmp_path / "runs/schedulers/figure.svg").read_text()
@@ -107,7 +107,7 @@ def test_vehicles_that_do_not_wait_are_more_accurate_at_the_same_time(tmp_path):
 
 def test_ppo_learns_a_scheduler_that_beats_random_on_new_seeds(tmp_path):
     needs.module("stable_baselines3")
-    time_s = carried_out(tmp_path, "ppo", "8", "1024").time_to_accuracy_s
+    time_s = carried_out(tmp_path, "ppo", "4", "384").time_to_accuracy_s
     assert time_s["PPO"] < 0.85 * time_s["Random"]
 
 

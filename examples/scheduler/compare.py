@@ -1,5 +1,6 @@
-"""Compare the scheduler of fresh.py with two built-in ones: python compare.py"""
+"""Compare the scheduler of fresh.py with two built-in ones: python compare.py [SEEDS]"""
 
+import sys
 from pathlib import Path
 
 import airloom
@@ -7,7 +8,7 @@ import airloom
 result = airloom.sweep(
     Path(__file__).with_name("scenario.toml"),
     vary={"scheduling.policy": ["fresh:FreshAndStrong", "random", "best_channel"]},
-    seeds=5,
+    seeds=int(sys.argv[1]) if sys.argv[1:] else 5,
     x="round",
     out="runs/schedulers",
 )
