@@ -37,7 +37,7 @@ def _count(part: int, whole: int) -> str:
 def _mean(row: Mapping[Any, Any], metric: str) -> str:
     """To two significant digits of its interval."""
     if pd.isna(row[metric]):
-        bound = row.get(f"{metric}_at_least")
+        bound = row.get(f"{metric}_at_least", math.nan)
         return "–" if pd.isna(bound) or row["reached"] == row["seeds"] else f"> {figure(bound)}"
     scale = 100 if metric == "accuracy" else 1
     mean, reach = scale * row[metric], scale * (row[f"{metric}_high"] - row[metric])
