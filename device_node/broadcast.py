@@ -17,6 +17,7 @@ class Broadcast:
         self._seed, self._buffers = seed, buffers
         self._models = {version: read_tensor(tensor) for version, tensor in task.older_weights.items()}
         self._models[NONE] = read_tensor(task.weights)
+        self.values = len(self._models[NONE])
 
     def received(self, grant: Grant) -> Float32Array:
         weights = self._models[grant.older_version]

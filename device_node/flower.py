@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
-from airloom_core.learning.algorithms.fedavg import LocalRound
 from airloom_core.learning.flower import KEY, FlowerModel
+from airloom_core.learning.model import LocalWork
 from airloom_core.rows import WAVE_KEYS
 from airloom_core.user_calls import calling
 from device_node.trainer import Trainer
@@ -15,9 +15,9 @@ from device_node.trainer import Trainer
 class FlowerTrainer(Trainer):
     _model: FlowerModel
 
-    def _train(self, local: LocalRound) -> tuple[Float32Array, int]:
-        with self._calling(KEY, self._model, local.device):
-            return self._model.fit(local.weights, local.device, self._key % WAVE_KEYS, local.state)
+    def _train(self, device: int, work: LocalWork) -> tuple[Float32Array, int]:
+        with self._calling(KEY, self._model, device):
+            return self._model.fit(self._weights.copy(), device, self._key % WAVE_KEYS, self.states[device])
 
     def evaluate(self, weights: Float32Array, round: int) -> dict[str, Array]:
         """What each client's `evaluate` gives, as columns. A figure that a client lacks is NaN."""

@@ -3,13 +3,13 @@
 import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from types import ModuleType
 
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array
 from airloom_core.datasets.samples import Samples
-from airloom_core.learning import attributes
+from airloom_core.learning import attributes, stacked
 from airloom_core.learning.algorithms.fedavg import FedAvg, LocalRound
 from airloom_core.learning.catalogue import (
     Shape,
@@ -35,10 +35,8 @@ from airloom_core.wire.states import DeviceStates
 from airloom_core.wire.tensors import read_arrays
 from device_node.broadcast import Broadcast
 from device_node.garbage import corrupt
+from device_node.groups import TrainingGroups
 from device_node.undo import UndoLog
-
-if TYPE_CHECKING:
-    from device_node.gpu import TrainingGroups
 
 _RESIDUAL = "compression residual"
 
@@ -74,19 +72,26 @@ class Trainer:
         return self._model
 
     def use_gpu(self, host: str) -> None:
+        from airloom_core.learning.pytorch import together
         from airloom_core.learning.pytorch.model import TorchModel
         from device_node import gpu
 
         assert isinstance(self._model, TorchModel)
         self._model.move_to(gpu.gpu_of(host))
+        self.train_in_groups(together)
+
+    def train_in_groups(self, method: ModuleType = stacked) -> None:
+        """Devices that only take plain steps may then be trained together, by `method`."""
         if type(self._algorithm).train is FedAvg.train and self._work_is_known:
-            self._groups = gpu.TrainingGroups(self._model, self._shards, self._work_of)
+            self._groups = TrainingGroups(method, self._model, self._shards, self._work_of)
 
     def expect(self, grants: list[Grant]) -> None:
         """See a message's grants before they are answered."""
         if self._groups:
+            training = self._scenario.training
+            due = (g for g in grants if g.device not in self._results and g.downlink_snr == math.inf)
             self._groups.plan(
-                g for g in grants if g.device not in self._results and g.downlink_snr == math.inf
+                due, self._broadcast.values, training.batch_size, training.local_epochs is not None
             )
 
     def _work_of(self, grant: Grant) -> LocalWork:
@@ -127,7 +132,7 @@ class Trainer:
             loss, values = self._gradient(device)
             processed = len(self._shards[device])
         else:
-            values, processed = self._update(device, self._work_of(grant))
+            values, processed = self._update(grant)
         if self._reports_loss and not self._privacy:
             with self._calling("model.kind", self._model, device, block=2):
                 loss, loss_rms = sample_losses(self._model, self._weights, self._shards[device])
@@ -155,19 +160,14 @@ class Trainer:
         self._gradients[device] = gradient
         return loss, gradient
 
-    def _update(self, device: int, work: LocalWork) -> tuple[Float32Array, int]:
-        scenario = self._scenario
-        shard = self._shards[device]
+    def _update(self, grant: Grant) -> tuple[Float32Array, int]:
+        scenario, device = self._scenario, grant.device
         before = self.states.get(device, {})
         if device not in self._states_before:
             self._states_before.keep(device, before)
-        self.states[device] = state = {name: np.array(array) for name, array in before.items()}
-        gradient = self._gradients.pop(device, None)
-        local = LocalRound(
-            device, self._model, shard, self._weights.copy(), work, self._extras, state, gradient
-        )
-        update, processed = self._train(local)
-        del local  # with its copy of the weights
+        self.states[device] = {name: np.array(array) for name, array in before.items()}
+        together = self._groups and self._groups.trained(grant, self._weights)
+        update, processed = together or self._train(device, self._work_of(grant))
         if update.shape == self._weights.shape:  # the AP rejects any other
             update = update - self._weights
             if self._privacy:
@@ -178,21 +178,22 @@ class Trainer:
             update = corrupt(update, scenario.faults.garbage, rng)
         return update, processed
 
-    def _train(self, local: LocalRound) -> tuple[Float32Array, int]:
+    def _train(self, device: int, work: LocalWork) -> tuple[Float32Array, int]:
         """The device's new weights, and the samples that it has processed for them."""
-        steps = local.work.steps - self._algorithm.exchanges_gradients
+        shard, state, gradient = self._shards[device], self.states[device], self._gradients.pop(device, None)
+        local = LocalRound(
+            device, self._model, shard, self._weights.copy(), work, self._extras, state, gradient
+        )
+        steps = work.steps - self._algorithm.exchanges_gradients
         own_algorithm = not is_built_in(self._algorithm)
         key = "training.algorithm" if own_algorithm else "model.kind"
         target = self._algorithm if own_algorithm else self._model
-        with self._calling(key, target, local.device), counting() as tally:
-            ready = self._groups.trained(local.device, self._weights) if self._groups else None
-            weights = np.asarray(self._algorithm.train(local), np.float32) if ready is None else ready
+        with self._calling(key, target, device), counting() as tally:
+            weights = np.asarray(self._algorithm.train(local), np.float32)
             counted = not (self._work_is_known or self._privacy)  # a count could reveal private data
             if counted and (tally.stepped or np.array_equal(weights, self._weights)):
                 return weights, math.ceil(tally.samples)
-            ordered = ordered_samples(
-                self._model, len(local.shard), steps, local.work.batch_size, local.work.by_epochs
-            )
+            ordered = ordered_samples(self._model, len(shard), steps, work.batch_size, work.by_epochs)
         # Airloom's own code does what was ordered. So, as far as can be told, did code that showed no steps.
         return weights, max(int(ordered), math.ceil(tally.samples)) if counted else int(ordered)
 

@@ -31,9 +31,9 @@ class Linear(Model):
         return np.zeros(self.shape, np.float32).ravel()
 
     def scores(self, weights: Float32Array, features: Float32Array) -> Float32Array:
-        matrix = weights.reshape(self.shape)
-        scores = features @ matrix[:-1]
-        scores += matrix[-1]
+        matrix = weights.reshape(weights.shape[:-1] + self.shape)
+        scores = features @ matrix[..., :-1, :]
+        scores += matrix[..., -1:, :]
         return scores
 
     def predict(self, weights: Float32Array, features: Float32Array) -> Array:
@@ -47,10 +47,13 @@ class Linear(Model):
 
     def gradient(self, weights: Float32Array, features: Float32Array, labels: Array) -> Float32Array:
         slope = self.objective.slope(self.scores(weights, features), labels)
-        gradient = np.empty(self.shape, np.float32)
-        np.matmul(features.T, slope, out=gradient[:-1])
-        slope.sum(axis=0, out=gradient[-1])
-        return gradient.ravel()
+        gradient = np.empty(weights.shape[:-1] + self.shape, np.float32)
+        np.matmul(features.mT, slope, out=gradient[..., :-1, :])
+        slope.sum(axis=-2, out=gradient[..., -1, :])
+        return gradient.reshape(weights.shape)
+
+    def takes_stacks(self, steps: int, rows: int) -> bool:
+        return self.shape[1] > 1 and not self._compiles(steps, rows)
 
     def loss_and_predictions(
         self, weights: Float32Array, features: Float32Array, labels: Array

@@ -1,8 +1,18 @@
-"""Losses over scores (rows, outputs). `slope` is the mean loss's gradient, and may overwrite the scores."""
+"""Losses over scores (rows, outputs). `slope` is the mean loss's gradient, and may overwrite the scores.
+
+`slope` also takes a stack of scores, one for each of several devices.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 
 from airloom_core.arrays import Array, Float32Array, FloatArray
+
+
+@lru_cache(64)
+def _places(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    return np.indices(shape, sparse=True)
 
 
 class CrossEntropy:
@@ -18,12 +28,12 @@ class CrossEntropy:
         return np.asarray(np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels])
 
     def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
-        scores = np.asfortranarray(scores)
-        scores -= scores.max(axis=1, keepdims=True)
+        scores = np.ascontiguousarray(scores.mT).mT
+        scores -= scores.max(axis=-1, keepdims=True)
         np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
-        scores[np.arange(len(labels)), labels] -= 1
-        scores /= len(labels)
+        scores /= scores.sum(axis=-1, keepdims=True)
+        scores[*_places(labels.shape), labels] -= 1
+        scores /= scores.shape[-2]
         return scores
 
 
@@ -41,5 +51,5 @@ class SquaredError:
 
     def slope(self, scores: Float32Array, labels: Array) -> Float32Array:
         scores -= labels
-        scores /= len(labels)
+        scores /= scores.shape[-2]
         return scores

@@ -1,6 +1,6 @@
 """A multi-layer perceptron with ReLU units: the non-convex case."""
 
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -23,11 +23,14 @@ class Mlp(Model):
             )
         self.first_units = self._shapes[0][1]
         self._ends = np.cumsum(sizes)
+        self._parts = list(
+            zip(starmap(slice, pairwise([0, *self._ends.tolist()])), self._shapes, strict=True)
+        )
         self._objective = CrossEntropy() if classification else SquaredError()
 
     def _layers(self, weights: Float32Array) -> list[Float32Array]:
-        parts = np.split(weights, self._ends[:-1])
-        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+        stack = weights.shape[:-1]
+        return [weights[..., part].reshape(stack + shape) for part, shape in self._parts]
 
     def initial(self, rng: np.random.Generator) -> Float32Array:
         """He's initialisation, with zero biases."""
@@ -44,8 +47,8 @@ class Mlp(Model):
     def _activations(self, layers: list[Float32Array], features: Float32Array) -> list[Float32Array]:
         activations = [features]
         for layer in layers:
-            scores = activations[-1] @ layer[:-1]
-            scores += layer[-1]
+            scores = activations[-1] @ layer[..., :-1, :]
+            scores += layer[..., -1:, :]
             activations.append(scores if layer is layers[-1] else np.maximum(scores, 0, out=scores))
         return activations
 
@@ -73,8 +76,11 @@ class Mlp(Model):
         *inputs, scores = self._activations(layers, features)
         slope = self._objective.slope(scores, labels)
         for layer, given, part in reversed(list(zip(layers, inputs, self._layers(gradient), strict=True))):
-            np.matmul(given.T, slope, out=part[:-1])
-            slope.sum(axis=0, out=part[-1])
+            np.matmul(given.mT, slope, out=part[..., :-1, :])
+            slope.sum(axis=-2, out=part[..., -1, :])
             if given is not features:
-                slope = (slope @ layer[:-1].T) * (given > 0)
+                slope = (slope @ layer[..., :-1, :].mT) * (given > 0)
         return gradient
+
+    def takes_stacks(self, steps: int, rows: int) -> bool:
+        return all(units > 1 for _, units in self._shapes)

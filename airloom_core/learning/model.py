@@ -1,7 +1,7 @@
 """What a model is: a few functions of one flat float32 vector of weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -141,21 +141,32 @@ class Model(ABC):
 
     def train(self, weights: Float32Array, shard: Samples, work: LocalWork) -> Float32Array:
         """The weights after local training. `weights` is the device's own copy, free to change in place."""
-        start = weights.copy() if work.proximal else weights
-        optimizer = optimizers.build(work.optimizer) if work.optimizer else None
-        for features, labels in work.batches(shard):
-            step = self.gradient(weights, features, labels)
-            if work.l2:
-                step += work.l2 * weights
-            if work.proximal:
-                step += work.proximal * (weights - start)
-            if work.correction is not None:
-                step += work.correction
-            if optimizer:
-                step = optimizer(weights, step)
-            step *= work.learning_rate
-            weights -= step
-        return weights
+        return take_steps(self, weights, work.batches(shard), work)
+
+    def takes_stacks(self, steps: int, rows: int) -> bool:
+        """For built-in models: whether `gradient` gives a stack of devices the bits that `train` gives each alone."""
+        return False
+
+
+def take_steps(
+    model: Model, weights: Float32Array, batches: Iterable[tuple[Float32Array, Array]], work: LocalWork
+) -> Float32Array:
+    """One step of `work` for each batch, on `weights` in place."""
+    start = weights.copy() if work.proximal else weights
+    optimizer = optimizers.build(work.optimizer) if work.optimizer else None
+    for features, labels in batches:
+        step = model.gradient(weights, features, labels)
+        if work.l2:
+            step += work.l2 * weights
+        if work.proximal:
+            step += work.proximal * (weights - start)
+        if work.correction is not None:
+            step += work.correction
+        if optimizer:
+            step = optimizer(weights, step)
+        step *= work.learning_rate
+        weights -= step
+    return weights
 
 
 def ordered_samples(

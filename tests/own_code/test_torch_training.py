@@ -114,7 +114,7 @@ def answers(changes, on_gpu=False):
     task = pb.Task(kind=pb.Task.UPDATE, round=2)
     write_tensor(task.weights, initial_weights(model, 0))
     trainer.begin(task)
-    grants = [Grant(device=device, steps=5, round=2) for device in range(len(shards))]
+    grants = [Grant(ticket=device, device=device, steps=5, round=2) for device in range(len(shards))]
     trainer.expect(grants)
     return [(report.processed, payload[0]) for report, payload in map(trainer.answer, grants)]
 

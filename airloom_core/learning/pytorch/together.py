@@ -1,6 +1,6 @@
 """Training the models of many devices in one batch, which a small model needs to keep a GPU busy."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,21 +18,17 @@ from airloom_core.learning.pytorch.steps import Stepper
 
 _LARGEST_MODEL = 2_000_000
 """The size is in parameters, frozen ones included."""
-MOST_DEVICES = 32
-MOST_ROWS = 4096
+_MOST_DEVICES = 32
+_MOST_ROWS = 4096
 """The most rows in one step of all the devices together."""
 
 
-def suits(model: TorchModel, work: LocalWork) -> bool:
+def most_together(model: TorchModel, values: int, shard: Samples, work: LocalWork) -> int:
     """The optimizer must treat each value by itself, as it gets the parameters of all devices as one."""
     is_small = sum(parameter.numel() for parameter in model.module.parameters()) <= _LARGEST_MODEL
     by_value = optimizers.name_and_arguments(work.optimizer)[0] in optimizers.OPTIMIZERS
-    return is_small and by_value and model.own_loop is None
-
-
-def batch_sizes(shard: Samples, work: LocalWork) -> Hashable:
-    """Equal for devices whose batches have the same size in every step."""
-    return work.steps, work.batch_rows(shard), len(shard) * work.by_epochs
+    suits = is_small and by_value and model.own_loop is None
+    return min(_MOST_DEVICES, _MOST_ROWS // work.batch_rows(shard)) if suits else 1
 
 
 def train_together(
