@@ -1,10 +1,11 @@
 """Running one node in this process: the same code under every runtime."""
 
 import os
+import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -61,6 +62,16 @@ def _use_one_thread() -> None:
     threadpool_limits(1)
 
 
+def _let_threads_finish() -> None:
+    """On Linux, a thread that wakes no longer interrupts the one that woke it, which still holds the GIL.
+
+    The process keeps its share of the processor, and threads that start later inherit this.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):  # a sandbox may forbid it
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def _run(spec: NodeSpec, emit: Emit, stop: threading.Event) -> Event:
     try:
         with naming_slow_calls(emit), _reporting(spec, emit) if spec.metrics else nullcontext() as registry:
@@ -104,6 +115,7 @@ def _spec_of(fields: dict[str, Any]) -> NodeSpec:
 def _serve_role(spec: NodeSpec, emit: Emit, stop: threading.Event, registry: Registry) -> None:
     caller = Caller(spec.name, spec.credentials, paths=spec.paths)
     if spec.role == "ap":
+        _let_threads_finish()
         options = ApOptions(spec.bind, spec.advertise, spec.hosts, spec.realtime, registry, spec.episode)
         run_ap(RunFolder(Path(spec.folder)), options, spec.credentials, emit, stop)
     elif spec.role == "relay":

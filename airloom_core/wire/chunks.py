@@ -13,7 +13,7 @@ from airloom_core.wire import airloom_pb2 as pb
 from airloom_core.wire.tensors import Malformed
 
 CHUNK_BYTES = 2 << 20
-FRAME_BYTES = 250_000
+FRAME_BYTES = 500_000
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 
 Message = TypeVar("Message", pb.Uplink, pb.Downlink)
