@@ -8,6 +8,7 @@ import numpy as np
 UNREACHABLE = 0.999
 """A validation accuracy that no model here attains."""
 _ACCURACIES = {"digits": (0.89, 0.96), "mnist": (0.83, 0.89), "fashion-mnist": (0.73, 0.79)}
+_ALGORITHMS = {"surrogate": 5, "fedadam": 0.6, "fedavg": 3.4, "fedprox": 0.7, "scaffold": 0.7, "fedavgm": 0.6}
 _TRACE_ROWS = 200
 
 
@@ -40,7 +41,7 @@ def _task(draw: _Draws) -> dict[str, Any]:
     data = draw.pick({"digits": 5, "synthetic": 1, "mnist": 2, "fashion-mnist": 1.5})
     images = data.endswith("mnist")
     vehicles = round(draw.between(5, 25 if images else 200 if draw.happens(0.3) else 40))
-    algorithm = draw.pick({"surrogate": 5, "fedavg": 4, "fedprox": 0.7, "scaffold": 0.7, "fedavgm": 0.6})
+    algorithm = draw.pick(_ALGORITHMS)
     keys = {
         "data.name": data,
         "devices.count": vehicles,

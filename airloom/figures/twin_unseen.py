@@ -15,8 +15,8 @@ from airloom.result import Result
 from airloom.running import run
 from airloom_core.errors import Infeasible
 
-FIRST_SEED, TWINS = 2000, 50
-"""Seeds below 2,000 are for design."""
+FIRST_SEED, TWINS = 5000, 50
+"""Seeds below 5,000 are for design."""
 CONTROLS = {"formula": {"twin.control": "dynamic", "twin.stop_at_target": True}, "adaptive": {}}
 BOTH, ADAPTIVE_ONLY, FORMULA_ONLY, NEITHER = "both", "adaptive only", "formula only", "neither"
 _MET_BY = {

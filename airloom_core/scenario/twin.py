@@ -76,7 +76,7 @@ class Twin(Pluggable):
         default=None, gt=0, le=1e9
     )
     """The most energy that `adaptive` plans to spend on reaching the target, as a multiple of the energy of the
-    planning formula. Unset, it is 20 for `epsilon`, and 2.5 for a validation target."""
+    planning formula. Unset, it is 2.5, or 20 while a proof of `epsilon` advances without noise."""
     max_relayed: Annotated[DeviceNumber | None, TWIN] = None
     """The most vehicles that may send through all UAVs together in a round. Unset, there is no limit."""
     reserve: Annotated[float | None, TWIN] = Field(default=None, ge=0, lt=1)

@@ -93,7 +93,10 @@ class FederatedLoop(Loop):
         }
 
     def fraction_done(self, last: RoundRow) -> float:
-        return 1.0 if self.context.stops_early(last) else self._controller.fraction_done(last)
+        if self.context.stops_early(last):
+            return 1.0
+        by_time = last.virtual_time_s / (self.scenario.training.stop_at_time_s or math.inf)
+        return max(self._controller.fraction_done(last), min(by_time, 0.99))
 
     def finish(self, last: RoundRow) -> dict[str, Any]:
         summary = self._controller.summary(last)
@@ -141,6 +144,7 @@ class FederatedLoop(Loop):
         if (kept := controller.settle(timeline, outcome, row, self.weights)) is not self.weights:
             self._memory.weights = kept
             self._downlink.version += 1
+            self._stepper.restart(row.round)
         self._conclude(row, outcome, transfers)
         return row, timeline.rows()
 

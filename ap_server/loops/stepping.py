@@ -54,6 +54,10 @@ class GlobalStepper:
             raise diverged(round, "its weights are not finite")
         return stepped
 
+    def restart(self, round: int) -> None:
+        with calling("training.algorithm", self._algorithm, self._seed, round=round, block=2):
+            self._algorithm.restart()
+
 
 def drift(
     models: Mapping[int, Float32Array],

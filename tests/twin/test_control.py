@@ -98,6 +98,26 @@ def test_local_steps_that_gain_nothing_cost_little_more_than_the_formula(tmp_pat
     assert steered.target_met and formula.target_met and steered.energy_j <= 1.5 * formula.energy_j
 
 
+def test_momentum_is_not_carried_on_past_an_update_that_is_taken_back(tmp_path):
+    keys = generate_twin(2010, tmp_path)  # FedAvgM, whose second update overshoots
+    steered, formula = twin(tmp_path, keys, {}), twin(tmp_path, keys | STOPPING, {})
+    assert (table(steered, "rounds").target_gap.diff() == 0).any()
+    assert steered.target_met and formula.target_met and steered.energy_j <= formula.energy_j
+
+
+def test_no_high_price_is_paid_for_a_target_that_the_allowed_rounds_cannot_reach(tmp_path):
+    keys = generate_twin(4034, tmp_path)  # a proof, at so low a learning rate that 1,000 rounds are too few
+    steered, formula = twin(tmp_path, keys, {}), twin(tmp_path, keys | STOPPING, {})
+    assert not steered.target_met and steered.energy_j <= 3 * formula.energy_j
+
+
+def test_a_slow_start_leaves_time_for_the_formulas_work(tmp_path):
+    keys = generate_twin(2000, tmp_path) | {"twin.target_accuracy": 0.97}  # the formula runs near full speed
+    runs = twin(tmp_path, keys, {}), twin(tmp_path, keys | STOPPING, {})
+    steered, formula = (table(result, "rounds").local_steps.sum() for result in runs)
+    assert steered >= 0.85 * formula
+
+
 def test_an_update_that_does_harm_is_taken_back(tmp_path):
     eager = {"training.local_steps": 200, "twin.max_local_steps": 200, "training.learning_rate": 3.0}
     changes = {

@@ -14,7 +14,7 @@ from ap_server.control.twin.lower_bounds import LowerBounds
 from ap_server.control.twin.planner import fading_discount
 from ap_server.control.twin.situation import History
 from ap_server.control.twin.target import floor_of_optimum, proved_gap
-from ap_server.control.twin.trend import trusted_steps, work_left, work_of
+from ap_server.control.twin.trend import falls_steadily, trusted_steps, work_left, work_of
 
 
 @given(st.integers(0, 2**32))
@@ -99,6 +99,21 @@ def test_the_bounds_on_the_work_left_are_exact_for_their_own_laws():
 )
 def test_the_trust_region_follows_agreement_swing_and_harm(signs, steps):
     assert trusted_steps(history(**signs), 7, sees_gradients=True) == pytest.approx(steps)
+
+
+@pytest.mark.parametrize(("gap", "steps"), [(1.05, 12.5), (2, 20), (50, 30)])
+def test_without_gradients_steps_grow_more_slowly_near_the_target(gap, steps):
+    assert trusted_steps(history(gap), 7, sees_gradients=False) == pytest.approx(steps)
+
+
+def test_without_gradients_a_setback_cuts_the_steps():
+    assert trusted_steps(history([9, 8, 7, 6, 5, 7]), 7, sees_gradients=False) == 2.5
+
+
+def test_a_gap_that_wanders_does_not_fall_steadily():
+    assert falls_steadily(history([9, 10, 7, 6, 5, 4]))
+    assert not falls_steadily(history([9, 8, 7, 6, 7, 5]))
+    assert not falls_steadily(history())
 
 
 def test_the_hedged_pace_ends_on_time_for_at_most_1_35_times_the_energy_of_an_even_one():

@@ -12,6 +12,7 @@ from airloom_core.learning.algorithms.fedavg import FedAvg, GlobalRound
 class FedAdam(FedAvg):
     """m ← β₁m + (1−β₁)Δ and v ← β₂v + (1−β₂)Δ², from 0 and τ²; then w ← w + ηm/(√v + τ)."""
 
+    normalises_updates = True
     remembers = ("first", "second")
 
     def __init__(
@@ -27,3 +28,6 @@ class FedAdam(FedAvg):
         self.second = self.beta2 * self.second + (1 - self.beta2) * np.square(round.update)
         root: Float32Array = np.sqrt(self.second)
         return round.weights + self.rate * self.first / (root + self.tau)
+
+    def restart(self) -> None:
+        self.first = np.zeros_like(self.first)

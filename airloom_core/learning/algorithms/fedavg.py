@@ -60,6 +60,8 @@ class FedAvg:
 
     exchanges_gradients = False
     """Whether a round starts with an upload of gradients, which counts as its first local step."""
+    normalises_updates = False
+    """Whether `step` goes as far for a small update as for a large one, so that more local steps gain little."""
     mixes_models = False
     """With `training.buffer`: whether an update is measured from the present model, and not from its start."""
 
@@ -74,3 +76,6 @@ class FedAvg:
     def step(self, round: GlobalRound) -> Float32Array:
         """At the AP: the next global weights."""
         return round.weights + round.update
+
+    def restart(self) -> None:
+        """At the AP: a twin has gone back to an earlier model, so forget any momentum that led away from it."""

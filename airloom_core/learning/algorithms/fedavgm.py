@@ -23,3 +23,6 @@ class FedAvgM(FedAvg):
     def step(self, round: GlobalRound) -> Float32Array:
         self.velocity = self.momentum * self.velocity + round.update
         return round.weights + self.rate * self.velocity
+
+    def restart(self) -> None:
+        self.velocity = np.zeros_like(self.velocity)

@@ -14,17 +14,25 @@ from numpy.typing import ArrayLike
 from airloom_core.scenario.twin import NOMINAL_A
 from ap_server.control.twin.formula import plan_or_fastest
 from ap_server.control.twin.situation import Decision, Situation
-from ap_server.control.twin.trend import WorkLeft, has_stalled, trusted_steps, work_done, work_left, work_of
+from ap_server.control.twin.trend import (
+    WorkLeft,
+    falls_steadily,
+    has_stalled,
+    trusted_steps,
+    work_done,
+    work_left,
+    work_of,
+)
 from ap_server.energy import DeadlineTooShort, Problem
 from ap_server.energy.private import private_rounds
 from ap_server.energy.problem import SMALLEST
 
 USUAL_PRICE = 1.4
 """What it plans to spend at most, in the formula's energies, while no trend promises the target."""
-MOST_PRICE_PROVED, MOST_PRICE_VALIDATED = 20.0, 2.5
-"""The same once a trend does. That of a proof can be trusted; a validation score levels off without warning."""
+MOST_PRICE_SURE, MOST_PRICE_DOUBTFUL = 20.0, 2.5
+"""The same once a trend does. A trend is sure if its gap is proved in every round, and falls without noise."""
 _MARGIN = 1.3  # on the work that a trend foretells
-_DOUBT = 3.0  # a further margin, on all the work, for the trend of a validation score
+_DOUBT = 3.0  # a further margin, on all the work, for the trend of a validation score or of an estimated gap
 _OVERTIME = 1.3  # past the formula's work, there is always time for this many times the work done
 _HASTE = 1.1  # a round may cost this much more for the sake of keeping time in hand
 _STAKE = 1.2  # without gradients, more steps may cost this many times a round of the formula
@@ -53,6 +61,8 @@ class _Course(NamedTuple):
     rounds: int
     price: float
     """In the formula's energies; infinite if they do not fit the time."""
+    suffices: bool = True
+    """False if so few rounds are allowed that they do less than the work asked for."""
 
 
 def hedged_work(done: float, ceiling: float) -> float:
@@ -76,15 +86,22 @@ class Adaptive:
         max_price: float | None,
         highest_gap: float,
         sees_gradients: bool,
+        normalises_updates: bool,
+        dropouts: bool,
+        mini_batches: bool,
         slowdown: float,
         vehicles: int,
     ) -> None:
         self._method = method if method == "max_power" else "optimal"
         self._first_steps, self._max_steps, self._max_rounds = first_steps, max_local_steps, max_rounds
         self._highest_gap, self._sees_gradients = highest_gap, sees_gradients
+        self._normalises_updates = normalises_updates
+        self._dropouts = dropouts
+        self._sees_overshooting = sees_gradients and not mini_batches
         self._slowdown, self._vehicles = slowdown, vehicles
         self._proved = highest_gap < math.inf
-        self._max_price = max_price or (MOST_PRICE_PROVED if self._proved else MOST_PRICE_VALIDATED)
+        self._doubtful_price = max_price or MOST_PRICE_DOUBTFUL
+        self._max_price = (max_price or MOST_PRICE_SURE) if self._proved else self._doubtful_price
         self.deadline_s = 0.0
         """The time that there was for all rounds."""
         self.spent, self.allowed = 0.0, min(USUAL_PRICE, self._max_price)
@@ -99,7 +116,7 @@ class Adaptive:
         course = self._choose(situation, formula)
         decision = situation.cheapest(course.steps, course.rounds, _round_s(situation, formula, course))
         self.spent += float(decision.vehicles.energy_j) / (formula.rounds * formula.round_j)
-        return replace(decision, guarded=True)
+        return replace(decision, guarded=True, safe_steps=self._safe_steps(formula))
 
     def _yardstick(self, situation: Situation) -> _Yardstick:
         problem = situation.problem
@@ -127,16 +144,21 @@ class Adaptive:
             return _Course(int(min(most, formula.steps)), 1, 0.0)
 
         likely = done + _MARGIN * math.sqrt(left.least * left.most) if left.most < math.inf else 0.0
-        if likely > usual and (self._proved or done + left.least > usual):
+        is_exact = self._proved and len(situation.devices) == self._vehicles and not self._dropouts
+        is_sure = is_exact and self._sees_overshooting and falls_steadily(history)
+        if likely > usual and (is_sure or done + left.least > usual):
             work = hedged_work(done, max(likely, _OVERTIME * done))
             course = self._course(situation, formula, most, work)
-            if self.spent + course.price <= self._max_price:
-                self.allowed = max(self.allowed, min(USUAL_PRICE * self.spent, self._max_price))
+            most_price = self._max_price if is_sure else self._doubtful_price
+            if course.suffices and self.spent + course.price <= most_price:
+                self.allowed = max(self.allowed, min(USUAL_PRICE * self.spent, most_price))
                 return course
 
-        doubt = 1.0 if self._proved else _DOUBT
+        doubt = 1.0 if is_exact else _DOUBT
         ceiling = min(usual, doubt * (_OVERTIME * done + _MARGIN * left.most))
         work = hedged_work(done or float(work_of(min(most, formula.steps))), ceiling)
+        # The pace must start high enough to reach the ceiling, if it grows evenly up to full speed.
+        work = max(work, min(ceiling - done, 2 * (ceiling - done) - _most_work(situation, formula)))
         while True:
             course = self._course(situation, formula, most, work, spare=work > 1)
             if self.spent + course.price <= self.allowed or work <= 1:
@@ -144,12 +166,15 @@ class Adaptive:
             work = min(work, course.rounds * float(work_of(most))) / 1.5
 
     def _most_steps(self, situation: Situation, formula: _Yardstick) -> int:
-        # Gradients show how far to trust the steps, so there they start at the formula's and grow.
-        first = max(formula.steps if self._sees_gradients else self._max_steps, self._first_steps)
+        first = max(formula.steps, self._first_steps)
         trusted = trusted_steps(situation.history, first, self._sees_gradients)
-        if has_stalled(situation.history):
+        if self._normalises_updates or has_stalled(situation.history):
             trusted = min(trusted, formula.steps)
-        return min(max(round(trusted), 1), self._max_steps)
+        return min(max(round(trusted), self._safe_steps(formula)), self._max_steps)
+
+    def _safe_steps(self, formula: _Yardstick) -> int:
+        """Only gradients around steps without noise can show that fewer steps than the formula's would do better."""
+        return 1 if self._sees_overshooting else max(round(formula.steps), 1)
 
     def _is_hopeless(self, situation: Situation, formula: _Yardstick, done: float, left: WorkLeft) -> bool:
         """Whether half the usual work has left the target far off, and even the hopeful trend is no help."""
@@ -164,7 +189,8 @@ class Adaptive:
         self, situation: Situation, formula: _Yardstick, most: int, work: float, spare: bool = True
     ) -> _Course:
         """The cheapest way to do `work` in the time left, with a round to `spare` in case it is not enough."""
-        steps = np.unique(np.geomspace(1, most, _CANDIDATES).round())
+        fewest = min(self._safe_steps(formula), most) if spare else 1  # a last round takes what time is left
+        steps = np.unique(np.geomspace(fewest, most, _CANDIDATES).round())
         needed = work / work_of(steps)
         # A straggler must not be able to use up the time left in one round.
         cautious = min(2 * self._slowdown, situation.plannable_s / formula.round_s) * (self._slowdown > 1)
@@ -191,7 +217,16 @@ class Adaptive:
             best = int(np.flatnonzero(chosen)[-1])
         else:
             best = int(np.where(chosen, price, np.inf).argmin())
-        return _Course(int(steps[best]), math.ceil(rounds[best]), float(price[best]))
+        return _Course(
+            int(steps[best]), math.ceil(rounds[best]), float(price[best]), bool(needed[best] <= room)
+        )
+
+
+def _most_work(situation: Situation, formula: _Yardstick) -> float:
+    """What the time left would hold in the formula's rounds at full speed."""
+    steps = np.array([formula.steps])
+    fastest = private_rounds(formula.problem, steps, np.zeros(1), np.ones(1), situation.splitter)
+    return float(work_of(formula.steps) * situation.plannable_s / fastest.time_s[0])
 
 
 def _round_s(situation: Situation, formula: _Yardstick, course: _Course) -> float:

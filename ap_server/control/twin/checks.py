@@ -22,6 +22,7 @@ def lacks_target(scenario: Scenario) -> bool:
 
 
 def build_control(scenario: Scenario) -> Control:
+    algorithm = build_algorithm(scenario)
     control: Control = plugins.build(
         "twin.control",
         "dynamic" if lacks_target(scenario) else scenario.twin.control,
@@ -31,7 +32,10 @@ def build_control(scenario: Scenario) -> Control:
         first_steps=scenario.training.local_steps,
         max_rounds=scenario.training.rounds or MAX_ROUNDS,
         highest_gap=1 / scenario.twin.epsilon if is_provable(scenario) else math.inf,
-        sees_gradients=build_algorithm(scenario).exchanges_gradients,
+        sees_gradients=algorithm.exchanges_gradients,
+        normalises_updates=algorithm.normalises_updates,
+        dropouts=scenario.faults.dropout > 0,
+        mini_batches=scenario.training.batch_size > 0,
         slowdown=scenario.faults.slowdown if scenario.faults.stragglers else 1.0,
     )
     return control

@@ -158,6 +158,11 @@ class TwinController(Controller):
     def _is_guarded(self) -> bool:
         return bool(self._planned and self._planned.decision.guarded)
 
+    @property
+    def _is_harmed(self) -> bool:
+        planned = self._planned
+        return bool(planned and self._is_guarded and self._progress.is_harmed(planned.decision.safe_steps))
+
     def overhear(self, gradients: Iterator[Update]) -> Iterator[Update]:
         return self._progress.overhear(gradients)
 
@@ -167,7 +172,7 @@ class TwinController(Controller):
         is_there = self._stops and (progress.met or progress.seems_met)
         # Waiting for a round that hears everyone is in vain if the schedule itself leaves vehicles out.
         waits = progress.is_misled and len(self._orders.devices) == len(self._in_reach)
-        return is_there or (self._is_guarded and (progress.is_harmed or waits))
+        return is_there or self._is_harmed or (self._is_guarded and waits)
 
     def settle(
         self, timeline: Timeline, outcome: Outcome, row: RoundRow, weights: Float32Array
@@ -181,7 +186,7 @@ class TwinController(Controller):
             overrun = outcome.duration_s / float(planned.decision.vehicles.time_s)
             progress.see_update(weights, int(planned.decision.local_steps), overrun, self._is_guarded)
             memory.round_s = outcome.duration_s
-        if self._is_guarded and not progress.met and progress.is_harmed:
+        if not progress.met and self._is_harmed:
             weights = progress.undo()
         rounds_left = planned.decision.rounds_left - (row.status != "no_update") if planned else math.inf
         finished = (

@@ -89,11 +89,10 @@ class Progress:
         """Whether the target is met by an estimate of F, which `conclude` has yet to confirm."""
         return self._provable and self.gap is None and self._gap_at(self._loss) <= 1
 
-    @property
-    def is_harmed(self) -> bool:
-        """Whether the last update left the model clearly worse than the best, and fewer steps might not have."""
+    def is_harmed(self, safe_steps: int) -> bool:
+        """Whether the last update took more than `safe_steps`, and left the model clearly worse than the best."""
         steps, undone = self.memory.steps, self.memory.undone
-        may_undo = bool(steps) and steps[-1] > 1 and len(steps) - 1 not in undone[-1:]
+        may_undo = bool(steps) and steps[-1] > safe_steps and len(steps) - 1 not in undone[-1:]
         return may_undo and not math.isnan(self._loss) and self._best.shows_harm(*self._score())
 
     @property

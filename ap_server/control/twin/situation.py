@@ -25,6 +25,8 @@ class Decision:
     guarded: bool = False
     """Whether to keep the best model: to take back an update that does harm, to end a round whose gradient is
     misled by missing vehicles, and to end the run on the best model if the target is missed."""
+    safe_steps: int = 1
+    """A `guarded` update of this many local steps or fewer is never taken back."""
 
 
 @dataclass(frozen=True)

@@ -26,11 +26,7 @@ def describe(scenario: Scenario) -> str | None:
         return f"validation accuracy of {100 * twin.target_accuracy:g}%"
     if twin.target_loss is not None:
         return f"validation loss of {twin.target_loss:g}"
-    return (
-        f"training loss proved within {100 * twin.epsilon:g}% of its optimum"
-        if is_provable(scenario)
-        else None
-    )
+    return f"training loss within {100 * twin.epsilon:g}% of its optimum" if is_provable(scenario) else None
 
 
 def floor_of_optimum(loss: float, gradient: Float32Array | FloatArray, l2: float) -> float:

@@ -15,8 +15,10 @@ AIMED_AGREEMENT = 0.55
 """On a quadratic, ½ is an exact line search, and the slowest direction gains from stopping short of it."""
 MOST_SWING = 0.3
 """At 1 the updates diverge. Well before that the gradient stops shrinking, and a proof needs it small."""
-_MOST_GROWTH, _MOST_SHRINKING, _RECOVERY = 3.0, 0.25, 1.25
+_MOST_GROWTH, _MOST_SHRINKING, _LEAST_GROWTH = 3.0, 0.25, 1.25
+_SETBACK = 1.15  # a gap that grows by less than this factor may be noise
 _STALLED_ROUNDS = 4
+_STEADY_SHARE = 0.9
 
 
 def work_of(local_steps: ArrayLike) -> FloatArray:
@@ -32,10 +34,12 @@ def trusted_steps(history: History, first: float, sees_gradients: bool) -> float
     """The most local steps to take: a trust region, which harm, overshooting and swinging all shrink."""
     trusted = first
     for update, steps in enumerate(history.local_steps.tolist()):
-        if history.undone[update]:
+        is_setback = update and history.gap[update] > _SETBACK * history.gap[update - 1]
+        if history.undone[update] or (is_setback and not sees_gradients):
             trusted = steps * _MOST_SHRINKING
         elif not sees_gradients:
-            trusted = max(trusted, steps * _RECOVERY)
+            # Near the target, the drift of many steps can cost more than their speed gains.
+            trusted = max(trusted, steps * np.clip(history.gap[update], _LEAST_GROWTH, _MOST_GROWTH))
         elif not math.isnan(agreement := history.agreement[update]):
             # The shortfall from full agreement grows in step with the steps, and the swing more slowly.
             by_loss = (1 - AIMED_AGREEMENT) / max(1 - agreement, 1e-9)
@@ -48,6 +52,13 @@ def has_stalled(history: History) -> bool:
     """Whether the gap has reached no new low in the last third of the updates, and in the last four at least."""
     gaps = history.gap[np.isfinite(history.gap)]
     return bool(gaps.size) and len(gaps) - 1 - int(gaps.argmin()) >= max(_STALLED_ROUNDS, len(gaps) // 3)
+
+
+def falls_steadily(history: History) -> bool:
+    """Whether nine in ten of the last third of the updates lowered the gap. Near a floor of noise, half do."""
+    gaps = history.gap[np.isfinite(history.gap) & ~history.undone]
+    changes = np.diff(gaps[-max(_STALLED_ROUNDS, len(gaps) // 3) :])
+    return bool(changes.size and np.mean(changes <= 0) >= _STEADY_SHARE)
 
 
 class WorkLeft(NamedTuple):
