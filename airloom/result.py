@@ -45,7 +45,10 @@ class Result:
         return [*super().__dir__(), *self.summary]
 
     def table(self, name: str) -> "DataFrame":
-        """`rounds`, `transmissions` or a twin's `vehicles`, with every number exactly as it was recorded."""
+        """Read a table of the run folder, such as `rounds`, `devices`, `transmissions`, `uavs` or `vehicles`.
+
+        Every number is exactly as it was recorded.
+        """
         names = sorted(path.stem for path in self.folder.glob("*.csv"))
         if name not in names:
             raise BadInput(f"{self.folder} has no table {name!r}; it has {', '.join(names) or 'none'}")
@@ -53,6 +56,7 @@ class Result:
 
     @cached_property
     def model(self) -> "TrainedModel":
+        """The trained model, with the encoding of the data that it was trained on."""
         from airloom.trained import TrainedModel
 
         if self.summary["model_sha256"] is None:
@@ -62,7 +66,7 @@ class Result:
         return TrainedModel(RunFolder(self.folder).model, self.scenario)
 
     def predict(self, rows: Any) -> Array:
-        """Labels, or numbers in the label's units, for raw rows; see `TrainedModel.predict`."""
+        """Predict the labels of raw rows, which are first encoded as the training rows were."""
         return self.model.predict(rows)
 
     def parameters(self) -> list[Array]:
@@ -70,7 +74,7 @@ class Result:
         return self.model.parameters()
 
     def state_dict(self) -> dict[str, Any]:
-        """The trained PyTorch model's, which `load_state_dict` of your own module takes."""
+        """The weights of the trained PyTorch model, in the form that your module's `load_state_dict` takes."""
         return self.model.state_dict()
 
     @cached_property

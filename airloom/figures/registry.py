@@ -5,7 +5,7 @@ import pkgutil
 from pathlib import Path
 
 from airloom.figures.figure_context import Check, Figure, FigureContext
-from airloom.sweeps.sweeping import claimed
+from airloom.sweeps.claiming import claimed
 from airloom_core.errors import BadInput, suggest
 
 

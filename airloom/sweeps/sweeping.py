@@ -33,8 +33,6 @@ from airloom_core.formats.migrations import ADDED_TO_SUMMARY
 from airloom_core.own_code import named_modules
 from airloom_core.scenario.schema import Scenario
 
-__all__ = ["claimed", "sweep"]
-
 Row = dict[str, Any]
 
 
@@ -58,11 +56,15 @@ def sweep(
     preset: str | None = None,
     progress: bool = True,
 ) -> SweepResult:
-    """Run a scenario or a sweep file for every combination of `vary`, under each of `seeds` (5).
+    """Run a scenario or a sweep file for every combination of `vary`, under each seed.
 
-    `series` names lines, each with its own `set` and `tune`. The keys of `tune` get the values that are best
-    in `y` on the validation split, under `tune_seeds` (3) other seeds. Finished cells are kept in `cells`
-    (`out`/cells), and only missing ones are run. A cell that fails is in the result's `failures`.
+    `seeds` is a number of seeds, five by default, or a list of them. `set` changes keys for every run.
+    `series` names the lines of the figure, each with its own `set` and `tune`. The keys of `tune` get the values
+    that give the best `y` on the validation split. Tuning uses `tune_seeds` other seeds, three by default.
+
+    A cell is one setting under one seed. Finished cells are kept in the folder `cells`, by default inside `out`,
+    and only the missing ones are run. A cell that fails is listed in the result's `failures`.
+
     With `target_accuracy`, or `training.stop_at_accuracy`, the time, energy and bits to reach it are metrics.
     `preset="ieee"` draws the figure for a journal's column.
     """

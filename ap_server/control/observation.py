@@ -19,11 +19,15 @@ LOOKED_UP = ("xy_m", "mean_snr", "snr", "downlink_s")
 
 @dataclass(frozen=True)
 class Observation:
-    """Arrays other than `devices` and `uav_m` have an entry for every device of the scenario, and are read-only."""
+    """All that a controller may know at the start of a round.
+
+    Arrays other than `devices` and `uav_m` have an entry for every device of the scenario, and are read-only.
+    """
 
     round: int
     """Counted from 1."""
     time_s: float
+    """The virtual time at which the round starts."""
     devices: IntArray
     """The available devices: in reach, online, and with some battery left."""
     count: int
@@ -33,12 +37,15 @@ class Observation:
     decision: int
     """With `training.buffer`, a controller is asked many times in a round, and this counts them from 0."""
     total_bandwidth_hz: float
+    """The band that the round's devices share."""
     divides_band: bool
     """Whether devices send side by side, so that their bands add up. Otherwise each may have the whole band."""
     noise_w_per_hz: float
+    """The power spectral density of the noise at a receiver."""
     snr_gap: float
     """Linear. A digital upload goes at log₂(1 + SNR/gap) bits a second and hertz, up to the next value."""
     max_bits_per_s_per_hz: float
+    """The cap on the spectral efficiency of a digital upload."""
     interference_w: FloatArray
     """What other cells put on each resource block. It is empty unless the uplink has resource blocks."""
     min_sinr: float
@@ -50,18 +57,23 @@ class Observation:
     payload_bits: int
     """What a device uploads in a round."""
     samples: IntArray
+    """The size of each device's data set."""
     gain: FloatArray
     """The mean power gain now, with a row for each station. It is 0 where a station is out of reach."""
     station: IntArray
     """Where each device sends unless its orders say otherwise."""
     max_power_w: FloatArray
+    """The highest transmit power that a device can be ordered."""
     max_cpu_hz: FloatArray
+    """The highest CPU frequency that a device can be ordered."""
     cycles_per_sample: FloatArray
+    """The CPU cycles that one sample takes in one local step."""
     kappa: FloatArray
+    """The effective capacitance κ: a cycle at frequency f costs κf² joules."""
     battery_j: FloatArray
     """Infinite for a device without a battery."""
     local_steps: IntArray
-    """What each device takes unless its orders say otherwise."""
+    """The local steps that each device takes unless its orders say otherwise."""
     samples_per_round: IntArray
     """How many samples each device processes in those steps."""
     samples_per_step: IntArray
@@ -71,16 +83,17 @@ class Observation:
     last: Outcome | None
     """The last round's outcome; None in the first round."""
     seed: int
+    """The scenario's seed."""
     _look_up: Mapping[str, Callable[["Observation"], FloatArray]] = field(repr=False)
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        """Keyed by the seed and the round."""
+        """A generator for your own random choices. It depends only on the seed, the round and `decision`."""
         return generator(self.seed, Purpose.CONTROL, 0, self.round, self.decision)
 
     @cached_property
     def xy_m(self) -> FloatArray:
-        """(K, 2); NaN for a device without a vehicle."""
+        """The [x, y] of each device. It is NaN for a device whose vehicle is not on the map."""
         return self._look_up["xy_m"](self)
 
     @cached_property
