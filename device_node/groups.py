@@ -65,9 +65,8 @@ class TrainingGroups:
             )
             try:
                 trained = self._method.train_together(self._model, weights, shards, works)
-            except (
-                RuntimeError
-            ):  # PyTorch's vmap refuses some modules, such as those that branch on their input
+            except RuntimeError:
+                # PyTorch's vmap refuses some modules, such as those that branch on their input.
                 self._is_possible = False
             else:
                 self._trained |= {

@@ -110,9 +110,8 @@ class _Session:
         self._devices = kind(self._scenario, self._shape, self._shards)
         if isinstance(self._devices, Trainer) and USES_GPU.holds(self._scenario):
             self._devices.use_gpu(self._ap.caller.name)
-        elif (
-            isinstance(self._devices, Trainer) and not reset.any_device
-        ):  # only heavy work moves between hosts
+        elif isinstance(self._devices, Trainer) and not reset.any_device:
+            # Work that moves between hosts is too heavy to gain from groups.
             self._devices.train_in_groups()
         self._routes = [FrameWriter(self._ap, epoch, self._sent)]
         self.leave_relays()
