@@ -97,6 +97,14 @@ def test_a_library_installed_on_pythons_path_is_not_the_users_code(tmp_path, mon
     assert list(scenario.code_sha256) == ["helper", "mine"]
 
 
+def run_beside_a_network(program, folder):
+    needs.module("torch")
+    (folder / "mine.py").write_text("from torch import nn\ndef net(): return nn.Linear(64, 10)\n")
+    return subprocess.run(
+        [sys.executable, "-c", program], cwd=folder, capture_output=True, text=True, check=False
+    )
+
+
 FORKING = """
 import multiprocessing, numpy, airloom
 from airloom_core.user_calls import calling
@@ -121,11 +129,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 
 def test_a_forked_worker_runs_and_predicts_after_pytorch_was_used(tmp_path):
-    needs.module("torch")
-    (tmp_path / "mine.py").write_text("from torch import nn\ndef net(): return nn.Linear(64, 10)\n")
-    done = subprocess.run(
-        [sys.executable, "-c", FORKING], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
+    done = run_beside_a_network(FORKING, tmp_path)
     assert done.stdout == "[4000] 2\n", done.stderr
 
 
@@ -143,9 +147,5 @@ except airloom.BadInput as error:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the fork server to fork")
 def test_a_module_is_tried_without_loading_pytorch_into_the_launcher(tmp_path):
-    needs.module("torch")
-    (tmp_path / "mine.py").write_text("from torch import nn\ndef net(): return nn.Linear(64, 10)\n")
-    done = subprocess.run(
-        [sys.executable, "-c", LAUNCHING], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
+    done = run_beside_a_network(LAUNCHING, tmp_path)
     assert done.stdout == "model.input_shape [64] False\n", done.stderr
